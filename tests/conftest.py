@@ -2,13 +2,24 @@
 
 import fcntl
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
+from tests import s3
 from tests.clips import SHARED_MEDIA
 from tests.hard_inputs import BAD_INPUTS, HARD_INPUTS
+from tests.proxy import Proxy, proxying
+
+
+def pytest_configure() -> None:
+    """Keeps every test, fixture and child process away from the user's accounts and from the internet."""
+    s3.forget_accounts()
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
+    for name in ("STORAGE_CACHE", "STORAGE_CACHE_SIZE", "TIMEOUT", "RETRIES"):
+        os.environ.pop(f"VIDPREP_{name}", None)
+    os.environ.pop("RAY_ADDRESS", None)
 
 
 @pytest.fixture(autouse=True)
@@ -47,3 +58,24 @@ def shared_media() -> Path:
     if not SHARED_MEDIA.is_dir():
         pytest.skip("needs ../shared/media")
     return SHARED_MEDIA
+
+
+@pytest.fixture(scope="session")
+def s3_server() -> Iterator[s3.Server]:
+    with s3.serving() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_proxy(s3_server: s3.Server) -> Iterator[Proxy]:
+    """One for all tests, since S3 clients are cached along with their endpoint."""
+    with proxying(s3_server.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def bucket(s3_server: s3.Server, s3_proxy: Proxy, monkeypatch: pytest.MonkeyPatch) -> Iterator[s3.Bucket]:
+    """A new, empty bucket. This process and its children reach s3:// through the fault proxy."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_proxy.url)
+    yield s3.Bucket(s3_server, s3_proxy)
+    s3_proxy.forget()
