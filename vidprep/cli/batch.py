@@ -20,6 +20,7 @@ class BatchDisplay(ProgressBar):
     def __init__(self, *, as_json: bool, print0: bool = False, quiet: bool = False) -> None:
         super().__init__(quiet=quiet)
         self._as_json, self._print0 = as_json, print0
+        self._counts: Counter[str] = Counter()
 
     def progress(self, progress: "Progress") -> None:
         if progress.total_files:
@@ -28,6 +29,7 @@ class BatchDisplay(ProgressBar):
 
     def result(self, result: Any, paths: Sequence[str] = (), text: str | None = None) -> None:
         """`paths` are for the next command in a pipe, and `text` is printed wherever stdout goes."""
+        self._counts[result.status] += 1
         with self.above():
             for warning in result.warnings:
                 console.warn(warning)
@@ -41,15 +43,19 @@ class BatchDisplay(ProgressBar):
                 for path in paths:
                     console.out(path, end="\0" if self._print0 else "\n")
 
-    def finish(self, results: Sequence[Any], verb: str, detail: str = "") -> None:
-        """Prints the summary, and exits with 1 if any input failed."""
-        counts = Counter(each.status for each in results)
+    def summarise(self, verb: str, detail: str = "") -> None:
+        """Sums up the results that were shown, and exits with 1 if any input failed."""
+        counts = self._counts
         words = {"ok": verb, "skipped": "already done", "failed": "failed"}
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         if not self._quiet:
-            console.say(f"{parts} in {time.monotonic() - self._began:.1f} s{f'; {detail}' * bool(detail)}")
+            took = f"{parts} in {time.monotonic() - self._began:.1f} s{f'; {detail}' * bool(detail)}"
+            console.say(took if parts else "nothing to do: no input falls to this part")
         if counts["failed"]:
             raise typer.Exit(1)
+
+    def finish(self, results: Sequence[Any], verb: str, detail: str = "") -> None:
+        self.summarise(verb, detail)
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The arguments that several commands share."""
 
-import os
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 Inputs = Annotated[
     list[str] | None,
-    typer.Argument(metavar="INPUT...", help="Files, folders, or - for a list on stdin.", show_default=False),
+    typer.Argument(
+        metavar="INPUT...", help="Files, folders, URLs, or - for a list on stdin.", show_default=False
+    ),
 ]
 Manifest = Annotated[
     list[str] | None,
@@ -44,6 +46,13 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress and no s
 Jobs = Annotated[
     int | None,
     typer.Option("--jobs", "-j", min=1, metavar="N", help="Files at once. By default the CPUs decide."),
+]
+Executor = Annotated[str, typer.Option(metavar="local|ray", help="Run here, or on a Ray cluster.")]
+Address = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster to join, with --executor ray.")
+]
+Part = Annotated[
+    str | None, typer.Option(metavar="K/N", help="Do only share K of N, counted from 0, as in a job array.")
 ]
 StallTimeout = Annotated[
     float, typer.Option(min=0.1, metavar="SECONDS", help="Fail a file that makes no progress for this long.")
@@ -82,24 +91,19 @@ def gather_lists(
     return read_lists(manifest, root=root, columns=columns, format=manifest_format) if manifest else []
 
 
-def gather_inputs(arguments: list[str] | None, null: bool, manifest: list[str] | None = None) -> list[str]:
-    """The arguments, with the list on stdin in place of `-`, or of no input at all."""
+def gather_inputs(
+    arguments: list[str] | None, null: bool, manifest: list[str] | None = None
+) -> Iterable[str]:
+    """The arguments, with the list on stdin in place of `-`, or of no input at all. It can be read again."""
     if manifest and not arguments:
         return []
     if not arguments and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("no input; name files or folders, or pipe in a list of them")
-    inputs = []
-    for argument in arguments or ["-"]:
-        inputs += _read_list(null) if argument == "-" else [argument]
-    if not inputs:
+    if arguments and "-" not in arguments:
+        return arguments
+    from vidprep.cli.piped import PipedInputs
+
+    inputs = PipedInputs(arguments or ["-"], sys.stdin.buffer, null=null)
+    if next(iter(inputs), None) is None:
         raise UsageError("no input; the list on stdin is empty")
     return inputs
-
-
-def _read_list(null: bool) -> list[str]:
-    data = sys.stdin.buffer.read()
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell saves it
-        data = data.decode("utf-16", errors="replace").encode()
-    if null or b"\0" in data:  # no path holds a NUL
-        return [os.fsdecode(each) for each in data.split(b"\0") if each]
-    return [os.fsdecode(each) for each in data.removeprefix(b"\xef\xbb\xbf").splitlines() if each.strip()]

@@ -1,0 +1,59 @@
+"""The list of inputs on stdin, which may be too long to hold in memory."""
+
+import codecs
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from vidprep.errors import OutputError
+
+_CHUNK_BYTES = 1 << 16
+
+
+class PipedInputs:
+    """The arguments, with the list in place of the first `-`."""
+
+    def __init__(self, arguments: Sequence[str], stdin: IO[bytes], *, null: bool) -> None:
+        self._arguments, self._null = arguments, null
+        self._file = tempfile.SpooledTemporaryFile(_CHUNK_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        try:
+            for chunk in _as_utf8(stdin):
+                self._null |= b"\0" in chunk  # no path holds a NUL
+                self._file.write(chunk)
+        except OSError as error:
+            raise OutputError(
+                f"the list on stdin cannot be kept ({error.strerror}); set TMPDIR to a folder with room"
+            ) from error
+
+    def __iter__(self) -> Iterator[str]:
+        place = self._arguments.index("-")
+        yield from self._arguments[:place]
+        yield from (os.fsdecode(each) for each in self._entries() if (each if self._null else each.strip()))
+        yield from (each for each in self._arguments[place:] if each != "-")
+
+    def _entries(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        offset_bytes = 3 if not self._null and self._file.read(3) == codecs.BOM_UTF8 else 0
+        rest = b""
+        while True:
+            self._file.seek(offset_bytes)
+            if not (chunk := self._file.read(_CHUNK_BYTES)):
+                break
+            offset_bytes += len(chunk)
+            text = rest + chunk
+            *entries, rest = text.split(b"\0") if self._null else text.replace(b"\r", b"\n").split(b"\n")
+            yield from entries
+        yield rest
+
+
+def _as_utf8(stdin: IO[bytes]) -> Iterator[bytes]:
+    chunk = stdin.read(_CHUNK_BYTES)
+    is_utf16 = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves it
+    decoder = codecs.getincrementaldecoder("utf-16")(errors="replace")
+    while chunk:
+        following = stdin.read(_CHUNK_BYTES)
+        yield decoder.decode(chunk, final=not following).encode() if is_utf16 else chunk
+        chunk = following
