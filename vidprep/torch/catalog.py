@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from vidprep.batch.catalog.columns import batchable, with_class_numbers
+from vidprep.batch.catalog.columns import batchable, column_types, kinds_in, with_class_numbers
 from vidprep.batch.catalog.rows import Row, Sources, read_rows
 from vidprep.batch.lists import Span
 from vidprep.batch.lists.model import Fields
@@ -33,11 +33,12 @@ class Catalog:
         groups = [[row] for row in rows] if cameras is None else _by_camera(rows, cameras)
         labels = [group[0].labels for group in groups]
         with_class_numbers(labels, self.classes)
+        types = column_types([kinds_in(labels)])
         numbers = {path: number for number, path in enumerate(dict.fromkeys(row.path for row in rows))}
         self.paths: Sequence[str] = PackedList(numbers)
         self.entries: Sequence[Entry] = PackedList(
-            Entry(tuple(numbers[row.path] for row in group), group[0].span, own)
-            for group, own in zip(groups, batchable(labels), strict=True)
+            Entry(tuple(numbers[row.path] for row in group), group[0].span, batchable(own, types))
+            for group, own in zip(groups, labels, strict=True)
         )
 
 

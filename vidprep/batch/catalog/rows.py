@@ -18,7 +18,7 @@ from vidprep.storage.source import StrPath
 
 Sources: TypeAlias = StrPath | Listing | Iterable[StrPath | Listing]
 
-_ITEM_KEYS = ("video", "frames", "times", "length", "item", "path", "label_name")
+ITEM_KEYS = ("video", "frames", "times", "length", "item", "path", "label_name")
 _LIST_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".txt", ".list", ".lst")
 
 
@@ -51,10 +51,10 @@ def _rows(sources: Sources, root: StrPath | None) -> Iterator[Row]:
             yield Row(str(source), None, {})
         elif isinstance(source, Listing) or is_list(os.fspath(source)):
             for listing in open_lists([source], root):
-                by_folder = _labels_by_folder(listing)
+                by_folder = labels_by_folder(listing)
                 for row in listing.rows:
                     path = row.path if is_web_url(row.path) else os.path.abspath(row.path)
-                    labels = by_folder.get(path, {}) | labels_as_given(listing, row, _ITEM_KEYS)
+                    labels = by_folder.get(path, {}) | labels_as_given(listing, row, ITEM_KEYS)
                     yield Row(path, row.span, labels)
         elif "://" in os.fspath(source) and not os.path.lexists(source):
             raise UsageError(
@@ -66,7 +66,7 @@ def _rows(sources: Sources, root: StrPath | None) -> Iterator[Row]:
             raise UsageError(f"{path}: no such file or folder; check the path")
 
 
-def _labels_by_folder(listing: Listing) -> dict[str, Fields]:
+def labels_by_folder(listing: Listing) -> dict[str, Fields]:
     """What was transcoded with no list has no labels, but mirrors the folders that gave them."""
     found = {}
     if listing.format == OWN_FORMAT and list(listing.columns) == ["output"]:

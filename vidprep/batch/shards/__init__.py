@@ -1,0 +1,1 @@
+"""The table beside tar shards, and reading samples through it (docs/shard-format.md)."""
