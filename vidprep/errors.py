@@ -31,6 +31,16 @@ class StaleIndexError(UnreadableVideoError):
     """The video's bytes are no longer the ones that were indexed."""
 
 
+class StorageError(UnreadableVideoError):
+    """A store that refuses a request, or keeps failing. It says nothing of the video itself."""
+
+    status: int | None = None  # HTTP's
+
+
+class MissingObjectError(StorageError):
+    """There is nothing at a URL."""
+
+
 class IndexFormatError(VidprepError):
     """A stored index that is damaged, or was written by a newer vidprep."""
 

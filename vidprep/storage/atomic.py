@@ -6,16 +6,19 @@ import hashlib
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from vidprep.errors import OutputError
+from vidprep.storage.files import check_writable, upload
+from vidprep.storage.locations import StrPath, is_url
 
 _TEMPORARY_NAME = re.compile(r"\.vidprep-[0-9a-f]{16}\.part")
 
 
 @contextlib.contextmanager
-def output_errors(path: Path) -> Iterator[None]:
+def output_errors(path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -25,12 +28,19 @@ def output_errors(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def claim(path: Path) -> Iterator[Path]:
+def claim(location: StrPath) -> Iterator[Path]:
     """Waits until no other process is writing `path`, and yields an empty temporary file beside it.
 
     The temporary name follows from `path`, so the next attempt clears what a killed process left.
-    It is removed on exit unless `publish` has renamed it.
+    It is removed on exit unless `publish` has renamed it. A store has no locks, so there the last of
+    several writers wins.
     """
+    if is_url(location):
+        check_writable(location)
+        with output_errors(location), tempfile.NamedTemporaryFile(prefix="vidprep-", suffix=".part") as file:
+            yield Path(file.name)
+        return
+    path = Path(location)
     digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
     temporary = path.with_name(f".vidprep-{digest}.part")
     with output_errors(path):
@@ -46,8 +56,11 @@ def claim(path: Path) -> Iterator[Path]:
         os.close(descriptor)
 
 
-def publish(temporary: Path, path: Path) -> None:
+def publish(temporary: Path, path: StrPath) -> None:
     """Gives a claimed file its final name, once its bytes would survive a power cut."""
+    if is_url(path):
+        upload(temporary, os.fspath(path))
+        return
     with open(temporary, "rb") as file:
         os.fsync(file.fileno())
     os.replace(temporary, path)
@@ -73,7 +86,7 @@ def publish_folder(temporary: Path, path: Path) -> None:
     os.rename(temporary, path)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: StrPath, data: bytes) -> None:
     with claim(path) as temporary:
         temporary.write_bytes(data)
         publish(temporary, path)
@@ -94,7 +107,7 @@ def is_abandoned(path: Path) -> bool:
     return False
 
 
-def remove_leftovers(folder: Path) -> None:
+def remove_leftovers(folder: StrPath) -> None:
     """Removes the temporary files of killed processes, at any depth."""
     for parent, _, names in os.walk(folder):
         for path in (Path(parent, name) for name in names if _TEMPORARY_NAME.fullmatch(name)):

@@ -11,6 +11,7 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 
 from vidprep.errors import UnreadableVideoError, VidprepWarning
+from vidprep.storage.ranges import ByteSource
 
 DEFAULT_IMAGE_RATE = Fraction(25)
 
@@ -46,7 +47,7 @@ def _is_cut_off_jpeg(image: bytes) -> bool:
     return image.find(_JPEG_END, at) < 0
 
 
-class ImageSequence:
+class ImageSequence(ByteSource):
     """It keeps no file open, as there may be thousands."""
 
     def __init__(self, folder: str, rate: Fraction = DEFAULT_IMAGE_RATE) -> None:
@@ -81,12 +82,6 @@ class ImageSequence:
             parts.append(part)
             offset_bytes += len(part)
         return b"".join(parts)
-
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        return [self.read(offset, size) for offset, size in ranges]
-
-    def close(self) -> None:
-        pass
 
     def _choose(self, names: list[str]) -> list[str]:
         images = numbered_images(names)

@@ -3,11 +3,11 @@
 import io
 import os
 import threading
-from collections.abc import Sequence
 from typing import IO, Any, TypeAlias
 
 from vidprep.errors import UnreadableVideoError, UsageError
-from vidprep.storage.remote import WebFile, is_web_url
+from vidprep.storage.cache import open_cached
+from vidprep.storage.locations import absolute, is_url, location_of
 from vidprep.storage.source import ByteSource, MemoryBytes, StrPath, open_source
 
 Location: TypeAlias = StrPath | bytes | bytearray | memoryview | IO[bytes] | ByteSource
@@ -15,16 +15,15 @@ Location: TypeAlias = StrPath | bytes | bytearray | memoryview | IO[bytes] | Byt
 
 def lasting_location(location: Location) -> str | None:
     """By which another process, in another folder, can open it."""
-    if is_web_url(location):
-        return str(location)
-    return os.path.abspath(location) if isinstance(location, str | os.PathLike) else None
+    return absolute(location_of(location)) if isinstance(location, str | os.PathLike) else None
 
 
-def as_source(location: Location) -> ByteSource:
-    if is_web_url(location):
-        return WebFile(str(location))
+def as_source(location: Location, *, checked_since: float | None = None) -> ByteSource:
+    """For readers, which alone use the storage cache. `checked_since` is as for `open_cached`."""
     if isinstance(location, str | os.PathLike):
-        return open_source(location)
+        name = location_of(location)
+        cached = open_cached(name, None, name, checked_since) if is_url(name) else None
+        return cached or open_source(name)
     if isinstance(location, bytes | bytearray | memoryview):
         return MemoryBytes(bytes(location), "<bytes>")
     thing: Any = location
@@ -49,7 +48,7 @@ def as_source(location: Location) -> ByteSource:
         raise UnreadableVideoError(f"{name}: cannot be read ({error}); open it again") from error
 
 
-class _OpenFile:
+class _OpenFile(ByteSource):
     def __init__(self, file: IO[bytes], name: str, *, is_ours: bool) -> None:
         self.name, self._file, self._is_ours = name, file, is_ours
         self._lock = threading.Lock()
@@ -68,9 +67,6 @@ class _OpenFile:
         except (OSError, ValueError) as error:
             raise UnreadableVideoError(f"{self.name}: cannot be read ({error}); keep it open") from error
         return b"".join(parts)
-
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        return [self.read(offset, size) for offset, size in ranges]
 
     def close(self) -> None:
         if self._is_ours:

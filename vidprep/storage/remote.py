@@ -1,99 +1,190 @@
-"""Byte ranges of a video on a web server, through fsspec."""
+"""Byte ranges of one version of an object."""
 
-import importlib.util
-import re
-from collections.abc import Sequence
-from typing import Any
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from vidprep.errors import StaleIndexError, UnreadableVideoError, UsageError
+from vidprep.errors import StaleIndexError, StorageError
+from vidprep.storage.ranges import ByteSource
+from vidprep.storage.stores import request, store_for
+from vidprep.storage.stores.model import Failure, Reply, Store
+from vidprep.storage.threads import concurrently
 
-_LEAST_REQUEST_BYTES = 1 << 14
-_MOST_READ_AHEAD_BYTES = 1 << 23
-_MOST_GAP_BYTES = 1 << 17  # costs less than another round trip
-_TIMEOUT_SECONDS = 60
-
-
-def is_web_url(location: object) -> bool:
-    return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
-
-
-def without_secrets(url: str) -> str:
-    """Also of a malformed URL, such as one whose password holds a bare /, ? or #."""
-    scheme, _, rest = url.partition("://")
-    authority = re.split("[/?#]", rest)[0]
-    host = authority.rpartition("@")[2]
-    is_host = re.fullmatch(r"(\[.*\]|[^:]*)(:\d*)?", host)
-    rest = host + rest[len(authority) :] if is_host else rest.rpartition("@")[2]
-    return f"{scheme.lower()}://{re.split('[?#]', rest)[0]}"
+# Opening fetches both ends, which hold what a reader checks and the index of about 2,000 frames.
+_HEAD_BYTES = 1 << 12
+_TAIL_BYTES = 1 << 15
+_LEAST_READ_BYTES = 1 << 14
+_MOST_GAP_BYTES = 1 << 15  # costs less than another request
+_MOST_REQUEST_BYTES = 1 << 23
+_MOST_FORETOLD_BYTES = 1 << 25
+_MOST_KEPT_BYTES = 1 << 21  # besides the newest fetch
+_MOST_KEPT_PIECES = 64
+_DOWNLOADS_AT_ONCE = 4
+_UNSATISFIABLE = 416
 
 
-class WebFile:
-    """A stream that is read from start to end, as by a scan, is fetched in growing pieces."""
+class Piece(NamedTuple):
+    offset_bytes: int
+    data: bytes
 
-    def __init__(self, url: str) -> None:
-        self._url, self.name = url, without_secrets(url)
-        if not all(map(importlib.util.find_spec, ("fsspec", "aiohttp"))):
-            raise UsageError(f"{self.name}: URLs need fsspec; run `pip install 'fsspec[http]'`")
-        size_bytes = self._call("size", url)
-        if size_bytes is None:
-            raise UnreadableVideoError(f"{self.name}: the server does not tell its size; download it")
-        self.size_bytes: int = size_bytes
-        self._piece = (0, b"")
+
+class RemoteObject:
+    """Each reply must be of the version that the first was, so bytes of two versions never mix."""
+
+    def __init__(self, url: str, known: tuple[int, str] | None = None) -> None:
+        self.url = url
+        self.known = known  # the size and the version
+        self._lock = threading.Lock()
+
+    def fetch(self, start: int, end: int | None) -> Piece:
+        """At least that range, as far as the object goes. A negative start, with no end, is its last bytes."""
+        try:
+            reply = request(self.url, lambda store, url: _covering(store, url, start, end))
+        except StorageError as error:
+            if error.status != _UNSATISFIABLE:
+                raise
+            entry = request(self.url, lambda store, url: store.stat(url))
+            if entry is None or entry.size_bytes > max(0, start):
+                raise
+            reply = Reply(start, b"", entry.size_bytes, entry.version)
+        with self._lock:
+            self.known = self.known or (reply.object_bytes, reply.version)
+        if self.known != (reply.object_bytes, reply.version):
+            raise self.changed()
+        return Piece(max(0, reply.offset_bytes), reply.data)
+
+    def exactly(self, start: int, end: int) -> bytes:
+        offset_bytes, data = self.fetch(start, end)
+        return data[start - offset_bytes : end - offset_bytes]
+
+    def changed(self) -> StaleIndexError:
+        return StaleIndexError(f"{self.url}: it has changed since it was opened; open it again")
+
+
+class RemoteFile(ByteSource):
+    """An object, or the `window` (offset, size) of one. Reads from start to end come in growing pieces."""
+
+    is_remote = True
+
+    def __init__(self, url: str, window: tuple[int, int] | None = None, name: str | None = None) -> None:
+        self.name, self._object = name or url, RemoteObject(url)
+        self._kept: list[Piece] = []  # the newest first; replaced and never changed, so threads need no lock
+        self._last_span = (0, 0)
+        if window is None:
+            self._start, ends = 0, self._both_ends()
+            assert self._object.known is not None
+            self.size_bytes, self._kept = self._object.known[0], ends
+        else:
+            self._start, self.size_bytes = window
+            tail_offset = max(0, self.size_bytes - _TAIL_BYTES)
+            self._pieces_for([(0, _HEAD_BYTES), (tail_offset, _TAIL_BYTES)])
+        self.version = self._object.known[1] if self._object.known else ""
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
-        end = min(offset_bytes + size_bytes, self.size_bytes)
-        if not 0 <= offset_bytes < end:
-            return b""
-        start, data = self._piece
-        if not (start <= offset_bytes and end <= start + len(data)):
-            goes_on = start <= offset_bytes <= start + len(data)
-            least = max(_LEAST_REQUEST_BYTES, min(2 * len(data), _MOST_READ_AHEAD_BYTES) * goes_on)
-            start, data = self._piece = self._fetch([(offset_bytes, max(end, offset_bytes + least))])[0]
-        return data[offset_bytes - start : end - start]
+        return self._read([(offset_bytes, size_bytes)], _LEAST_READ_BYTES)[0]
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        pieces, spans = [self._piece], list[tuple[int, int]]()
-        for offset, size in sorted(each for each in ranges if _cut(pieces, *each) is None):
-            is_near = spans and offset - spans[-1][1] <= _MOST_GAP_BYTES
-            start, end = spans.pop() if is_near else (offset, offset)
-            spans.append((start, max(end, offset + size)))
-        pieces += self._fetch(spans) if spans else []
-        return [_cut(pieces, offset, min(size, self.size_bytes - offset)) or b"" for offset, size in ranges]
+        return self._read(ranges, 0)
+
+    def prefetch(self, ranges: Sequence[tuple[int, int]]) -> None:
+        total_bytes = 0
+        self._pieces_for(
+            [each for each in ranges if (total_bytes := total_bytes + each[1]) <= _MOST_FORETOLD_BYTES]
+        )
 
     def close(self) -> None:
-        self._piece = (0, b"")
+        self._kept = []
 
-    def _fetch(self, spans: Sequence[tuple[int, int]]) -> list[tuple[int, bytes]]:
-        starts, ends = [each[0] for each in spans], [min(each[1], self.size_bytes) for each in spans]
-        replies = self._call("cat_ranges", [self._url] * len(spans), starts, ends)
-        pieces = []
-        for start, end, data in zip(starts, ends, replies, strict=True):
-            if isinstance(data, Exception):
-                raise self._unreadable(data)
-            if len(data) == self.size_bytes:  # the server ignores Range, so this serves every later read
-                self._piece, start = (0, data), 0
-            elif len(data) != end - start:
-                raise StaleIndexError(f"{self.name}: it has changed since it was opened; open it again")
-            pieces.append((start, data))
-        return pieces
+    def _both_ends(self) -> list[Piece]:
+        if store_for(self._object.url).takes_suffix_ranges:
+            return list(
+                concurrently(lambda span: self._object.fetch(*span), [(0, _HEAD_BYTES), (-_TAIL_BYTES, None)])
+            )
+        head = self._object.fetch(0, _HEAD_BYTES)
+        assert self._object.known is not None
+        size_bytes = self._object.known[0]
+        if len(head.data) == size_bytes:
+            return [head]
+        return [head, self._object.fetch(max(0, size_bytes - _TAIL_BYTES), size_bytes)]
 
-    def _call(self, method: str, *arguments: object) -> Any:
-        import aiohttp
-        import fsspec
+    def _read(self, ranges: Sequence[tuple[int, int]], least_bytes: int) -> list[bytes]:
+        pieces = self._pieces_for(ranges, least_bytes)
+        found = [_cut(pieces, *self._span(*each)) for each in ranges]
+        if None in found:
+            raise StaleIndexError(f"{self.name}: {self._object.url} ends too early for it; restore that file")
+        return [each or b"" for each in found]
 
-        timeout = aiohttp.ClientTimeout(sock_connect=_TIMEOUT_SECONDS, sock_read=_TIMEOUT_SECONDS)
-        try:  # fsspec keeps one file system for each process, so this is safe after a fork
-            return getattr(fsspec.filesystem("http", client_kwargs={"timeout": timeout}), method)(*arguments)
-        except (OSError, ValueError, aiohttp.ClientError) as error:
-            raise self._unreadable(error) from None
+    def _span(self, offset_bytes: int, size_bytes: int) -> tuple[int, int]:
+        end = min(offset_bytes + size_bytes, self.size_bytes)
+        return (self._start + offset_bytes, self._start + end) if 0 <= offset_bytes < end else (0, 0)
 
-    def _unreadable(self, error: Exception) -> UnreadableVideoError:
-        """Says nothing of the error's own text, which holds the whole URL."""
-        cause = error.__cause__ or error
-        what = f"status {status}" if (status := getattr(cause, "status", None)) else type(cause).__name__
-        return UnreadableVideoError(f"{self.name}: cannot be fetched ({what}); check the URL and the server")
+    def _pieces_for(self, ranges: Sequence[tuple[int, int]], least_bytes: int = 0) -> list[Piece]:
+        kept = self._kept
+        spans = merged([span for each in ranges if _holder(kept, *(span := self._span(*each))) is None])
+        if not spans:
+            return kept
+        (start, end), (last_start, last_end) = spans[-1], self._last_span
+        if last_start <= start <= last_end + _LEAST_READ_BYTES and last_end:
+            least_bytes = max(least_bytes, min(2 * (last_end - last_start), _MOST_REQUEST_BYTES))
+        spans[-1] = self._last_span = (
+            start,
+            max(end, min(start + least_bytes, self._start + self.size_bytes)),
+        )
+        fetched = list(concurrently(lambda span: self._object.fetch(*span), spans))
+        assert self._object.known is not None
+        whole = [each for each in fetched if len(each.data) == self._object.known[0]]  # Range was ignored
+        total_bytes = 0
+        older = [
+            each for each in self._kept if (total_bytes := total_bytes + len(each.data)) <= _MOST_KEPT_BYTES
+        ]
+        self._kept = whole[:1] or fetched + older[:_MOST_KEPT_PIECES]
+        return fetched + kept
 
 
-def _cut(pieces: Sequence[tuple[int, bytes]], offset: int, size: int) -> bytes | None:
-    holders = ((start, data) for start, data in pieces if start <= offset <= start + len(data) - size)
-    return next((data[offset - start : offset - start + size] for start, data in holders), None)
+def merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Joins half-open spans that are close, unless that makes one long request of what could be several."""
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start - joined[-1][1] <= _MOST_GAP_BYTES and end - joined[-1][0] <= _MOST_REQUEST_BYTES:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def pieces_of(url: str) -> Iterator[bytes]:
+    """All of an object, in order."""
+    target = RemoteObject(url)
+    first = target.fetch(0, _MOST_REQUEST_BYTES).data
+    yield first
+    assert target.known is not None
+    starts = range(len(first), target.known[0], _MOST_REQUEST_BYTES)
+    yield from concurrently(
+        lambda at: target.exactly(at, at + _MOST_REQUEST_BYTES), starts, _DOWNLOADS_AT_ONCE
+    )
+
+
+def _covering(store: Store, url: str, start: int, end: int | None) -> Reply:
+    """Some servers send only so much at a time, and say so."""
+    reply = store.get(url, start, end)
+    total = reply.object_bytes
+    first, last = (max(0, total + start), total) if end is None else (min(start, total), min(end, total))
+    parts, reached = [reply.data], reply.offset_bytes + len(reply.data)
+    while first < last and not (reply.offset_bytes <= first and last <= reached):
+        more = store.get(url, reached, last) if reply.offset_bytes <= first < reached else None
+        if more is None or not more.data or more._replace(data=b"") != (reached, b"", total, reply.version):
+            raise Failure("the server sent other bytes than were asked for", is_passing=True)
+        parts.append(more.data)
+        reached += len(more.data)
+    return reply._replace(data=b"".join(parts))
+
+
+def _holder(pieces: Sequence[Piece], start: int, end: int) -> Piece | None:
+    if start == end:
+        return Piece(start, b"")
+    return next((each for each in pieces if 0 <= start - each[0] <= len(each.data) - (end - start)), None)
+
+
+def _cut(pieces: Sequence[Piece], start: int, end: int) -> bytes | None:
+    piece = _holder(pieces, start, end)
+    return None if piece is None else piece.data[start - piece.offset_bytes : end - piece.offset_bytes]

@@ -1,4 +1,4 @@
-"""Random access to the bytes of a video, wherever they are kept."""
+"""Opens the bytes of a video by its location: a file, a playlist, a folder of images or an object."""
 
 import bisect
 import contextlib
@@ -8,31 +8,30 @@ import stat
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import accumulate
-from typing import Protocol, TypeAlias
 
-from vidprep.errors import UnreadableVideoError, UsageError
+from vidprep.errors import UnreadableVideoError
+from vidprep.storage.cache import open_cached
 from vidprep.storage.images import DEFAULT_IMAGE_RATE, ImageSequence
+from vidprep.storage.locations import StrPath, is_url, location_of
 from vidprep.storage.playlist import Segment, names_a_playlist, read_playlist
+from vidprep.storage.ranges import ByteSource, Slice
+from vidprep.storage.remote import RemoteFile
 
-StrPath: TypeAlias = str | os.PathLike[str]
-
-
-class ByteSource(Protocol):
-    """Holds no position, so threads and forked processes can share one."""
-
-    name: str
-    size_bytes: int
-
-    def read(self, offset_bytes: int, size_bytes: int) -> bytes:
-        """The bytes of a range; fewer only where the source ends."""
-
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        """Several (offset, size) ranges, so that a slow store can fetch them together."""
-
-    def close(self) -> None: ...
+__all__ = [
+    "ByteSource",
+    "JoinedSegments",
+    "LocalFile",
+    "MemoryBytes",
+    "Slice",
+    "SourceFile",
+    "StrPath",
+    "is_plain_file",
+    "open_member",
+    "open_source",
+]
 
 
-class LocalFile:
+class LocalFile(ByteSource):
     def __init__(self, path: StrPath) -> None:
         self._descriptor = -1
         self.name = os.fspath(path)
@@ -61,9 +60,6 @@ class LocalFile:
             data += self.read(offset_bytes + len(data), size_bytes - len(data))
         return data
 
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        return [self.read(offset, size) for offset, size in ranges]
-
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
@@ -76,7 +72,7 @@ class LocalFile:
         return UnreadableVideoError(f"{self.name}: cannot be read ({cause}); check the path and permissions")
 
 
-class MemoryBytes:
+class MemoryBytes(ByteSource):
     def __init__(self, data: bytes | memoryview, name: str) -> None:
         self.name = name
         self.size_bytes = len(data)
@@ -86,14 +82,8 @@ class MemoryBytes:
         end = offset_bytes + max(0, size_bytes)
         return bytes(self._data[offset_bytes:end]) if offset_bytes >= 0 else b""
 
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        return [self.read(offset, size) for offset, size in ranges]
 
-    def close(self) -> None:
-        pass
-
-
-class JoinedSegments:
+class JoinedSegments(ByteSource):
     """A playlist's segments as one stream of bytes. It keeps no file open, as there may be thousands.
 
     Its name is the playlist's, which must not be handed to ffmpeg in place of these bytes.
@@ -119,12 +109,6 @@ class JoinedSegments:
             offset_bytes += count
         return b"".join(parts)
 
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        return [self.read(offset, size) for offset, size in ranges]
-
-    def close(self) -> None:
-        pass
-
 
 class SourceFile:
     """A file object with a position of its own over a source, for libraries that want one."""
@@ -149,11 +133,9 @@ class SourceFile:
 
 
 def open_source(location: StrPath, image_rate: Fraction = DEFAULT_IMAGE_RATE) -> ByteSource:
-    name = os.fspath(location)
-    if "://" in name and not os.path.lexists(name):
-        raise UsageError(
-            f"{name.partition('://')[0]}:// URLs are not supported here; download or mount the files"
-        )
+    name = location_of(location)
+    if is_url(name):
+        return RemoteFile(name)
     if names_a_playlist(name) and os.path.isfile(name):
         return JoinedSegments(read_playlist(name), name)
     try:
@@ -162,6 +144,16 @@ def open_source(location: StrPath, image_rate: Fraction = DEFAULT_IMAGE_RATE) ->
         if not os.path.isdir(name):
             raise
     return ImageSequence(name, image_rate)
+
+
+def open_member(
+    location: str, offset_bytes: int, size_bytes: int, name: str, *, checked_since: float | None = None
+) -> ByteSource:
+    """A file inside a shard. `checked_since` is as for `open_cached`."""
+    if is_url(location):
+        window = (offset_bytes, size_bytes)
+        return open_cached(location, window, name, checked_since) or RemoteFile(location, window, name)
+    return Slice(LocalFile(location), offset_bytes, size_bytes, name)
 
 
 def is_plain_file(name: str) -> bool:

@@ -1,0 +1,161 @@
+"""Whole files and folders, by path or by URL."""
+
+import contextlib
+import os
+import stat as modes
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from vidprep.errors import MissingObjectError, OutputError, StorageError, UsageError
+from vidprep.storage.locations import StrPath, base_name, is_url
+from vidprep.storage.remote import pieces_of
+from vidprep.storage.stores import request, store_for
+from vidprep.storage.stores.model import Entry, Page, Store
+from vidprep.storage.threads import concurrently
+
+__all__ = [
+    "Entry",
+    "check_writable",
+    "concurrently",
+    "exists",
+    "is_folder",
+    "list_folder",
+    "list_tree",
+    "local_copy",
+    "read_bytes",
+    "remove",
+    "stat",
+    "upload",
+]
+
+_ENTRIES_A_PAGE = 1000
+
+
+def stat(location: StrPath) -> Entry | None:
+    """Of a file or an object, and None for a folder."""
+    text = os.fspath(location)
+    if is_url(text):
+        entry = request(text, lambda store, url: store.stat(url))
+        return entry and entry._replace(name=base_name(text))
+    with contextlib.suppress(OSError, ValueError):
+        if modes.S_ISREG((status := os.stat(text)).st_mode):
+            return Entry(base_name(text), status.st_size)
+    return None
+
+
+def exists(location: StrPath) -> bool:
+    return bool(stat(location) or is_folder(location)) if is_url(location) else os.path.lexists(location)
+
+
+def is_folder(location: StrPath) -> bool:
+    """In a store, whether any object lies under it."""
+    text = os.fspath(location)
+    if not is_url(text):
+        return os.path.isdir(text)
+    with contextlib.suppress(MissingObjectError):
+        return next(_listed(text, deep=False, first_page=1), None) is not None
+    return False
+
+
+def list_folder(location: StrPath) -> Iterator[Entry]:
+    """A folder that is not there is empty."""
+    text = os.fspath(location)
+    if is_url(text):
+        yield from _listed(text, deep=False)
+        return
+    with (
+        _read_errors(text),
+        contextlib.suppress(FileNotFoundError, NotADirectoryError),
+        os.scandir(text) as found,
+    ):
+        for each in found:
+            yield Entry(each.name, is_folder=True) if each.is_dir() else stat(each.path) or Entry(each.name)
+
+
+def list_tree(url: str) -> Iterator[Entry]:
+    """The objects at any depth, in the order of their names."""
+    return _listed(url, deep=True)
+
+
+def read_bytes(location: StrPath) -> bytes:
+    text = os.fspath(location)
+    if is_url(text):
+        return b"".join(pieces_of(text))
+    with _read_errors(text):
+        return Path(text).read_bytes()
+
+
+@contextlib.contextmanager
+def local_copy(
+    location: StrPath, on_progress: Callable[[], None] = lambda: None, folder: StrPath | None = None
+) -> Iterator[Path]:
+    """A path is its own copy. An object's is in `folder`, or else with the temporary files."""
+    text = os.fspath(location)
+    if not is_url(text):
+        yield Path(text)
+        return
+    extension = os.path.splitext(base_name(text))[1]
+    suffix = extension if extension[1:].isalnum() and len(extension) < 10 else ""
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(
+                tempfile.NamedTemporaryFile(prefix="vidprep-", suffix=suffix, dir=folder)
+            )
+            for piece in pieces_of(text):
+                file.write(piece)
+                on_progress()
+            file.flush()
+        except OSError as error:
+            raise OutputError(
+                f"{text}: cannot be downloaded ({error.strerror or error}); set TMPDIR to a folder with room"
+            ) from None
+        yield Path(file.name)
+
+
+def upload(path: StrPath, url: str) -> Entry:
+    """The object appears whole or not at all."""
+    check_writable(url)
+    request(url, lambda store, whole: store.put(Path(path), whole), is_write=True)
+    entry = stat(url)
+    if entry is None:
+        raise OutputError(f"{url}: it was uploaded, but is not there; check the store's rules")
+    return entry
+
+
+def remove(location: StrPath) -> None:
+    """What is not there is no error."""
+    text = os.fspath(location)
+    if is_url(text):
+        request(text, lambda store, url: store.remove(url), is_write=True)
+    else:
+        Path(text).unlink(missing_ok=True)
+
+
+def check_writable(location: StrPath) -> None:
+    text = os.fspath(location)
+    if is_url(text) and not store_for(text).is_writable:
+        raise UsageError(f"{text}: a web address cannot be written to; give a folder, or a URL such as s3://")
+
+
+def _listed(url: str, *, deep: bool, first_page: int = _ENTRIES_A_PAGE) -> Iterator[Entry]:
+    token, most = None, first_page
+
+    def next_page(store: Store, whole: str) -> Page:
+        return store.list(whole, token, deep=deep, most=most)
+
+    while True:
+        entries, token = request(url, next_page)
+        yield from entries
+        if token is None:
+            return
+        most = _ENTRIES_A_PAGE
+
+
+@contextlib.contextmanager
+def _read_errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = MissingObjectError if isinstance(error, FileNotFoundError) else StorageError
+        raise kind(f"{path}: cannot be read ({error.strerror}); check the path and permissions") from error

@@ -1,0 +1,185 @@
+"""A *location* is a local path or a URL, as text. Nothing here touches a disk or a network."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from typing import Self, TypeAlias
+from urllib.parse import quote, unquote
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+_URL = re.compile(r"(?:[a-z]+::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_HOST = re.compile(r"(\[.*\]|[^:]*)(:\d*)?")
+_PAGE_EXTENSIONS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
+#: What S3, CloudFront, Google and Azure add to a URL to sign it. None of it says which object is meant.
+_SIGNING = re.compile(
+    r"(x-amz-.*|x-goog-.*|x-id|response-.*|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid"
+    r"|sig|se|sp|spr|sr|srt|ss|st|sv|sk(oid|tid|t|e|s|v))=",
+    re.IGNORECASE,
+)
+
+
+class SecretUrl(str):
+    """A URL whose text leaves its password and query out, so that whatever prints or stores it is safe.
+
+    It compares by the whole URL, since two queries can name two videos.
+    """
+
+    whole: str
+
+    def __new__(cls, whole: str) -> Self:
+        url = super().__new__(cls, _public_text(whole))
+        url.whole = whole
+        return url
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.whole,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SecretUrl) and self.whole == other.whole
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.whole)
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and "://" in location and _URL.match(location) is not None
+
+
+def is_web_url(location: object) -> bool:
+    return isinstance(location, str) and location[:8].lower().startswith(("http://", "https://"))
+
+
+def location_of(value: StrPath) -> str:
+    text = os.fspath(value)
+    if isinstance(text, SecretUrl) or not is_url(text):
+        return text
+    scheme, _, rest = text.strip().partition("://")
+    if scheme.lower() == "file":
+        return unquote(rest.removeprefix("localhost") if rest.startswith("localhost/") else rest)
+    text = f"{scheme.lower()}://{rest}"
+    return text if without_secrets(text) == text else SecretUrl(text)
+
+
+def with_secrets(location: str) -> str:
+    return location.whole if isinstance(location, SecretUrl) else location
+
+
+def without_secrets(url: str) -> str:
+    """Also of a malformed URL, such as one whose password holds a bare /, ? or #."""
+    url = with_secrets(url)
+    if chain := re.fullmatch(r"(.*?)::([a-z][a-z0-9+.-]+://.*)", url, re.DOTALL):  # fsspec's zip://a::s3://b
+        return f"{without_secrets(chain[1]) if is_url(chain[1]) else chain[1]}::{without_secrets(chain[2])}"
+    scheme, _, rest = url.partition("://")
+    authority = re.split("[/?#]", rest)[0]
+    user, _, host = authority.rpartition("@")
+    if not _HOST.fullmatch(host):
+        rest = rest.rpartition("@")[2]
+    elif is_web_url(url) or ":" in user:  # elsewhere a bare name, as Azure's container, is no secret
+        rest = host + rest[len(authority) :]
+    return f"{scheme.lower()}://{_split_query(rest, is_web_url(url))[0]}"
+
+
+def unsigned_query(location: str) -> str:
+    """The part of the query that may say which object is meant. It can still hold a token, so never show it."""
+    query = _split_query(with_secrets(location), is_web_url(location))[1] if is_url(location) else ""
+    pairs = query.partition("#")[0].removeprefix("?").split("&")
+    return "&".join(each for each in pairs if each and not _SIGNING.match(each))
+
+
+def absolute(location: StrPath) -> str:
+    text = os.fspath(location)
+    return text if is_url(text) else os.path.abspath(text)
+
+
+def join(folder: StrPath, *names: str) -> str:
+    """As with paths, a name that is absolute, or a URL, starts afresh. A folder's secrets hold for all in it."""
+    location = os.fspath(folder)
+    for name in names:
+        if is_url(name):
+            location = location_of(name)
+        elif not is_url(location) or name.startswith("/"):
+            location = os.path.join(location, name)
+        elif name:
+            top, path, query = _parts(location)
+            parts = path.rstrip("/").split("/")
+            for part in name.split("/"):
+                if part == "..":
+                    parts = parts[:-1] or [""]
+                elif part != ".":
+                    parts.append(quote(os.fsencode(part)) if is_web_url(location) else part)
+            location = location_of(top + "/".join(parts) + query)
+    return location
+
+
+def parent(location: StrPath) -> str:
+    text = os.fspath(location)
+    return join(text, "..") if is_url(text) else os.path.dirname(text)
+
+
+def base_name(location: StrPath) -> str:
+    text = os.fspath(location)
+    if not is_url(text):
+        return os.path.basename(text)
+    return _names(text)[-1]
+
+
+def relative(location: StrPath, folder: StrPath) -> str | None:
+    """The way from `folder` down to `location`, which is empty for itself; None if it is not in there."""
+    inner, outer = _names(absolute(location)), _names(absolute(folder))
+    return "/".join(inner[len(outer) :]) if inner[: len(outer)] == outer else None
+
+
+def common_folder(folders: Iterable[StrPath]) -> str | None:
+    """The deepest folder that is or holds each of these. None if they are in different stores or buckets."""
+    common = None
+    for each in map(absolute, folders):
+        common = common or each
+        while relative(each, common) is None:
+            if len(_names(common)) == 1:
+                return None
+            common = parent(common)
+    return common
+
+
+def _names(location: str) -> list[str]:
+    """The store and bucket, or nothing for a path, and then each name below that."""
+    if not is_url(location):
+        return location.rstrip("/").split("/")
+    scheme, _, rest = str(location_of(location)).partition("://")
+    host, *names = rest.rstrip("/").split("/")
+    if is_web_url(location):
+        # A way up that was escaped stays so: these names are used to place outputs.
+        names = [re.sub(r"^\.\.?$", lambda dots: "%2E" * len(dots[0]), _unquoted(each)) for each in names]
+    return [f"{scheme}://{host}", *names]
+
+
+def _unquoted(name: str) -> str:
+    return unquote(name, errors="surrogateescape").replace("/", "%2F").replace("\0", "%00")
+
+
+def _parts(url: str) -> tuple[str, str, str]:
+    """The scheme with the host, the path, and the query."""
+    before, query = _split_query(with_secrets(url), is_web_url(url))
+    scheme, _, rest = before.partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}://{host}", slash + path, query
+
+
+def _split_query(text: str, is_web: bool) -> tuple[str, str]:
+    """The name of an object can hold a ? or a #, unless it is on the web."""
+    found = re.search("[?#]" if is_web else r"\?[\w-]+=", text)
+    return (text[: found.start()], text[found.start() :]) if found else (text, "")
+
+
+def _public_text(url: str) -> str:
+    """Where the query names the video, as in `watch?v=1`, a digest of it keeps the videos apart."""
+    text, query = without_secrets(url), unsigned_query(url)
+    path = text.partition("://")[2].partition("/")[2]
+    if query and path and not path.endswith("/") and os.path.splitext(path)[1].lower() in _PAGE_EXTENSIONS:
+        return f"{text}#{hashlib.sha256(os.fsencode(query)).hexdigest()[:12]}"
+    return text

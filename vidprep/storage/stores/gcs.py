@@ -1,0 +1,53 @@
+"""Google Cloud Storage, through gcsfs's session, by which a range takes one request and a listing has pages."""
+
+import contextlib
+from urllib.parse import quote
+
+from vidprep.storage.stores.generic import GenericStore, system_of, translated
+from vidprep.storage.stores.model import Entry, Page, Reply, range_header, reply_of
+
+
+class GcsStore(GenericStore):
+    takes_suffix_ranges = True
+
+    def __init__(self, timeout_seconds: float) -> None:
+        pass
+
+    def get(self, url: str, start: int, end: int | None) -> Reply:
+        bucket, key = _split(url)
+        with translated():
+            system = system_of(url)[0]
+            address = f"{system.url(f'{bucket}/_').partition('/o/')[0]}/o/{quote(key, safe='')}?alt=media"
+            headers, data = system.call("GET", address, headers={"Range": range_header(start, end)})
+        return reply_of(200, headers, data, headers.get("x-goog-generation", ""))
+
+    def stat(self, url: str) -> Entry | None:
+        bucket, key = _split(url)
+        with translated(), contextlib.suppress(FileNotFoundError):
+            if key:
+                found = system_of(url)[0].call("GET", "b/{}/o/{}", bucket, key, json_out=True)
+                return Entry("", int(found["size"]), str(found["generation"]))
+        return None
+
+    def list(self, url: str, token: str | None, *, deep: bool, most: int) -> Page:
+        bucket, prefix = _split(url.rstrip("/") + "/")
+        options = {
+            "prefix": prefix,
+            "maxResults": most,
+            "delimiter": None if deep else "/",
+            "pageToken": token,
+        }
+        with translated():
+            page = system_of(url)[0].call("GET", "b/{}/o", bucket, json_out=True, **options)
+        entries = [
+            Entry(each["name"][len(prefix) :], int(each["size"]), str(each["generation"]))
+            for each in page.get("items", ())
+            if not each["name"].endswith("/")
+        ]
+        entries += [Entry(each[len(prefix) : -1], is_folder=True) for each in page.get("prefixes", ())]
+        return Page(entries, page.get("nextPageToken"))
+
+
+def _split(url: str) -> tuple[str, str]:
+    bucket, _, key = url.partition("://")[2].partition("/")
+    return bucket, key
