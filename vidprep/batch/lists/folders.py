@@ -1,11 +1,11 @@
 """A folder given as a list: Hugging Face's VideoFolder, or an output folder of vidprep's."""
 
 import os
-from pathlib import Path
+from collections.abc import Iterable
 
-from vidprep.batch.lists.locate import walk
 from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.names import is_subset_name
+from vidprep.batch.lists.places import Folder, Place, walk, within
 from vidprep.batch.record import MANIFEST_NAME
 from vidprep.batch.walk import is_video_name
 from vidprep.errors import UsageError
@@ -14,31 +14,35 @@ from vidprep.text import count_text
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-def lists_in(folder: Path) -> tuple[list[Path], list[str]]:
-    """The files that describe the folder's videos, and warnings."""
-    lists: list[Path] = []
-    undescribed: list[Path] = []
-    for each, files in walk(str(folder)):
-        here = Path(each)
-        found = [here / name for name in files if name.lower() in METADATA_NAMES]
+def lists_in(folder: Place, tree: Iterable[Folder]) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The files that describe the folder's videos, each as the names that lead to it, and warnings."""
+    lists: dict[tuple[str, ...], str] = {}  # by folder
+    undescribed: list[tuple[str, ...]] = []
+    is_output = False
+    for parts, files in tree:
+        is_output = is_output or (not parts and MANIFEST_NAME in files)
+        found = [name for name in files if name.lower() in METADATA_NAMES]
         if len(found) > 1:
-            raise UsageError(f"{here}: it has {found[0].name} and {found[1].name}; give one as the manifest")
-        lists += found
-        if not any(here.is_relative_to(path.parent) for path in lists):
-            undescribed += [here / name for name in files if is_video_name(name)]
+            raise UsageError(
+                f"{within(folder, *parts)}: it has {found[0]} and {found[1]}; give one as the manifest"
+            )
+        if found:
+            lists[parts] = found[0]
+        if not any(parts[:depth] in lists for depth in range(len(parts) + 1)):
+            undescribed += [(*parts, name) for name in files if is_video_name(name)]
     if not lists:
-        return [folder / MANIFEST_NAME] if (folder / MANIFEST_NAME).is_file() else [], []
-    if not undescribed:
-        return lists, []
-    count = count_text(len(undescribed), "video")
-    return lists, [f"{folder}: {count} left out for having no metadata file (the first is {undescribed[0]})"]
+        return [(MANIFEST_NAME,)] if is_output else [], []
+    warnings = []
+    if undescribed:
+        count, first = count_text(len(undescribed), "video"), within(folder, *undescribed[0])
+        warnings.append(f"{folder}: {count} left out for having no metadata file (the first is {first})")
+    return [(*parts, name) for parts, name in lists.items()], warnings
 
 
-def class_table(folder: Path) -> Table:
+def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
     """Labels each video with the name of the folder that holds it, unless that names a subset."""
     records: list[Fields] = []
-    for each, files in walk(str(folder)):
-        parts = Path(each).relative_to(folder).parts
+    for parts, files in walk(folder) if tree is None else tree:
         subset = next((part for part in parts if is_subset_name(part)), None)
         label = parts[-1] if parts and (parts[-1] != subset or parts.count(subset) > 1) else None
         shared = ({"label": label} if label else {}) | ({"subset": subset.lower()} if subset else {})

@@ -1,35 +1,27 @@
-"""Finds the files that a list means."""
+"""Finds the files that a list means. In a store that takes a few requests and at most one listing."""
 
 import functools
 import os
 import re
 import unicodedata
-import urllib.parse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vidprep.batch.record import MANIFEST_NAME
+from vidprep.batch.lists.places import Place, may_exist, walk
 from vidprep.batch.walk import is_video_name
+from vidprep.storage.locations import (
+    common_folder,
+    is_url,
+    is_web_url,
+    join,
+    location_of,
+    parent,
+    relative,
+    with_secrets,
+)
 
-_URL = re.compile("[a-zA-Z][a-zA-Z0-9+.-]+://")
-
-
-def is_url(path: str) -> bool:
-    return "://" in path and _URL.match(path) is not None
-
-
-def walk(top: str) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its files, sorted, but for hidden ones and vidprep's output folders below `top`."""
-    seen = set()
-    for folder, folders, files in os.walk(top, followlinks=True):
-        real = os.path.realpath(folder)
-        is_output = MANIFEST_NAME in files or any(each.startswith(".vidprep-") for each in files)
-        if real in seen or (is_output and folder != top):
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
-        yield folder, sorted(each for each in files if not each.startswith("."))
+_MOST_PROBES = 8
+_NAME_AND_QUERY = re.compile(r"([^?]+\.\w{2,4})(\?[^\s=]+=\S*)")
 
 
 class Locator:
@@ -40,16 +32,16 @@ class Locator:
         self._prefix = "" if folder == os.curdir else os.path.join(folder, "")
 
     def by_path(self, written: str) -> str:
-        if is_url(written):
-            is_local = written.startswith("file://")
-            return urllib.parse.unquote(written.removeprefix("file://")) if is_local else written
-        path = self._joined(written)
+        if "://" in written and is_url(written.strip()):
+            return location_of(written.strip())
         has_extension = "." in written[-6:]
         if has_extension and written.isascii() and "\\" not in written and written == written.strip():
-            return path  # nearly always, and without asking the file system
+            return self._joined(written)  # nearly always, and without asking the file system
         cleaned = written.strip().replace("\\", "/")
         spellings = [written, cleaned, *(unicodedata.normalize(form, cleaned) for form in ("NFC", "NFD"))]
-        found = next((each for each in map(self._joined, spellings) if os.path.lexists(each)), None)
+        if has_extension and len(set(spellings)) == 1:
+            return self._joined(written)
+        found = next(filter(self.has, map(self._joined, spellings)), None)
         if found is None and not has_extension:
             path = self._joined(cleaned)
             found = next(
@@ -62,6 +54,14 @@ class Locator:
         """The videos anywhere under the folder that have the first of these names that any has."""
         return next((self._by_stem[each] for each in stems if each in self._by_stem), ())
 
+    def has(self, path: str) -> bool:
+        """Cheap enough to ask for every row."""
+        return os.path.lexists(path)
+
+    def has_any(self, paths: Iterable[str]) -> bool:
+        """Of a sample. A URL that a row gives in full is taken on trust."""
+        return any(is_url(each) or os.path.lexists(each) for each in paths)
+
     def _joined(self, written: str) -> str:
         if written.startswith("~/"):
             written = os.path.expanduser(written)
@@ -69,28 +69,69 @@ class Locator:
         return os.path.normpath(path) if "./" in path or "//" in path else path
 
     @functools.cached_property
+    def _files(self) -> list[str]:
+        return ["/".join((*parts, name)) for parts, names in walk(self.folder) for name in names]
+
+    @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for folder, files in walk(self.folder):
-            for name in filter(is_video_name, files):
-                found.setdefault(os.path.splitext(name)[0], []).append(os.path.normpath(f"{folder}/{name}"))
+        for path in self._files:
+            if is_video_name(name := os.path.basename(path)):
+                found.setdefault(os.path.splitext(name)[0], []).append(self._joined(f"./{path}"))
         return found
+
+
+class _RemoteLocator(Locator):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder)
+        self._probed: dict[str, bool] = {}
+
+    def has(self, path: str) -> bool:
+        return relative(path, self.folder) in self._names if is_url(path) else super().has(path)
+
+    def has_any(self, paths: Iterable[str]) -> bool:
+        for path in paths:
+            if is_url(path) and relative(path, self.folder) is None:
+                return True
+            if path not in self._probed and len(self._probed) < _MOST_PROBES:
+                self._probed[path] = may_exist(path)
+            if any(self._probed.values()):
+                return True
+        return False
+
+    def _joined(self, written: str) -> str:
+        if written.startswith(("/", "~/")):
+            return super()._joined(written)
+        if "?" in written and is_web_url(self.folder) and (match := _NAME_AND_QUERY.fullmatch(written)):
+            return location_of(with_secrets(self._joined(match[1])).partition("?")[0] + match[2])
+        return join(self.folder, os.path.normpath(written))
+
+    @functools.cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self._files)
 
 
 def best_locator(folders: Sequence[str], paths: Sequence[str]) -> Locator:
     """From the first of the folders that holds any of a sample of paths."""
-    for locator in map(Locator, folders):
-        relative = (each for each in paths if not os.path.isabs(each) and "." in each)
-        if any(os.path.lexists(locator.by_path(each)) for each in relative):
-            return locator
-    return Locator(folders[0])
+    locators = [(_RemoteLocator if is_url(each) else Locator)(each) for each in dict.fromkeys(folders)]
+    names = [each for each in paths if "." in each and not os.path.isabs(each) and "://" not in each]
+    return next((each for each in locators if each.has_any(map(each.by_path, names))), locators[0])
 
 
-def top_folder(start: str, paths: Iterable[str]) -> Path:
+def top_folder(start: str, paths: Iterable[str]) -> Place:
     """`start`, or the deepest folder that holds all the videos if some lie outside it."""
+    one_of_each = {each.rpartition("/")[0]: each for each in paths}
+    local = {os.path.abspath(folder) for folder, path in one_of_each.items() if not is_url(path)}
+    remote = [parent(path) for path in one_of_each.values() if is_url(path)]
+    if is_url(start):
+        is_inside = [relative(each, start) is not None for each in remote]
+        if remote and not all(is_inside):
+            return common_folder([start] * any(is_inside) + remote) or start
+        real = [each for each in local if os.path.isdir(each)]
+        return Path(os.path.commonpath(real)) if real and not remote else start
+    if remote and not local and (shared := common_folder(remote)):
+        return shared
     start = os.path.abspath(start)
-    named = {each.rpartition("/")[0] for each in paths if not is_url(each)}
-    folders = {os.path.abspath(each) for each in named}
-    inside = {each for each in folders if (each + "/").startswith(os.path.join(start, ""))}
-    outside = [each for each in folders - inside if os.path.isdir(each)]  # a typing error moves nothing
+    inside = {each for each in local if (each + "/").startswith(os.path.join(start, ""))}
+    outside = [each for each in local - inside if os.path.isdir(each)]  # a typing error moves nothing
     return Path(os.path.commonpath([*outside, start] if inside or not outside else outside))

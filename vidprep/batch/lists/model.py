@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from vidprep.batch.lists.places import Place
 from vidprep.errors import UsageError
 
 Fields: TypeAlias = dict[str, Any]
@@ -22,11 +22,11 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class ListRow:
-    path: str  # as it can be opened from the working directory
+    path: str  # as it can be opened from the working directory; a URL keeps its secrets out of its text
     span: Span | None
     subset: str | None
     line: int  # for messages
-    fields: Mapping[str, Any]  # every column, as read
+    fields: Mapping[str, Any]  # every column, as read, but for the credentials in URLs
     part: int = 0  # which of the clips or videos of its line it is
     per_clip: tuple[str, ...] = ()  # the columns that held a list, of which `fields` has this clip's item
 
@@ -73,7 +73,7 @@ class Dialect:
 class Table:
     """What a file holds, before any column has a meaning."""
 
-    path: Path
+    path: Place
     format: str
     columns: Sequence[str]
     records: list[tuple[int, Fields]]
@@ -89,9 +89,9 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    path: Path
+    path: Place
     name: str  # unique in a run, and where it is written back, from the output folder
-    base: Path  # the top of the mirrored tree
+    base: Place  # the top of the mirrored tree
     rows: list[ListRow]
     warnings: list[str]
     format: str

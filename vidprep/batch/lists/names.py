@@ -8,7 +8,7 @@ from vidprep.batch.walk import VIDEO_EXTENSIONS
 _RESERVED = """
 version source output status error profile settings ffmpeg_version frames bytes width height fps duration
 max_pictures source_fingerprint fingerprint head_crc source_range source_seconds source_shape list row cut
-salvage image_numbers image_times
+salvage image_numbers image_times source_version output_version
 """
 RESERVED_KEYS = frozenset(_RESERVED.split())
 INHERITED_KEY = "caption_inherited"
@@ -49,8 +49,10 @@ _SUBSET = "trainval|training|train|validation|validate|valid|val|dev|testing|tes
 _SUBSET_IN_NAME = re.compile(f"(?<![a-z])({_SUBSET})(?:list|set)?(?![a-z])")
 _EXTENSION = "|".join(sorted(map(re.escape, VIDEO_EXTENSIONS)))
 
-#: The end of a video's name, inside a line or a cell.
-VIDEO_NAME_END = re.compile(rf"(?<=\S)(?:{_EXTENSION})(?![^\s,;|\"'])", re.IGNORECASE)
+_QUERY = r"\?[\w.-]+=[^\s,;|\"']*"
+
+#: The end of a video's name, or of its URL, inside a line or a cell.
+VIDEO_NAME_END = re.compile(rf"(?<=\S)(?:{_EXTENSION})(?:{_QUERY})?(?![^\s,;|\"'])", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,28 +5,43 @@ import json
 import os
 from pathlib import Path
 
+from vidprep.batch.lists.places import Place, within
+from vidprep.errors import MissingObjectError, StorageError
+from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
+from vidprep.storage.locations import base_name, is_url, parent
+
+_REFUSALS = (400, 401, 403)
 
 
-def origin_of(path: Path) -> str | None:
+def origin_of(path: Place) -> str | None:
     """The list that `path` was written back from, if it still is as vidprep wrote it."""
     try:
-        note = json.loads(_note_path(path).read_bytes())
+        note = json.loads(files.read_bytes(os.fspath(_note_path(path))))
         return str(note["list"]) if _digest(path) in note["sha256"] else None
+    except StorageError as error:
+        # Who may not list a bucket is refused what is not there. A store that fails says nothing.
+        if is_url(path) and not (isinstance(error, MissingObjectError) or error.status in _REFUSALS):
+            raise
+        return None
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
 
-def note_origin(path: Path, content: Path, origin: str) -> None:
-    """Call before `content` is renamed to `path`. A kill can come between, so both versions are noted."""
-    digests = [_digest(each) for each in (content, path) if each.exists()]
+def note_origin(path: Place, content: Path, origin: str) -> None:
+    """Call before `content` is published as `path`. A kill can come between, so both versions are noted."""
+    digests = [_digest(each) for each in (content, path) if files.stat(os.fspath(each))]
     write_atomically(_note_path(path), json.dumps({"list": origin, "sha256": digests}).encode())
 
 
-def _note_path(path: Path) -> Path:
-    return path.with_name(f".vidprep-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.origin")
+def _note_path(path: Place) -> Place:
+    location = os.fspath(path)
+    digest = hashlib.sha256(os.fsencode(base_name(location))).hexdigest()[:16]
+    return within(parent(location), f".vidprep-{digest}.origin")
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
+def _digest(path: Place) -> str:
+    if is_url(path):
+        return hashlib.sha256(files.read_bytes(os.fspath(path))).hexdigest()
+    with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -6,18 +6,32 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import cast
 
 from vidprep.batch.lists import folders
+from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats import OWN_FORMAT, checked_format, read_table
-from vidprep.batch.lists.locate import Locator, best_locator, is_url, top_folder
-from vidprep.batch.lists.model import Listing, Table
-from vidprep.batch.lists.names import is_subset_name, subset_in
+from vidprep.batch.lists.locate import Locator, best_locator, top_folder
+from vidprep.batch.lists.model import Fields, Listing, ListRow, Table
+from vidprep.batch.lists.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.batch.lists.nested import paths_in
 from vidprep.batch.lists.ownership import origin_of
+from vidprep.batch.lists.places import (
+    Place,
+    identity_of,
+    is_folder,
+    name_of,
+    parts_of,
+    place_of,
+    walk,
+    within,
+)
 from vidprep.batch.lists.roles import CUTTING_ROLES, assign_roles, checked_columns
 from vidprep.batch.lists.rows import RowMaker, check_encoding
 from vidprep.batch.record import MANIFEST_NAME
 from vidprep.errors import UsageError
+from vidprep.storage import files
+from vidprep.storage.locations import absolute, base_name, is_web_url, location_of, parent
 from vidprep.storage.source import StrPath
 
 _SAMPLE_SIZE = 50
@@ -35,67 +49,77 @@ def read_lists(
     columns: Mapping[str, str] | None = None,
     format: str | None = None,
 ) -> list[Listing]:
-    """One listing for each file, and for each metadata file of a folder (docs/manifests.md)."""
-    if root is not None and not os.path.isdir(root):
-        raise UsageError(f"--root {os.fspath(root)}: no such folder; check the path")
-    reader = _Reader(root, checked_columns(columns or {}), checked_format(format))
+    """One listing for each file, and for each metadata file of a folder (docs/manifests.md).
+
+    The manifests and `root` can be URLs.
+    """
+    anchor = None if root is None else location_of(root)
+    if anchor is not None and not (is_web_url(anchor) or files.is_folder(anchor)):
+        raise UsageError(f"--root {anchor}: no such folder; check the path")
+    reader = _Reader(anchor, checked_columns(columns or {}), checked_format(format))
     listings: dict[str, Listing] = {}
     options = [("--column", f"{role}={name}") for role, name in (columns or {}).items()]
     options += [("--manifest-format", format)] if format else []
     for each in [manifests] if isinstance(manifests, str | os.PathLike) else manifests:
-        arguments = [("--manifest", os.fspath(each)), *options]
-        for listing in reader.read(Path(each)):
-            listings.setdefault(
-                os.path.realpath(listing.path), dataclasses.replace(listing, arguments=arguments)
-            )
+        arguments = [("--manifest", str(location_of(each))), *options]
+        try:
+            found = list(reader.read(place_of(each)))
+        except UsageError as error:  # it may quote a cell
+            if (message := without_credentials(str(error))) == str(error):
+                raise
+            raise UsageError(message) from None
+        for listing in found:
+            listings.setdefault(identity_of(listing.path), dataclasses.replace(listing, arguments=arguments))
     return _with_unique_names(list(listings.values()))
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class _Reader:
-    root: StrPath | None
+    root: str | None
     named: Mapping[str, str]
     format: str | None
 
-    def read(self, path: Path) -> Iterator[Listing]:
-        if not os.path.isdir(path):
-            yield self._file(path, None)
+    def read(self, path: Place) -> Iterator[Listing]:
+        if not is_folder(path):
+            yield self._file(path, None, ())
             return
-        lists, warnings = folders.lists_in(path)
+        tree = list(walk(path))
+        lists, warnings = folders.lists_in(path, tree)
         if not lists:
-            name = os.path.basename(os.path.abspath(path))
+            name = name_of(path)
             subset = name.lower() if is_subset_name(name) else None
-            listing = self._listing(folders.class_table(path), [str(path)], subset, path)
+            listing = self._listing(folders.class_table(path, tree), [os.fspath(path)], subset, path)
             yield dataclasses.replace(listing, name=folders.METADATA_NAMES[0])
         for each in lists:
-            listing = self._file(each, path)
+            listing = self._file(within(path, *each), path, each[:-1])
             listing.warnings.extend(warnings if each == lists[0] else ())
             yield listing
 
-    def _file(self, path: Path, dataset: Path | None) -> Listing:
+    def _file(self, path: Place, dataset: Place | None, inner: tuple[str, ...]) -> Listing:
+        """`inner` are the folders between `dataset` and the file."""
         table = read_table(path, None if dataset else self.format, self.named.values())
-        home = Path(os.path.abspath(path)).parent
-        inner = path.relative_to(dataset).parts[:-1] if dataset else ()
-        subset_folder = next((each for each in (*inner, home.name) if is_subset_name(each)), None)
-        subset = subset_in(path.stem) or (subset_folder and subset_folder.lower())
-        starts = [str(path.parent), os.curdir]
+        home, name = place_of(parent(absolute(os.fspath(path)))), base_name(os.fspath(path))
+        named_subset = subset_in(Path(name).stem)
+        subset_folder = next((each for each in (*inner, name_of(home)) if is_subset_name(each)), None)
+        subset = named_subset or (subset_folder and subset_folder.lower())
+        starts = [os.fspath(path.parent if isinstance(path, Path) else home), os.curdir]
         if table.format == OWN_FORMAT:
             starts, subset = starts[:1], None
         elif self.root is not None:
-            starts.insert(path.name.lower() in folders.METADATA_NAMES, os.fspath(self.root))
+            starts.insert(name.lower() in folders.METADATA_NAMES, self.root)
         listing = self._listing(table, starts, subset, dataset)
-        name = path.name
         if name.casefold() == MANIFEST_NAME and table.format != OWN_FORMAT:
             name = "source_" + name  # the output folder has a file of that name
         if dataset:
             return dataclasses.replace(listing, name=os.path.join(*inner, name))
-        if subset and not subset_in(path.stem):
+        if subset and not named_subset:
             # The folder goes into the name and the tree, or the written list would lose its subset.
-            base = home.parent if self.root is None and listing.base == home else listing.base
-            return dataclasses.replace(listing, name=f"{home.name}/{name}", base=base)
+            is_top = self.root is None and str(listing.base) == str(home)
+            base = place_of(parent(os.fspath(home))) if is_top else listing.base
+            return dataclasses.replace(listing, name=f"{name_of(home)}/{name}", base=base)
         return dataclasses.replace(listing, name=name)
 
-    def _listing(self, table: Table, starts: list[str], subset: str | None, dataset: Path | None) -> Listing:
+    def _listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Listing:
         if not table.records:
             raise UsageError(f"{table.path}: it lists no videos; check that it is the right file")
         is_own = table.format == OWN_FORMAT
@@ -105,7 +129,8 @@ class _Reader:
         unapplied = [
             c for c, role in roles.items() if role in CUTTING_ROLES and f"source_{c}" not in table.columns
         ]
-        is_cut = is_own or (not unapplied and origin_of(table.path) is not None)
+        has_times = not CUTTING_ROLES.isdisjoint(roles.values())
+        is_cut = is_own or (has_times and not unapplied and origin_of(table.path) is not None)
         if is_own:
             roles = {column: role for column, role in roles.items() if column not in unapplied}
         path_column = next((column for column, role in roles.items() if role == "path"), None)
@@ -117,16 +142,19 @@ class _Reader:
         if table.has_stray_bytes:
             check_encoding(table, rows, roles)
         if self.root is not None:
-            base = Path(os.path.abspath(self.root))
+            base = place_of(absolute(self.root))
         else:
-            base = top_folder(str(dataset or locator.folder), (row.path for row in rows))
-        missing = _all_missing(table, locator, [row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]])
+            base = top_folder(os.fspath(dataset or locator.folder), (row.path for row in rows))
+        missing = _all_missing(
+            table, roles, locator, [row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]]
+        )
+        _drop_credentials(rows)
         return Listing(
             path=table.path,
-            name=table.path.name,
+            name=base_name(os.fspath(table.path)),
             base=base,
             rows=rows,
-            warnings=[*table.warnings, *maker.warnings, *missing],
+            warnings=without_credentials([*table.warnings, *maker.warnings, *missing]),
             format=table.format,
             columns=table.columns,
             roles=roles,
@@ -136,10 +164,23 @@ class _Reader:
         )
 
 
-def _all_missing(table: Table, locator: Locator, paths: list[str]) -> list[str]:
-    if any(is_url(each) or os.path.lexists(each) for each in paths):
+def _drop_credentials(rows: list[ListRow]) -> None:
+    """Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets."""
+    for row in rows:
+        fields = cast(Fields, row.fields)
+        for column, cell in fields.items():
+            if type(cell) is not str or ":" in cell:
+                fields[column] = without_credentials(cell)
+
+
+def _all_missing(table: Table, roles: Mapping[str, str], locator: Locator, paths: list[str]) -> list[str]:
+    if locator.has_any(paths):
         return []
-    return [f"{table.path}: its videos are not in {os.path.abspath(locator.folder)}; say where with --root"]
+    way_out = "say where with --root"
+    urls = [each for each in table.columns if squeezed(each) in USUAL_NAMES["url"]]
+    if urls and not {"path", "url"}.intersection(roles.values()):
+        way_out += f", or read them from their URLs with --column url={urls[0]}"
+    return [f"{table.path}: its videos are not in {absolute(locator.folder)}; {way_out}"]
 
 
 def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
@@ -161,10 +202,10 @@ def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
 def _with_unique_names(listings: list[Listing]) -> list[Listing]:
     """Lists of one name get as many of their folders as tell them apart, whatever their order."""
     names = [Path(each.name).parts for each in listings]
-    places = [Path(os.path.abspath(each.path)).parts[1:] for each in listings]
-    places = [
-        (*place, name[-1]) if each.path.is_dir() else (*place[:-1], name[-1])
-        for each, place, name in zip(listings, places, names, strict=True)
+    places, made_up = [parts_of(each.path) for each in listings], folders.METADATA_NAMES[0]
+    places = [  # class folders are given a name that their place lacks
+        (*(place if name[-1] == made_up and made_up not in place[-1:] else place[:-1]), name[-1])
+        for place, name in zip(places, names, strict=True)
     ]
     while True:
         counts = collections.Counter("/".join(each).casefold() for each in names)
@@ -173,6 +214,7 @@ def _with_unique_names(listings: list[Listing]) -> list[Listing]:
             return [dataclasses.replace(a, name="/".join(b)) for a, b in zip(listings, names, strict=True)]
         if all(len(names[at]) >= len(places[at]) for at in clashing):
             first, second = (listings[at].path for at in clashing[:2])
-            raise UsageError(f"{first} and {second}: their names differ only in letter case; rename one")
+            what = "their queries" if str(first) == str(second) else "letter case"
+            raise UsageError(f"{first} and {second}: their names differ only in {what}; rename one")
         for at in clashing:
             names[at] = places[at][-len(names[at]) - 1 :]

@@ -116,6 +116,10 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
         for column in by_name[role]:
             if any(paths_in(cell, None) for cell in sample(table, column)):
                 return column, role, None
+    for column in others:  # URLs under a name of the user's own
+        paths = [path for cell in sample(table, column) for path in paths_in(cell, None)]
+        if 2 * sum(map(_ends_as_video, paths)) > len(paths):
+            return column, "path", None
     raise UsageError(
         f"{table.path}: no column names the videos (it has {', '.join(table.columns[:20])}); "
         "say which does with --column path=NAME"

@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vidprep.batch.lists import values
-from vidprep.batch.lists.locate import Locator, is_url
+from vidprep.batch.lists.locate import Locator
 from vidprep.batch.lists.model import Fields, ListRow, Table
 from vidprep.batch.lists.names import is_subset_name, squeezed
 from vidprep.batch.lists.nested import paths_in
 from vidprep.batch.lists.roles import CUTTING_ROLES
 from vidprep.batch.lists.spans import SpanReader, is_named_after
 from vidprep.errors import UsageError
+from vidprep.storage.locations import is_url
 from vidprep.text import count_text
 
 _KINETICS_COLUMNS = ("youtubeid", "timestart", "timeend")
@@ -94,7 +95,10 @@ class RowMaker:
         names = list(itertools.takewhile(_EXTENSION.search, cells))
         footer = cells[len(names) :]
         if not names or any(
-            not each or _EXTENSION.search(each) or "/" in each or os.path.lexists(self._locator.by_path(each))
+            not each
+            or _EXTENSION.search(each)
+            or "/" in each
+            or self._locator.has(self._locator.by_path(each))
             for each in footer
         ):
             return len(records)

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from vidprep.batch.lists import values
@@ -14,22 +13,27 @@ from vidprep.batch.lists.model import Fields, Listing, ListRow, Table, Written
 from vidprep.batch.lists.names import INHERITED_KEY
 from vidprep.batch.lists.nested import paths_in, with_paths
 from vidprep.batch.lists.ownership import note_origin, origin_of
+from vidprep.batch.lists.places import Place, identity_of, within
 from vidprep.batch.lists.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
 from vidprep.errors import OutputError, UsageError
+from vidprep.storage import files
 from vidprep.storage.atomic import claim, publish
+from vidprep.storage.locations import is_url
+from vidprep.storage.source import StrPath
 
 _ADDED_PATH_COLUMN = "video_path"  # for a list that had only ids
 
 
-def check_write_back(listing: Listing, folder: Path) -> None:
+def check_write_back(listing: Listing, folder: StrPath) -> None:
     if listing.format == OWN_FORMAT:
         raise UsageError(
             f"{listing.path}: the output folder gets a manifest like it in any case; leave out --write-back"
         )
-    target = folder / listing.name
-    if not os.path.lexists(target):
+    target = within(folder, listing.name)
+    files.check_writable(os.fspath(target))
+    if not (files.stat(os.fspath(target)) if is_url(target) else os.path.lexists(target)):
         return
-    if os.path.realpath(target) == os.path.realpath(listing.path):
+    if str(identity_of(target)) == str(identity_of(listing.path)):
         raise OutputError(
             f"{target}: writing it back would replace the list itself; use another output folder"
         )
@@ -38,13 +42,13 @@ def check_write_back(listing: Listing, folder: Path) -> None:
         raise OutputError(
             f"{target}: vidprep did not write it, or it was edited; move it, or use another output folder"
         )
-    if origin != os.path.realpath(listing.path):
+    if origin != str(identity_of(listing.path)):
         raise OutputError(f"{target}: it was written from {origin}; remove it, or rename {listing.path}")
 
 
-def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder: Path) -> Path:
+def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder: StrPath) -> Place:
     """One record for each output, in the list's order. Paths start from the written file's folder."""
-    target = folder / listing.name
+    target = within(folder, listing.name)
     table = _table(listing, sorted(done, key=_place), target)
     with claim(target) as temporary:
         check_write_back(listing, folder)
@@ -55,7 +59,7 @@ def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder
                 raise OutputError(
                     f"{target}: a name is not Unicode, as this format needs ({error}); rename that video"
                 ) from error
-        note_origin(target, temporary, os.path.realpath(listing.path))
+        note_origin(target, temporary, str(identity_of(listing.path)))
         publish(temporary, target)
     return target
 
@@ -65,7 +69,7 @@ def _place(output: tuple[ListRow, Written]) -> tuple[int, int, int]:
     return row.line, row.part, written.source_range.start
 
 
-def _table(listing: Listing, done: list[tuple[ListRow, Written]], target: Path) -> Table:
+def _table(listing: Listing, done: list[tuple[ListRow, Written]], target: Place) -> Table:
     outdated = [each for each in listing.columns if listing.roles.get(each) in REWRITTEN_ROLES]
     path_columns = [column for column, role in listing.roles.items() if role == "path"]
     added = [] if path_columns else [_ADDED_PATH_COLUMN]

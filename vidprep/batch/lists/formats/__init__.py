@@ -1,13 +1,13 @@
 """One module a format: bytes to a table, and back."""
 
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import IO
 
 from vidprep.batch.lists.formats import delimited, jsons, own, parquet, spaced
 from vidprep.batch.lists.formats.content import Content
 from vidprep.batch.lists.formats.own import OWN_FORMAT
 from vidprep.batch.lists.model import Table
+from vidprep.batch.lists.places import Place
 from vidprep.errors import UsageError, suggest
 
 __all__ = ["FORMAT_NAMES", "OWN_FORMAT", "checked_format", "read_table", "write_table"]
@@ -31,7 +31,7 @@ def checked_format(name: str | None) -> str | None:
     return name and name.lower()
 
 
-def read_table(path: Path, format: str | None, named_columns: Collection[str]) -> Table:
+def read_table(path: Place, format: str | None, named_columns: Collection[str]) -> Table:
     content = Content.of(path, named_columns)
     table = _FORMATS[format][0](content) if format else _read_by_content(content)
     return own.labels_of(table) if own.is_own(table) else table
@@ -43,7 +43,7 @@ def write_table(table: Table, file: IO[bytes]) -> None:
 
 def _read_by_content(content: Content) -> Table:
     """Extensions mislead: many a `train.csv` has spaces for commas, and many a `.json` one object a line."""
-    if content.data.startswith(parquet.MAGIC) or content.path.suffix.lower() == ".parquet":
+    if content.data.startswith(parquet.MAGIC) or content.extension == ".parquet":
         return parquet.read(content)
     if jsons.is_json(content):
         return jsons.read(content)

@@ -5,14 +5,18 @@ import contextlib
 import functools
 import io
 import itertools
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
 from vidprep.batch.lists.model import Dialect
+from vidprep.batch.lists.places import Place
 from vidprep.batch.walk import is_video_name
-from vidprep.errors import UsageError
+from vidprep.errors import StorageError, UsageError
+from vidprep.storage import files
+from vidprep.storage.locations import base_name
 
 _BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _HEAD_LINES = 60
@@ -20,27 +24,36 @@ _NOT_LISTS = {
     b"PK\x03\x04": "it is a workbook or an archive; save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "it is a workbook; save the sheet as CSV",
     b"\x1f\x8b": "it is compressed; unpack it with gunzip",
+    **dict.fromkeys(
+        (b"<!DOCTYPE", b"<!doctype", b"<html"), "it is a web page; give the link to the raw file"
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Content:
-    path: Path
+    path: Place
     data: bytes
     named_columns: Collection[str]  # by which a header is known, besides the usual names
 
     @classmethod
-    def of(cls, path: Path, named_columns: Collection[str]) -> Self:
-        if is_video_name(path.name):
+    def of(cls, path: Place, named_columns: Collection[str]) -> Self:
+        if is_video_name(base_name(os.fspath(path))):
             raise UsageError(f"{path}: it is a video, not a list of them; name it without --manifest")
         try:
-            data = path.read_bytes()
+            data = path.read_bytes() if isinstance(path, Path) else files.read_bytes(path)
+        except StorageError as error:
+            raise UsageError(str(error)) from error
         except OSError as error:
             raise UsageError(f"{path}: cannot be read ({error.strerror}); check the path") from error
         for magic, message in _NOT_LISTS.items():
             if data.startswith(magic):
                 raise UsageError(f"{path}: {message}")
         return cls(path, data, named_columns)
+
+    @property
+    def extension(self) -> str:
+        return os.path.splitext(self.path)[1].lower()
 
     @functools.cached_property
     def dialect(self) -> Dialect:

@@ -33,7 +33,7 @@ class _Layout:
 
 def is_delimited(content: Content) -> bool:
     layout = _layout(content, _DELIMITERS)
-    is_named_so = content.path.suffix.lower() in (".csv", ".tsv")
+    is_named_so = content.extension in (".csv", ".tsv")
     if layout is None:  # perhaps one whose header has no name that is known
         text = "".join(content.head)
         return is_named_so and not VIDEO_NAME_END.search(text) and any(each in text for each in _DELIMITERS)
@@ -82,7 +82,7 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
 
 def _layout(content: Content, delimiters: str) -> _Layout | None:
     """The header is the line above the first video that has the most known names. Titles are above it."""
-    if content.path.suffix.lower() == ".tsv" and "\t" in delimiters:
+    if content.extension == ".tsv" and "\t" in delimiters:
         delimiters = "\t" + delimiters
     named = {squeezed(each) for each in content.named_columns if each and not each.isdecimal()}
     lines = content.head

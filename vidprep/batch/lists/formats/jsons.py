@@ -7,6 +7,7 @@ import re
 import sys
 from typing import IO, Any
 
+from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats.content import Content, text_writer
 from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.nested import is_too_deep
@@ -28,12 +29,12 @@ class _Envelope:
 
 def is_json(content: Content) -> bool:
     start = "".join(line[:100] for line in content.head)
-    return content.path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _START.match(start) is not None
+    return content.extension in (".json", ".jsonl", ".ndjson") or _START.match(start) is not None
 
 
 def read(content: Content) -> Table:
     first, *others = [line.strip() for line in content.head if line.strip()] or [""]
-    if content.path.suffix.lower() in (".jsonl", ".ndjson") or not first:
+    if content.extension in (".jsonl", ".ndjson") or not first:
         is_lines = not first.startswith("[")
     else:
         is_lines = bool(others) and first.startswith("{") and first.endswith("}")
@@ -118,7 +119,7 @@ def write_document(table: Table, file: IO[bytes]) -> None:
     if envelope.is_keyed:
         document = _keyed(document, table.dialect.path_columns[0])
     if envelope.outer is not None:
-        document = envelope.outer | {envelope.key: document}
+        document = without_credentials(envelope.outer) | {envelope.key: document}
     with text_writer(file, table.dialect, errors="backslashreplace") as text:
         for piece in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(strict_json(document)):
             text.write(piece.replace("\n", table.dialect.newline))

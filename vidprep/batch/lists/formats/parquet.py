@@ -1,10 +1,10 @@
 """Parquet, through pyarrow, which is an extra."""
 
-from pathlib import Path
 from typing import IO, Any
 
 from vidprep.batch.lists.formats.content import Content
 from vidprep.batch.lists.model import Dialect, Table
+from vidprep.batch.lists.places import Place
 from vidprep.batch.lists.values import strict_json
 from vidprep.errors import UsageError
 
@@ -49,7 +49,7 @@ def _array(arrow: Any, cells: list[Any], old_type: Any) -> Any:
         return arrow.array([None if each is None else str(each) for each in cells])
 
 
-def _arrow(path: Path) -> Any:
+def _arrow(path: Place) -> Any:
     try:
         import pyarrow
         import pyarrow.parquet

@@ -5,11 +5,14 @@ import os
 import re
 from typing import IO
 
+from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats.content import Content, text_writer
 from vidprep.batch.lists.formats.formulas import guarded_path
 from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.names import LOCATING_NAMES, VIDEO_NAME_END, squeezed
+from vidprep.batch.lists.places import may_exist
 from vidprep.errors import OutputError
+from vidprep.storage.locations import is_url, join, parent
 
 _NUMBER = r"-?[0-9]*[.,]?[0-9]+"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:\s+{_NUMBER})*")
@@ -69,9 +72,10 @@ def _lines(content: Content) -> tuple[list[_Line], list[str]]:
         else:
             match = _TRAILING_NUMBERS.fullmatch(line)
             path, rest = (match[1], match[2]) if match else (line, "")
-            is_file = os.path.lexists(content.path.parent / path)
-            if not lines and not is_file and (has_extensions or squeezed(line.split()[0]) in LOCATING_NAMES):
-                warnings.append(f"{content.path}, line {number}: left out as a title: {line[:60]}")
+            may_be_title = not lines and (has_extensions or squeezed(line.split()[0]) in LOCATING_NAMES)
+            if may_be_title and not (is_url(path) or may_exist(join(parent(os.fspath(content.path)), path))):
+                title = without_credentials(line)[:60]
+                warnings.append(f"{content.path}, line {number}: left out as a title: {title}")
                 continue
         lines.append((number, path, rest.strip()))
     return lines, warnings
