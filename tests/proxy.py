@@ -12,7 +12,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.managers import BaseManager
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
+
+from tests.s3 import presign
 
 ERRORS = {"500": "InternalError", "503": "SlowDown"}
 KINDS = (*ERRORS, "hang", "short", "reset", "ignore-range")
@@ -61,6 +63,9 @@ class _Head:
     def get(self, name):
         values = (line[len(name) + 1 :] for line in self.lines if line.lower().startswith(name + b":"))
         return next((value.strip().decode("latin-1") for value in values), None)
+
+    def without(self, *beginnings):
+        return _Head([line for line in self.lines if not line.lower().startswith(beginnings)])
 
     def __bytes__(self):
         return b"".join(self.lines) + b"\r\n"
@@ -134,12 +139,20 @@ class _Connection(socketserver.StreamRequestHandler):
 
     def _forward(self, request, content, fault):
         if fault == "ignore-range":
-            request = _Head([line for line in request.lines if not line.lower().startswith(b"range:")])
+            request = self._without_range(request)
         try:
             return self._exchange(request, content)
         except ConnectionError:  # The server closes connections that it finds idle.
             self._drop_upstream()
             return self._exchange(request, content)
+
+    def _without_range(self, request):
+        """Range is among the headers that S3 clients sign, so their request is signed afresh."""
+        if request.get(b"authorization"):
+            bucket, _, key = unquote(urlsplit(request.words[1]).path).lstrip("/").partition("/")
+            url = urlsplit(presign(f"http://{request.get(b'host')}", bucket, key))
+            request = _Head([f"GET {url.path}?{url.query} HTTP/1.1\r\n".encode(), *request.lines[1:]])
+        return request.without(b"range:", b"authorization:", b"x-amz-")
 
     def _exchange(self, request, content):
         if not self.upstream:
@@ -154,7 +167,7 @@ class _Connection(socketserver.StreamRequestHandler):
         body = reply.read_body(self.replies) if has_body else b""
         if reply.get(b"connection") == "close":
             self._drop_upstream()
-            reply = _Head([line for line in reply.lines if not line.lower().startswith(b"connection:")])
+            reply = reply.without(b"connection:")
         return reply, body
 
     def _drop_upstream(self):

@@ -13,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,12 +24,12 @@ START_SECONDS = 120
 
 # Runs a server until standard input closes, as it does however the tests end, and then removes its folder.
 _KEEPER = """
-folder=$1; shift
+folder=$1; leftovers=$2; shift 2
 exec 3<&0
 "$@" & server=$!
 (read -r _ <&3; kill -9 $server) &
 wait $server
-rm -rf "$folder"
+rm -rf "$folder" $leftovers
 """
 
 
@@ -68,6 +70,10 @@ def _client(endpoint):
     )
 
 
+def presign(endpoint, bucket, key):
+    return _client(endpoint).generate_presigned_url("get_object", {"Bucket": bucket, "Key": key})
+
+
 @dataclass(frozen=True)
 class Server:
     name: str
@@ -104,8 +110,7 @@ class Bucket:
 
     def http(self, key):
         """A presigned URL, for GET, that leads through the proxy."""
-        client = _client(self.proxy.endpoint())
-        return client.generate_presigned_url("get_object", {"Bucket": self.name, "Key": key})
+        return presign(self.proxy.endpoint(), self.name, key)
 
     @property
     def requests(self):
@@ -125,45 +130,60 @@ def _free_ports(count):
         return [one.getsockname()[1] for one in sockets]
 
 
+@dataclass(frozen=True)
+class _Launch:
+    port: int
+    command: list[str]
+    configure: Callable[[], object] = lambda: None
+    leftovers: tuple[str, ...] = ()  # Files that it makes outside its folder.
+
+
 def _seaweedfs(folder):
-    """The port for S3, and the command."""
     credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
     identity = {"name": "tests", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    # Each bucket takes volumes of its own: one at a time here, not seven.
-    (folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\ncopy_other = 1\n")
-    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    (folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
+    parts = ("s3", "master", "volume", "filer")
+    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
     options = dict(zip(names, _free_ports(len(names)), strict=True)) | {
         "dir": folder,
         "ip": "127.0.0.1",
         "ip.bind": "127.0.0.1",
         "master.telemetry": "false",
         "master.peers": "none",
-        "master.electionTimeout": "100ms",
-        "master.heartbeatInterval": "20ms",
-        "master.volumeSizeLimitMB": 4000,
-        "volume.max": 10000,
         "volume.minFreeSpace": 0,
+        "filer.collection": "all",
         "filer.localSocket": folder / "filer.sock",
         "s3.localSocket": folder / "s3.sock",
         "s3.config": folder / "s3.json",
         "s3.port.iceberg": 0,
     }
-    return options["s3.port"], ["weed", "server", "-s3", *(f"-{k}={value}" for k, value in options.items())]
+
+    def share_one_volume():
+        """By default each bucket gets its own, and a new master holds back the second for 15 seconds."""
+        rules = {"locations": [{"locationPrefix": "/", "collection": "all"}]}
+        url = f"http://127.0.0.1:{options['filer.port']}/etc/seaweedfs/filer.conf"
+        request = urllib.request.Request(url, json.dumps(rules).encode(), method="PUT")
+        urllib.request.urlopen(request, timeout=START_SECONDS).close()
+
+    command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
+    sockets = tuple(f"/tmp/seaweedfs-{part}-grpc-{options[f'{part}.port.grpc']}.sock" for part in parts)
+    return _Launch(options["s3.port"], command, share_one_volume, sockets)
 
 
 def _moto(folder):
     (port,) = _free_ports(1)
-    return port, [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
+    return _Launch(port, [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"])
 
 
-def _comes_up(server, keeper):
+def _comes_up(server, launch, keeper):
     """Waits until the server stores an object."""
     from botocore.exceptions import BotoCoreError, ClientError
 
     deadline = time.monotonic() + START_SECONDS
     while keeper.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(BotoCoreError, ClientError):
+        with contextlib.suppress(OSError, BotoCoreError, ClientError):
+            launch.configure()
             Bucket(server, None).put("probe", bytes(4096))
             return True
         time.sleep(0.05)
@@ -176,10 +196,10 @@ def serving():
     name = os.environ.get("VIDPREP_TEST_S3") or ("seaweedfs" if shutil.which("weed") else "moto")
     for _ in range(3):  # Another process may take a port between its choice and its use.
         folder = Path(tempfile.mkdtemp(prefix="s3-"))
-        port, command = {"seaweedfs": _seaweedfs, "moto": _moto}[name](folder)
+        launch = {"seaweedfs": _seaweedfs, "moto": _moto}[name](folder)
         with tempfile.TemporaryFile() as log:
             keeper = subprocess.Popen(
-                ["sh", "-c", _KEEPER, "sh", folder, *command],
+                ["sh", "-c", _KEEPER, "sh", folder, " ".join(launch.leftovers), *launch.command],
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -187,7 +207,7 @@ def serving():
                 start_new_session=True,
             )
             try:
-                if _comes_up(server := Server(name, port), keeper):
+                if _comes_up(server := Server(name, launch.port), launch, keeper):
                     yield server
                     return
             finally:
