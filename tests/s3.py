@@ -1,6 +1,8 @@
 """A real S3 server on loopback: SeaweedFS where `weed` is on PATH, and otherwise moto's.
 
-VIDPREP_TEST_S3=moto or =seaweedfs insists on one. Only SeaweedFS checks signatures.
+VIDPREP_TEST_S3=moto or =seaweedfs insists on one. Only SeaweedFS checks signatures, and it goes on
+listing a folder for a while after its last object is removed. Its 4.18 holds back writes for its first 15
+seconds; 4.09 is up in two.
 """
 
 import contextlib
@@ -160,7 +162,7 @@ def _seaweedfs(folder):
     }
 
     def share_one_volume():
-        """By default each bucket gets its own, and a new master holds back the second for 15 seconds."""
+        """By default each bucket gets volumes of its own, which are slow to make and limited in number."""
         rules = {"locations": [{"locationPrefix": "/", "collection": "all"}]}
         url = f"http://127.0.0.1:{options['filer.port']}/etc/seaweedfs/filer.conf"
         request = urllib.request.Request(url, json.dumps(rules).encode(), method="PUT")
