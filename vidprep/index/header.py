@@ -22,10 +22,12 @@ class Header(NamedTuple):
     info: VideoInfo
     costs: Costs
     provenance: Provenance | None
+    head: tuple[int, int] | None = None  # of a video that it is embedded in: its size, and a CRC of its start
 
 
 def dump_header(header: Header) -> bytes:
-    return json.dumps(header._asdict(), default=_to_json, separators=(",", ":")).encode()
+    fields = {name: value for name, value in header._asdict().items() if value or name != "head"}
+    return json.dumps(fields, default=_to_json, separators=(",", ":")).encode()
 
 
 def load_header(data: bytes) -> Header:
@@ -36,6 +38,7 @@ def load_header(data: bytes) -> Header:
         _record(VideoInfo)(fields["info"]),
         Costs(_count(max_pictures), float(mean_pictures)),
         _optional(_record(Provenance))(fields["provenance"]),
+        _optional(_each(_ticks))(fields.get("head")),
     )
     look, timing = header.info.appearance, header.info.timing
     left, top, width, height = look.crop or (0, 0, look.width, look.height)
@@ -157,5 +160,6 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "source_path_digest": _text,
         "settings": _exactly(dict),
         "ffmpeg_version": _text,
+        "source_facts": _optional(_exactly(dict)),
     },
 }

@@ -5,6 +5,7 @@ A *frame* is a picture that is shown, and its *number* is its place in display o
 """
 
 import abc
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -94,6 +95,7 @@ class Provenance:
     source_path_digest: str
     settings: dict[str, object]
     ffmpeg_version: str
+    source_facts: dict[str, object] | None = None  # for the manifest, should its row be lost
 
 
 class Index(abc.ABC):
@@ -115,6 +117,9 @@ class Index(abc.ABC):
 
     @abc.abstractmethod
     def all_pts(self) -> NDArray[np.int64]: ...
+
+    def prefetch(self, frame_numbers: Iterable[int]) -> None:  # noqa: B027
+        """Says that these frames are about to be planned."""
 
     @abc.abstractmethod
     def close(self) -> None: ...

@@ -3,13 +3,23 @@
 import hashlib
 import os
 import warnings
+import zlib
 from pathlib import Path
 
-from vidprep.errors import IndexFormatError, UnreadableVideoError, VidprepWarning
+from vidprep.errors import (
+    IndexFormatError,
+    MissingObjectError,
+    StorageError,
+    UnreadableVideoError,
+    VidprepWarning,
+)
 from vidprep.index.model import Index
 from vidprep.index.stored import StoredIndex, open_stored, serialise
 from vidprep.storage.atomic import write_atomically
+from vidprep.storage.boxes import walk_boxes
 from vidprep.storage.fingerprint import fingerprint
+from vidprep.storage.locations import base_name, is_url, is_web_url, join, location_of, parent
+from vidprep.storage.objects import open_beside
 from vidprep.storage.source import ByteSource, LocalFile, StrPath
 
 INDEX_SUFFIX = ".vpidx"
@@ -17,19 +27,20 @@ INDEX_SUFFIX = ".vpidx"
 _BOX_TYPE = b"uuid" + bytes.fromhex("7669647072657078a1c45be0926d4f37")
 _BOX_HEAD_BYTES = 4 + len(_BOX_TYPE)
 _MAX_NAME_BYTES = 255
+_HEAD_BYTES = 4096
 
 
 def resolve_index_dir(index_dir: StrPath | None) -> str | None:
-    return os.fspath(index_dir or os.environ.get("VIDPREP_INDEX_DIR", "")) or None
+    return location_of(index_dir or os.environ.get("VIDPREP_INDEX_DIR", "")) or None
 
 
 def companion_path(video: str, suffix: str) -> str:
-    """The video's path with a suffix added, its name shortened if it would otherwise be too long."""
-    folder, name = os.path.split(video)
+    """The video's location with a suffix added, its name shortened if it would otherwise be too long."""
+    folder, name = (parent(video), base_name(video)) if is_url(video) else os.path.split(video)
     encoded = os.fsencode(name)
     if len(encoded) + len(suffix) > _MAX_NAME_BYTES:
         name = f"{encoded[:180].decode(errors='ignore')}-{hashlib.sha256(encoded).hexdigest()[:16]}"
-    return os.path.join(folder, name + suffix)
+    return join(folder, name + suffix)
 
 
 def find_index(
@@ -37,52 +48,87 @@ def find_index(
 ) -> StoredIndex | None:
     """A stored index of exactly these bytes. A stale one is passed over, and a damaged one warned of."""
     folder = resolve_index_dir(index_dir)
-    current = fingerprint(source) if folder else None
-    paths = [_path_in(folder, current)] if folder and current else []
-    for path in [*paths, companion_path(source.name, INDEX_SUFFIX)]:
-        if os.access(path, os.F_OK) and (index := _open_file(path)):
-            current = current or fingerprint(source)
-            if index.fingerprint == current and _is_of_stream(index, stream_index):
-                return index
-            index.close()
-    index = _open_quietly(source)
-    if index and _is_of_stream(index, stream_index):
-        video_bytes = source.size_bytes - index.size_bytes - _BOX_HEAD_BYTES
-        if video_bytes > 0 and index.fingerprint == fingerprint(source, video_bytes):
-            return index
-    return None
+    if source.is_remote or is_url(folder):  # where looking for a file costs a request
+        return _embedded(source, stream_index) or _in_a_file(source, folder, stream_index)
+    return _in_a_file(source, folder, stream_index) or _embedded(source, stream_index)
 
 
 def save_index(
     index: Index, source: ByteSource, index_dir: StrPath | None = None, *, name: str | None = None
-) -> Path:
-    """Writes the index to a file of its own. `name` is the video's path, if it is about to be renamed."""
+) -> StrPath:
+    """Writes the index to a file of its own. `name` is the video's location, if it is about to be moved."""
     current = fingerprint(source)
-    folder = resolve_index_dir(index_dir)
-    path = Path(_path_in(folder, current) if folder else companion_path(name or source.name, INDEX_SUFFIX))
+    path = index_path(name or source.name, current, index_dir)
     write_atomically(path, serialise(index, current))
-    return path
+    return path if is_url(path) else Path(path)
+
+
+def index_path(video: str, video_fingerprint: str, index_dir: StrPath | None) -> str:
+    folder = resolve_index_dir(index_dir)
+    return _path_in(folder, video_fingerprint) if folder else companion_path(video, INDEX_SUFFIX)
 
 
 def embed_index(index: Index, source: ByteSource) -> None:
     """Appends the index to a local MP4 file, as a box that other readers skip."""
-    data = serialise(index, fingerprint(source))
+    is_described_first = any(box.kind == b"moov" for box in walk_boxes(source, 0, _HEAD_BYTES // 2))
+    head = _head_of(source, source.size_bytes) if is_described_first else None
+    data = serialise(index, fingerprint(source), head)
     with open(source.name, "ab") as file:
         file.write((_BOX_HEAD_BYTES + len(data)).to_bytes(4) + _BOX_TYPE + data)
 
 
+def _in_a_file(source: ByteSource, folder: str | None, stream_index: int | None) -> StoredIndex | None:
+    current = fingerprint(source) if folder else None
+    paths = [_path_in(folder, current)] if folder and current else []
+    # A server that goes by the query would give the video again, whatever the name.
+    paths += (
+        [] if is_web_url(source.name) and "#" in source.name else [companion_path(source.name, INDEX_SUFFIX)]
+    )
+    for path in paths:
+        if index := _open_file(path, source):
+            current = current or fingerprint(source)
+            if index.fingerprint == current and _is_of_stream(index, stream_index):
+                return index
+            index.close()
+    return None
+
+
+def _embedded(source: ByteSource, stream_index: int | None) -> StoredIndex | None:
+    index = _open_quietly(source)
+    if not (index and _is_of_stream(index, stream_index)):
+        return None
+    video_bytes = source.size_bytes - index.size_bytes - _BOX_HEAD_BYTES
+    if video_bytes <= 0:
+        return None
+    # The pictures have CRCs of their own, so the fingerprint's other samples are not worth a request each.
+    if index.head and source.is_remote:
+        return index if index.head == _head_of(source, video_bytes) else None
+    return index if index.fingerprint == fingerprint(source, video_bytes) else None
+
+
+def _head_of(source: ByteSource, video_bytes: int) -> tuple[int, int]:
+    return video_bytes, zlib.crc32(source.read(0, min(video_bytes, _HEAD_BYTES)))
+
+
 def _path_in(folder: str, video_fingerprint: str) -> str:
     # Named by content, so that one folder serves a dataset wherever that is mounted.
-    return os.path.join(folder, video_fingerprint[:2], video_fingerprint + INDEX_SUFFIX)
+    return join(folder, video_fingerprint[:2], video_fingerprint + INDEX_SUFFIX)
 
 
 def _is_of_stream(index: Index, stream_index: int | None) -> bool:
     return index.info.is_default_stream if stream_index is None else index.info.stream_index == stream_index
 
 
-def _open_file(path: str) -> StoredIndex | None:
+def _open_file(path: str, video: ByteSource) -> StoredIndex | None:
+    if not (is_url(path) or os.access(path, os.F_OK)):
+        return None
     try:
-        file = LocalFile(path)
+        file = open_beside(video, path) if is_url(path) else LocalFile(path)
+    except StorageError as error:
+        # Stores refuse, and do not say "absent", to those who may not list or whose URL is signed.
+        if error.status in (400, 401, 403) or isinstance(error, MissingObjectError):
+            return None
+        raise
     except UnreadableVideoError as error:
         warnings.warn(str(error), VidprepWarning, stacklevel=2)
         return None

@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ _PAGE_ENTRY = struct.Struct("<QII")  # offset, size, CRC
 # The sizes of the whole, the directory and the header; the CRC of those two; the version; the magic.
 _TRAILER = struct.Struct("<QIIIH8s")
 _TAIL_BYTES = 16384  # the whole index of most clips
+_NEAR_PICTURES = 40  # how far from its number, in a short GOP, the pictures of a frame lie
 _MAX_HEADER_BYTES = 1 << 26
 _MAX_CACHED_PAGES = 64
 _MALFORMED = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, struct.error, zlib.error)
@@ -28,7 +29,7 @@ _MALFORMED = (ArithmeticError, LookupError, RecursionError, TypeError, ValueErro
 _Page = TypeVar("_Page")
 
 
-def serialise(index: Index, fingerprint: str) -> bytes:
+def serialise(index: Index, fingerprint: str, head: tuple[int, int] | None = None) -> bytes:
     info = index.info
     pages = [
         pack_pictures(rows[0], [index.picture(row) for row in rows]) for rows in _paged(info.picture_count)
@@ -38,7 +39,7 @@ def serialise(index: Index, fingerprint: str) -> bytes:
     for page in pages:
         directory += _PAGE_ENTRY.pack(offset, len(page), zlib.crc32(page))
         offset += len(page)
-    header = zlib.compress(dump_header(Header(fingerprint, info, index.costs(), index.provenance)))
+    header = zlib.compress(dump_header(Header(fingerprint, info, index.costs(), index.provenance, head)))
     size = offset + len(directory) + len(header) + _TRAILER.size
     crc = zlib.crc32(directory + header)
     trailer = _TRAILER.pack(size, len(directory), len(header), crc, FORMAT_VERSION, _MAGIC)
@@ -73,7 +74,7 @@ class StoredIndex(Index):
         self._directory = described[:directory_bytes]
         try:
             text = zlib.decompressobj().decompress(described[directory_bytes:], _MAX_HEADER_BYTES)
-            self.fingerprint, self.info, self._costs, self.provenance = load_header(text)
+            self.fingerprint, self.info, self._costs, self.provenance, self.head = load_header(text)
             self._picture_page_count = _page_count(self.info.picture_count)
             page_count = self._picture_page_count + _page_count(self.info.frame_count)
         except _MALFORMED as error:
@@ -123,6 +124,22 @@ class StoredIndex(Index):
     def all_pts(self) -> NDArray[np.int64]:
         pages = map(self._frame_page, range(_page_count(self.info.frame_count)))
         return np.concatenate([np.array(page.pts, np.int64) for page in pages])
+
+    def prefetch(self, frame_numbers: Iterable[int]) -> None:
+        """Guesses the pages of their pictures as well, which spares waiting for those of the frames first."""
+        if self.is_in_memory or not self._source.is_remote:
+            return
+        numbers, last_page = set(frame_numbers), self._picture_page_count - 1
+        positions = (each * self.info.picture_count // self.info.frame_count for each in numbers)
+        near = (each + step for each in positions for step in (-_NEAR_PICTURES, _NEAR_PICTURES))
+        entries = {
+            min(max(0, each) // ROWS_PER_PAGE, last_page) for each in near
+        } - self._picture_pages.keys()
+        frame_pages = {each // ROWS_PER_PAGE for each in numbers} - self._frame_pages.keys()
+        entries |= {self._picture_page_count + each for each in frame_pages}
+        places = (_PAGE_ENTRY.unpack_from(self._directory, each * _PAGE_ENTRY.size) for each in entries)
+        before_tail = self.size_bytes - len(self._tail)
+        self._source.prefetch([(self._start + at, size) for at, size, _ in places if at < before_tail])
 
     def close(self) -> None:
         if self.owns_source:

@@ -21,7 +21,7 @@ class Cursor:
     """Not for two threads at once."""
 
     def __init__(self, source: ByteSource, index: Index, threads: int = 1) -> None:
-        self._name = source.name
+        self._source, self._name = source, source.name
         self._index = index
         self._fetcher = open_fetcher(source, index)
         self._threads = threads
@@ -36,6 +36,8 @@ class Cursor:
         """
         if not frame_numbers:
             return
+        if not self._pass:  # one that goes on needs less, and has the source reading ahead
+            self.prefetch(frame_numbers)
         runs = plan_runs(self._index, frame_numbers)
         if go_on is None:
             go_on = self._last_number is not None and self.is_near(self._last_number, min(frame_numbers))
@@ -48,6 +50,17 @@ class Cursor:
         except BaseException:
             self._pass = None  # in an unknown state, so neither continued nor pooled
             raise
+
+    def prefetch(self, frame_numbers: Sequence[int]) -> None:
+        """Has a remote source fetch at once all that these frames need. Unlike reading, any thread may."""
+        index = self._index
+        if self._source.is_remote and index.info.direct:
+            index.prefetch(frame_numbers)
+            runs = plan_runs(index, frame_numbers)
+            positions = (
+                each for run in runs for each in needed_positions(index, run.root, run.targets.values())
+            )
+            self._source.prefetch([index.picture(each)[:2] for each in positions])
 
     def stream(self, frame_numbers: Iterable[int], *, go_on: bool = False) -> Iterator[DecodedFrame]:
         """The frames one at a time, for numbers that never fall. A repeated number gives the same object.
