@@ -6,13 +6,13 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from vidprep.errors import OutputError
 from vidprep.storage.files import check_writable, upload
 from vidprep.storage.locations import StrPath, is_url
+from vidprep.storage.scratch import scratch_file, sweep_scratch
 
 _TEMPORARY_NAME = re.compile(r"\.vidprep-[0-9a-f]{16}\.part")
 
@@ -37,8 +37,8 @@ def claim(location: StrPath) -> Iterator[Path]:
     """
     if is_url(location):
         check_writable(location)
-        with output_errors(location), tempfile.NamedTemporaryFile(prefix="vidprep-", suffix=".part") as file:
-            yield Path(file.name)
+        with output_errors(location), scratch_file() as temporary:
+            yield temporary
         return
     path = Path(location)
     digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
@@ -109,6 +109,7 @@ def is_abandoned(path: Path) -> bool:
 
 def remove_leftovers(folder: StrPath) -> None:
     """Removes the temporary files of killed processes, at any depth."""
+    sweep_scratch()
     for parent, _, names in os.walk(folder):
         for path in (Path(parent, name) for name in names if _TEMPORARY_NAME.fullmatch(name)):
             with contextlib.suppress(OSError), path.open("r+b") as file:

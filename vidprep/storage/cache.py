@@ -118,6 +118,7 @@ class DiskCache:
 
 class CachedFile(ByteSource):
     is_remote = True
+    checked_since: float | None = None
 
     def __init__(self, cache: DiskCache, target: RemoteObject, window: tuple[int, int], name: str) -> None:
         assert target.known is not None
@@ -184,7 +185,9 @@ def open_cached(
         message = f"{url}: its server tells no ETag or date, so it is not cached"
         warnings.warn(message, VidprepWarning, stacklevel=2)
         return None
-    return CachedFile(cache, RemoteObject(url, (size_bytes, version)), window or (0, size_bytes), name)
+    file = CachedFile(cache, RemoteObject(url, (size_bytes, version)), window or (0, size_bytes), name)
+    file.checked_since = checked_since
+    return file
 
 
 def _current(cache: DiskCache, url: str, checked_since: float | None) -> tuple[int, str]:

@@ -3,13 +3,15 @@
 import contextlib
 import os
 import stat as modes
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from vidprep.errors import MissingObjectError, OutputError, StorageError, UsageError
 from vidprep.storage.locations import StrPath, base_name, is_url
+from vidprep.storage.ranges import ByteSource
 from vidprep.storage.remote import pieces_of
+from vidprep.storage.scratch import scratch_file
 from vidprep.storage.stores import request, store_for
 from vidprep.storage.stores.model import Entry, Page, Store
 from vidprep.storage.threads import concurrently
@@ -18,6 +20,7 @@ __all__ = [
     "Entry",
     "check_writable",
     "concurrently",
+    "copy_of",
     "exists",
     "is_folder",
     "list_folder",
@@ -30,6 +33,7 @@ __all__ = [
 ]
 
 _ENTRIES_A_PAGE = 1000
+_COPY_BYTES = 1 << 23
 
 
 def stat(location: StrPath) -> Entry | None:
@@ -87,30 +91,41 @@ def read_bytes(location: StrPath) -> bytes:
 
 
 @contextlib.contextmanager
-def local_copy(
-    location: StrPath, on_progress: Callable[[], None] = lambda: None, folder: StrPath | None = None
-) -> Iterator[Path]:
-    """A path is its own copy. An object's is in `folder`, or else with the temporary files."""
+def local_copy(location: StrPath, on_progress: Callable[[], None] = lambda: None) -> Iterator[Path]:
+    """A path is its own copy, and an object's is a temporary file."""
     text = os.fspath(location)
     if not is_url(text):
         yield Path(text)
         return
-    extension = os.path.splitext(base_name(text))[1]
-    suffix = extension if extension[1:].isalnum() and len(extension) < 10 else ""
+    with _downloaded(text, pieces_of(text), on_progress) as path:
+        yield path
+
+
+def copy_of(
+    source: ByteSource, on_progress: Callable[[], None] = lambda: None
+) -> AbstractContextManager[Path]:
+    """A temporary file with the bytes of the very version that was opened."""
+    starts = range(0, source.size_bytes, _COPY_BYTES)
+    pieces = concurrently(lambda start: source.read_ranges([(start, _COPY_BYTES)])[0], starts, threads=4)
+    return _downloaded(source.name, pieces, on_progress)
+
+
+@contextlib.contextmanager
+def _downloaded(url: str, pieces: Iterable[bytes], on_progress: Callable[[], None]) -> Iterator[Path]:
+    extension = os.path.splitext(base_name(url))[1]
     with contextlib.ExitStack() as stack:
         try:
-            file = stack.enter_context(
-                tempfile.NamedTemporaryFile(prefix="vidprep-", suffix=suffix, dir=folder)
-            )
-            for piece in pieces_of(text):
-                file.write(piece)
-                on_progress()
-            file.flush()
+            is_plain = extension[1:].isalnum() and len(extension) < 10
+            path = stack.enter_context(scratch_file(extension if is_plain else ""))
+            with path.open("wb") as file:
+                for piece in pieces:
+                    file.write(piece)
+                    on_progress()
         except OSError as error:
             raise OutputError(
-                f"{text}: cannot be downloaded ({error.strerror or error}); set TMPDIR to a folder with room"
+                f"{url}: cannot be downloaded ({error.strerror or error}); set TMPDIR to a folder with room"
             ) from None
-        yield Path(file.name)
+        yield path
 
 
 def upload(path: StrPath, url: str) -> Entry:

@@ -85,7 +85,7 @@ def without_secrets(url: str) -> str:
 
 
 def unsigned_query(location: str) -> str:
-    """The part of the query that may say which object is meant. It can still hold a token, so never show it."""
+    """What of the query may say which object is meant. It can still hold a token, so never show it."""
     query = _split_query(with_secrets(location), is_web_url(location))[1] if is_url(location) else ""
     pairs = query.partition("#")[0].removeprefix("?").split("&")
     return "&".join(each for each in pairs if each and not _SIGNING.match(each))
@@ -97,7 +97,7 @@ def absolute(location: StrPath) -> str:
 
 
 def join(folder: StrPath, *names: str) -> str:
-    """As with paths, a name that is absolute, or a URL, starts afresh. A folder's secrets hold for all in it."""
+    """As with paths, a name that is absolute, or a URL, starts afresh. A folder's secrets are passed on."""
     location = os.fspath(folder)
     for name in names:
         if is_url(name):

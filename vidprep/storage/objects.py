@@ -6,7 +6,7 @@ import threading
 from typing import IO, Any, TypeAlias
 
 from vidprep.errors import UnreadableVideoError, UsageError
-from vidprep.storage.cache import open_cached
+from vidprep.storage.cache import CachedFile, open_cached
 from vidprep.storage.locations import absolute, is_url, location_of
 from vidprep.storage.source import ByteSource, MemoryBytes, StrPath, open_source
 
@@ -46,6 +46,13 @@ def as_source(location: Location, *, checked_since: float | None = None) -> Byte
         return MemoryBytes(thing.read(), name)
     except (OSError, ValueError) as error:
         raise UnreadableVideoError(f"{name}: cannot be read ({error}); open it again") from error
+
+
+def open_beside(source: ByteSource, url: str) -> ByteSource:
+    """An object that belongs to the source, and is cached if that is."""
+    if isinstance(source, CachedFile):
+        return as_source(url, checked_since=source.checked_since)
+    return open_source(url)
 
 
 class _OpenFile(ByteSource):

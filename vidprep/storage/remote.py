@@ -37,7 +37,7 @@ class RemoteObject:
         self._lock = threading.Lock()
 
     def fetch(self, start: int, end: int | None) -> Piece:
-        """At least that range, as far as the object goes. A negative start, with no end, is its last bytes."""
+        """At least that range, as far as the object goes. A negative start, with no end, is a suffix."""
         try:
             reply = request(self.url, lambda store, url: _covering(store, url, start, end))
         except StorageError as error:
@@ -124,7 +124,7 @@ class RemoteFile(ByteSource):
         if not spans:
             return kept
         (start, end), (last_start, last_end) = spans[-1], self._last_span
-        if last_start <= start <= last_end + _LEAST_READ_BYTES and last_end:
+        if last_start <= start <= last_end + _LEAST_READ_BYTES and last_end:  # it goes on
             least_bytes = max(least_bytes, min(2 * (last_end - last_start), _MOST_REQUEST_BYTES))
         spans[-1] = self._last_span = (
             start,

@@ -1,4 +1,4 @@
-"""Google Cloud Storage, through gcsfs's session, by which a range takes one request and a listing has pages."""
+"""Google Cloud Storage, through gcsfs's calls, so that a range is one request and listings are paged."""
 
 import contextlib
 from urllib.parse import quote
