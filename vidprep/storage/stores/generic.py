@@ -3,6 +3,7 @@
 import contextlib
 import uuid
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -119,5 +120,6 @@ def translated() -> Iterator[None]:
 
 
 def _entry(name: str, info: Mapping[str, Any]) -> Entry:
-    version = next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
+    mark = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+    version = str(mark.timestamp() if isinstance(mark, datetime) else mark).strip('"')
     return Entry(name, info.get("size") or 0, version, info["type"] == "directory")
