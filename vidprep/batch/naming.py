@@ -4,11 +4,17 @@ import contextlib
 import hashlib
 import os
 import re
+import sqlite3
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
-from vidprep.batch.inputs import Input
+from vidprep.batch.items import Input
+from vidprep.batch.scratch import from_blob, open_scratch, to_blob
 from vidprep.batch.walk import is_video_name
+from vidprep.errors import StorageError
+from vidprep.storage.files import list_folder
+from vidprep.storage.locations import is_url, is_web_url, parent
 
 _MAX_NAME_BYTES = 255
 
@@ -19,21 +25,46 @@ def output_names(inputs: Sequence[Input], extension: str, *, mind_siblings: bool
     With `mind_siblings`, the other videos in an input's folder contest names as well, so that a part of a
     list gets the names that the whole of it would.
     """
-    names = {each.name for each in inputs}
-    if mind_siblings:
-        names.update(_siblings(inputs))
-    taken = {_folded(folder) for folder in _folders(names)}
-    chosen: dict[str, str] = {}
-    # Files that already have the extension keep their names before any other gets one.
-    waiting = sorted(names, key=lambda name: (not name.endswith(extension), name))
-    for attempt in range(3):
-        for name in waiting:
-            candidate = _candidate(name, extension, attempt)
-            if _folded(candidate) not in taken or attempt == 2:
-                taken.add(_folded(candidate))
-                chosen[name] = candidate
-        waiting = [name for name in waiting if name not in chosen]
+    names = chain((each.name for each in inputs), siblings(inputs) if mind_siblings else ())
+    chosen = dict(choose_names(names, extension))
     return [chosen[each.name] for each in inputs]
+
+
+def choose_names(names: Iterable[str], extension: str) -> Iterator[tuple[str, str]]:
+    """Each name once, with its output's, in no particular order and with no memory for each."""
+    schema = """
+    CREATE TABLE waiting (
+        attempt, lacks_extension, name, PRIMARY KEY (attempt, lacks_extension, name)
+    ) WITHOUT ROWID;
+    CREATE TABLE seen (text PRIMARY KEY) WITHOUT ROWID
+    """
+    with contextlib.closing(open_scratch(schema)) as database:
+        last_folder = ""
+        for name in names:
+            row = (not name.endswith(extension), to_blob(name))
+            database.execute("INSERT OR IGNORE INTO waiting VALUES (0, ?, ?)", row)
+            if (folder := os.path.dirname(name)) != last_folder:
+                last_folder = folder
+                while folder and _is_new(database, _folded(folder)):
+                    folder = os.path.dirname(folder)
+        # Files that already have the extension keep their names before any other gets one.
+        query = "SELECT lacks_extension, name FROM waiting WHERE attempt = ? ORDER BY lacks_extension, name"
+        for attempt in range(3):
+            for row in database.execute(query, (attempt,)):
+                candidate = _candidate(name := from_blob(row[1]), extension, attempt)
+                if _is_new(database, _folded(candidate)) or attempt == 2:
+                    yield name, candidate
+                else:
+                    database.execute("INSERT INTO waiting VALUES (?, ?, ?)", (attempt + 1, *row))
+
+
+def siblings(inputs: Iterable[Input]) -> Iterator[str]:
+    """The names of all videos in the inputs' folders."""
+    with contextlib.closing(open_scratch("CREATE TABLE seen (text PRIMARY KEY) WITHOUT ROWID")) as database:
+        for each in inputs:
+            folder, place = parent(each.path), os.path.dirname(each.name)
+            if _is_new(database, f"{folder}\0{place}"):
+                yield from (os.path.join(place, name) for name in _names_in(folder) if is_video_name(name))
 
 
 def clip_name(output_name: str, frames: range, *, is_folder: bool = False) -> str:
@@ -65,20 +96,20 @@ def _candidate(name: str, extension: str, attempt: int) -> str:
     return os.path.join(folder, stem + extension)
 
 
-def _siblings(inputs: Sequence[Input]) -> Iterable[str]:
-    for folder, place in {(os.path.dirname(each.path), os.path.dirname(each.name)) for each in inputs}:
-        with contextlib.suppress(OSError, ValueError):
-            yield from (
-                os.path.join(place, name) for name in os.listdir(folder or ".") if is_video_name(name)
-            )
+def _names_in(folder: str) -> Iterator[str]:
+    if not is_url(folder):
+        with contextlib.suppress(OSError, ValueError), os.scandir(folder or os.curdir) as listing:
+            yield from (each.name for each in listing)
+    elif not is_web_url(folder):
+        try:
+            yield from (each.name for each in list_folder(folder))
+        except StorageError as error:
+            if error.status not in (401, 403, 404):  # a passing fault must not change a name
+                raise
 
 
-def _folders(names: Iterable[str]) -> set[str]:
-    found: set[str] = set()
-    for name in names:
-        while (name := os.path.dirname(name)) and name not in found:
-            found.add(name)
-    return found
+def _is_new(database: sqlite3.Connection, text: str) -> bool:
+    return database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (to_blob(text),)).rowcount > 0
 
 
 def _folded(name: str) -> str:

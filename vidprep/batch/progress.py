@@ -1,9 +1,9 @@
 """How far a batch has come."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from vidprep.batch.inputs import Input
+from vidprep.batch.items import Input
 
 
 class Progress(NamedTuple):
@@ -19,9 +19,12 @@ OnProgress = Callable[[Progress], None]
 
 
 class Tally:
-    def __init__(self, inputs: Sequence[Input], on_progress: OnProgress | None) -> None:
+    def __init__(self, inputs: Iterable[Input], on_progress: OnProgress | None) -> None:
         self._on_progress = on_progress
-        self._total = len(inputs), sum(each.size_bytes for each in inputs)
+        self._total_files = self._total_bytes = 0
+        for each in inputs:
+            self._total_files += 1
+            self._total_bytes += each.size_bytes
         self._done_files = self._done_bytes = 0
         self._partial_bytes: dict[Input, int] = {}
         self._tell()
@@ -39,4 +42,4 @@ class Tally:
     def _tell(self) -> None:
         if self._on_progress:
             done_bytes = self._done_bytes + sum(self._partial_bytes.values())
-            self._on_progress(Progress(self._done_files, self._total[0], done_bytes, self._total[1]))
+            self._on_progress(Progress(self._done_files, self._total_files, done_bytes, self._total_bytes))

@@ -1,10 +1,14 @@
-"""Searches a folder for videos: files, HLS playlists and folders of numbered images."""
+"""Searches a folder or a prefix for videos: files, HLS playlists and folders of numbered images."""
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from vidprep.batch.scratch import from_blob, open_scratch, sort_anywhere, to_blob
+from vidprep.errors import StorageError
+from vidprep.storage import files
 from vidprep.storage.images import is_evenly_numbered, numbered_images
+from vidprep.storage.locations import base_name, is_url, is_web_url, relative, without_secrets
 from vidprep.storage.playlist import files_named_by, names_a_playlist
 
 #: A file that is named outright can be called anything.
@@ -26,6 +30,42 @@ def is_image_sequence(folder: str) -> bool:
     with contextlib.suppress(OSError, ValueError):
         return _holds_only_images(_entries(folder))
     return False
+
+
+def is_searched(location: str) -> bool:
+    """Whether it holds videos rather than being one. A URL that is named like a video costs no request."""
+    if not is_url(location):
+        return os.path.isdir(location) and not is_image_sequence(location)
+    if is_web_url(location):
+        return False
+    if location.endswith("/"):
+        return True
+    if is_video_name(base_name(location)):
+        return False
+    try:
+        return files.is_folder(location)
+    except StorageError:
+        if files.stat(location) is None:  # some may read objects, but not list them
+            raise
+        return False
+
+
+def walk_prefix(prefix: str, excluded: str | None) -> Iterator[files.Entry]:
+    """In the order that a folder of the same names would give. Names are relative."""
+    left_out = None
+    if excluded is not None and is_url(excluded):
+        left_out = relative(without_secrets(excluded), without_secrets(prefix))
+    rows = (
+        (to_blob(each.name.replace("/", "\0")), each.size_bytes, each.version)
+        for each in files.list_tree(prefix)
+        if is_video_name(each.name.rpartition("/")[2])
+        and "/." not in f"/{each.name}"
+        and not (left_out and each.name.startswith(left_out.rstrip("/") + "/"))
+    )
+    with contextlib.closing(open_scratch("CREATE TABLE objects (key, size, version)")) as database:
+        database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
+        for key, size_bytes, version in database.execute("SELECT * FROM objects ORDER BY key"):
+            yield files.Entry(from_blob(key).replace("\0", "/"), size_bytes, version, False)
 
 
 def walk(folder: str, excluded: str | None) -> Iterator[str]:
@@ -56,12 +96,12 @@ def _walk(folder: str, excluded: str | None, ancestors: frozenset[str], parts: s
             yield path
 
 
-def _entries(folder: str) -> list[tuple[str, bool]]:
+def _entries(folder: str) -> Iterable[tuple[str, int]]:
     with os.scandir(folder) as listing:
-        return sorted((each.name, each.is_dir()) for each in listing)
+        return sort_anywhere((each.name, each.is_dir()) for each in listing)
 
 
-def _holds_only_images(entries: list[tuple[str, bool]]) -> bool:
+def _holds_only_images(entries: Iterable[tuple[str, int]]) -> bool:
     if any(is_video_name(name) or (is_folder and not name.startswith(".")) for name, is_folder in entries):
         return False
     return bool(numbered_images(name for name, _ in entries))
