@@ -57,6 +57,9 @@ class ImageSequence(ByteSource):
             self._sizes = [os.stat(each).st_size for each in self._paths]
         except OSError as error:
             raise self._unreadable(error) from error
+        self._lay_out(rate)
+
+    def _lay_out(self, rate: Fraction) -> None:
         tag = _CODEC_TAGS.get(self._read_image(0, 0, min(2, self._sizes[0])))
         if tag is None or 0 in self._sizes:
             faulty = self._paths[self._sizes.index(0) if tag else 0]

@@ -1,4 +1,4 @@
-"""A *location* is a local path or a URL, as text. Nothing here touches a disk or a network."""
+"""A *location* is a local path or a URL, as text."""
 
 import hashlib
 import os
@@ -58,6 +58,8 @@ def location_of(value: StrPath) -> str:
     text = os.fspath(value)
     if isinstance(text, SecretUrl) or not is_url(text):
         return text
+    if os.path.lexists(text):  # a folder whose name ends with a colon
+        return os.path.normpath(text)
     scheme, _, rest = text.strip().partition("://")
     if scheme.lower() == "file":
         return unquote(rest.removeprefix("localhost") if rest.startswith("localhost/") else rest)
