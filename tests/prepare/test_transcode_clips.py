@@ -14,10 +14,9 @@ from tests.clips import draw, encode, ffmpeg, make_clip, numbers_in
 from tests.commands import files_in, json_lines, run
 from tests.hard_inputs import DAMAGED_FRAMES, HARD_INPUTS
 from tests.prepare.sound import sounding_tenths
+from tests.prepare.stores import work_in_this_process
 from vidprep import api
 from vidprep.batch.record import read_manifest
-from vidprep.batch.worker import Outcome, Reporter
-from vidprep.prepare import transcode as transcode_module
 from vidprep.read.decode_pass import DecodePass
 
 
@@ -63,15 +62,11 @@ def test_a_segment_holds_exactly_its_frames(name, options, edges, hard_input):
 
 
 def test_clips_of_one_long_gop_decode_each_picture_once(monkeypatch):
-    def in_this_process(function, tasks, *options):
-        for task in tasks:
-            yield task, Outcome(function(task, Reporter()))
-
     fed, feed = [], DecodePass._feed
     monkeypatch.setattr(
         DecodePass, "_feed", lambda self, one, take: (fed.append(one.position), feed(self, one, take))
     )
-    monkeypatch.setattr(transcode_module, "run_tasks", in_this_process)
+    work_in_this_process(monkeypatch)
     (result,) = api.transcode(
         make_clip(Path("long.mp4"), "-g", 999, "-sc_threshold", 0, frames=120), segment="20f"
     )

@@ -3,6 +3,7 @@ import fcntl
 import functools
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ import typer
 
 from vidprep.cli import console, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.repeats import Repeats
 from vidprep.errors import UsageError
 from vidprep.text import count_text, size_text
 
@@ -28,7 +30,7 @@ def extract(
     inputs: options.Inputs = None,
     output: Annotated[
         str,
-        typer.Option("--output", "-o", metavar="DIR|-", help="Where to write; - for raw frames on stdout."),
+        typer.Option("--output", "-o", metavar="DIR|-", help="A folder or URL; - for raw frames on stdout."),
     ] = "vidprep-frames",
     fps: Annotated[str | None, _which("RATE", "Those on screen at this rate.")] = None,
     every: Annotated[int | None, _which("N", "Frames 0, N, 2N…")] = None,
@@ -55,6 +57,9 @@ def extract(
     root: options.Root = None,
     stream: options.Stream = None,
     jobs: options.Jobs = None,
+    executor: options.Executor = "local",
+    address: options.Address = None,
+    part: options.Part = None,
     stall_timeout: options.StallTimeout = 600,
     index_dir: options.IndexDir = None,
     null: options.Null = False,
@@ -84,6 +89,10 @@ def extract(
         stream=stream,
         index_dir=index_dir,
         stall_timeout=stall_timeout,
+        executor=executor,
+        address=address,
+        part=part,
+        keep_results=False,
     )
     if output == "-":
         if as_json or print0 or sys.stdout.isatty():
@@ -92,15 +101,16 @@ def extract(
             )
         _to_pipe(run, dtype, quiet)
         return
+    repeats, totals = Repeats(), Counter[str]()
+
+    def show(result: "ExtractResult") -> None:
+        if result.output and not repeats.has_seen(result.input, result.output):
+            totals.update(images=result.frames or 0, bytes=result.bytes or 0)
+        display.result(result, [result.output] if result.output else [])
+
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
-        results = run(
-            output,
-            on_result=lambda result: display.result(result, [result.output] if result.output else []),
-            on_progress=display.progress,
-        )
-    made = {each.output: each for each in results if each.output}.values()
-    images = count_text(sum(each.frames or 0 for each in made), "image")
-    display.finish(results, "extracted", f"{images}, {size_text(sum(each.bytes or 0 for each in made))}")
+        run(output, on_result=show, on_progress=display.progress)
+    display.summarise("extracted", f"{count_text(totals['images'], 'image')}, {size_text(totals['bytes'])}")
 
 
 def _to_pipe(run: "Callable[..., list[ExtractResult]]", dtype: str, quiet: bool) -> None:
@@ -109,13 +119,14 @@ def _to_pipe(run: "Callable[..., list[ExtractResult]]", dtype: str, quiet: bool)
             shape = (video.frames, video.height, video.width, 3)
             console.say(f"{video.input}: shape {shape}, {dtype} RGB, {video.width}x{video.height}")
 
+    def end_at_failure(result: "ExtractResult") -> None:
+        if result.error:
+            console.error(result.error)
+            raise typer.Exit(1)
+
     with contextlib.suppress(AttributeError, OSError):  # on Linux, a larger pipe spares many wake-ups
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     try:
-        results = run(sys.stdout.buffer, on_start=tell)
+        run(sys.stdout.buffer, on_start=tell, on_result=end_at_failure)
     except BrokenPipeError:  # the reader has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return
-    if results[-1].error:
-        console.error(results[-1].error)
-        raise typer.Exit(1)

@@ -5,6 +5,8 @@ import typer
 
 from vidprep.cli import options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.repeats import Repeats
+from vidprep.storage.locations import is_url
 from vidprep.text import count_text, size_text
 
 if TYPE_CHECKING:
@@ -17,7 +19,10 @@ def transcode(
         str, typer.Option("--profile", "-p", metavar="NAME|FILE", help="See `vidprep profiles`.")
     ] = "train-short-gop",
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")
+        str,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="Where to write: a folder, or a URL such as s3://."
+        ),
     ] = "vidprep-out",
     overrides: options.Overrides = None,
     fps: Annotated[
@@ -51,6 +56,9 @@ def transcode(
     root: options.Root = None,
     stream: options.Stream = None,
     jobs: options.Jobs = None,
+    executor: options.Executor = "local",
+    address: options.Address = None,
+    part: options.Part = None,
     stall_timeout: options.StallTimeout = 600,
     index_dir: options.IndexDir = None,
     ffmpeg: options.Ffmpeg = None,
@@ -63,8 +71,14 @@ def transcode(
     from vidprep import api
     from vidprep.encode.library import parse_overrides
 
+    totals = _Totals()
+
+    def show(result: "TranscodeResult") -> None:
+        totals.add(result)
+        display.result(result, [] if dry_run else result.outputs, _commands(result))
+
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
-        results = api.transcode(
+        api.transcode(
             options.gather_inputs(inputs, null, manifest),
             output,
             profile=profile,
@@ -86,27 +100,46 @@ def transcode(
             index_dir=index_dir,
             ffmpeg=ffmpeg,
             stall_timeout=stall_timeout,
-            on_result=lambda result: display.result(
-                result, [] if dry_run else result.outputs, _commands(result)
-            ),
+            executor=executor,
+            address=address,
+            part=part,
+            keep_results=False,
+            on_result=show,
             on_progress=display.progress,
         )
-    display.finish(results, "to transcode" if dry_run else "transcoded", "" if dry_run else _totals(results))
+    display.summarise("to transcode" if dry_run else "transcoded", "" if dry_run else totals.text())
 
 
 def _commands(result: "TranscodeResult") -> str | None:
-    lines = (
-        shlex.join(each) + "  # vidprep pipes in the frames" * ("pipe:0" in each) for each in result.commands
-    )
-    return "\n".join(lines) or None
+    return "\n".join(shlex.join(each) + _remark(each) for each in result.commands) or None
 
 
-def _totals(results: "list[TranscodeResult]") -> str:
-    made = list({each.output: each for each in results if each.output}.values())
-    if not made:
-        return ""
-    before = sum({each.input: each.source_bytes or 0 for each in made}.values())
-    after = sum(each.bytes or 0 for each in made)
-    frames = count_text(sum(each.frames or 0 for each in made), "frame")
-    pictures = count_text(max(each.max_pictures or 0 for each in made), "picture")
-    return f"{frames}, {size_text(before)} -> {size_text(after)}, at most {pictures} for a frame"
+def _remark(command: list[str]) -> str:
+    deeds = {
+        "pipes in the frames": "pipe:0" in command,
+        "puts temporary files in place of the URLs": any(map(is_url, command)),
+    }
+    done = " and ".join(deed for deed, is_done in deeds.items() if is_done)
+    return done and f"  # vidprep {done}"
+
+
+class _Totals:
+    def __init__(self) -> None:
+        self._repeats = Repeats()
+        self._frames = self._source_bytes = self._bytes = self._max_pictures = 0
+
+    def add(self, result: "TranscodeResult") -> None:
+        if not result.output or self._repeats.has_seen(result.input, result.output):
+            return
+        if self._repeats.outputs_of_input == 1:
+            self._source_bytes += result.source_bytes or 0
+        self._frames += result.frames or 0
+        self._bytes += result.bytes or 0
+        self._max_pictures = max(self._max_pictures, result.max_pictures or 0)
+
+    def text(self) -> str:
+        if not self._frames:
+            return ""
+        frames, pictures = count_text(self._frames, "frame"), count_text(self._max_pictures, "picture")
+        sizes = f"{size_text(self._source_bytes)} -> {size_text(self._bytes)}"
+        return f"{frames}, {sizes}, at most {pictures} for a frame"

@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from vidprep.batch.lists.model import Span
+from vidprep.batch.plan import Job
 from vidprep.errors import FrameRangeError, UsageError, VidprepWarning
 from vidprep.index.model import Index
 from vidprep.text import parse_seconds
@@ -58,6 +59,11 @@ def parse_segmenting(
         )
     except UsageError:
         raise UsageError(f"--segment: '{text}' is not valid; write 10s, 250f or scenes") from None
+
+
+def spans_of(job: Job) -> list[Span | None]:
+    """Each once, though several rows can ask for it."""
+    return list(dict.fromkeys(request.span for _, request in job.requests))
 
 
 def span_text(span: Span | None) -> str | None:

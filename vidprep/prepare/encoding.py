@@ -21,10 +21,12 @@ from vidprep.index.scan import ScannedIndex, scan_fully
 from vidprep.index.store import embed_index, save_index
 from vidprep.media.demux import Demuxer
 from vidprep.media.nut import write_nut
-from vidprep.prepare.sources import watched_source
+from vidprep.prepare.sources import Watched, watched_source
 from vidprep.prepare.timeline import Timeline
 from vidprep.read.cursor import Cursor
 from vidprep.storage.atomic import publish
+from vidprep.storage.files import remove
+from vidprep.storage.locations import is_url
 from vidprep.storage.source import ByteSource, LocalFile, is_plain_file
 
 _CLOCK_ERROR_SECONDS = {"mp4": 1e-9, "mkv": 0.0005 + 1e-9}  # Matroska counts milliseconds
@@ -68,8 +70,11 @@ class VideoEncoder:
         if rare := _OPTIONAL_FILTERS.intersection(each.name for each in self.encode.filters):
             self.program = find_ffmpeg(encoding.chosen_ffmpeg, encoding.profile, sorted(rare))
 
-    def command(self, output: Path) -> list[str]:
-        return full_command(self.program, encode_arguments(self.encode, os.fspath(output)))
+    def command(self, output: Path | str) -> list[str]:
+        """URLs stand in it for the temporary files that ffmpeg would get."""
+        arguments = encode_arguments(self.encode, os.fspath(output))
+        urls = {f"file:{each}": str(each) for each in (self._source.name, output) if is_url(each)}
+        return full_command(self.program, [urls.get(each, each) for each in arguments])
 
     def write(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
         """Returns the output's index, once that shows the frames, times and bound that were planned."""
@@ -110,10 +115,13 @@ class VideoEncoder:
             self._timeline.is_cut
             or self._timeline.is_retimed
             or info.decoded
-            or not is_plain_file(self._source.name)
+            or not (is_plain_file(self._source.name) or self._copy())
             or bool(look.crop or look.ignored_tags)
             or (look.quarter_turns % 2 == 1 and look.chroma not in ("420", "444"))
         )
+
+    def _copy(self) -> Path | None:
+        return self._source.copy if isinstance(self._source, Watched) else None
 
     def _audio(self) -> Audio:
         timeline, timing = self._timeline, self._index.info.timing
@@ -151,7 +159,13 @@ class VideoEncoder:
 
     @contextlib.contextmanager
     def _source_for_ffmpeg(self, folder: Path) -> Iterator[tuple[str, list[int]]]:
-        """ffmpeg never sees a playlist. For the sound, it gets the segments joined in a file with no name."""
+        """ffmpeg never sees a URL or a playlist. It gets the download, or joined segments for the sound."""
+        if copy := self._copy():
+            try:
+                yield os.fspath(copy), []
+            except EncodeError as error:
+                raise EncodeError(str(error).replace(os.fspath(copy), self._source.name)) from None
+            return
         if not self.encode.audio or is_plain_file(self._source.name):
             yield self._source.name, []
             return
@@ -168,13 +182,20 @@ class VideoEncoder:
         write_nut(pipe, timed, self.encode.source.appearance, timeline.time_base, timeline.rate)
 
 
-def publish_with_index(temporary: Path, output: Path, index: Index, index_dir: str | None = None) -> None:
+def attach_index(temporary: Path, output: Path | str, index: Index, index_dir: str | None) -> None:
     """An MP4 carries its index. Any other file's is in place before the file gets its name."""
     with contextlib.closing(LocalFile(temporary)) as file:
         if index.info.container == "mov":
             embed_index(index, file)
-        else:
-            save_index(index, file, index_dir, name=os.fspath(output))
+            return
+        if is_url(output) and not index_dir:
+            # If the upload failed, an earlier output would be left with this index, and so look foreign.
+            remove(output)
+        save_index(index, file, index_dir, name=os.fspath(output))
+
+
+def publish_with_index(temporary: Path, output: Path, index: Index, index_dir: str | None = None) -> None:
+    attach_index(temporary, output, index, index_dir)
     publish(temporary, output)
 
 

@@ -2,23 +2,26 @@
 
 import contextlib
 import functools
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
-from vidprep.batch.inputs import Input, Request, places_by_input
+from vidprep.batch.inputs import Request
 from vidprep.batch.lists import labels_for
 from vidprep.batch.lists.model import ListRow, Shape, Span, Written
-from vidprep.batch.naming import clip_name, output_names, whole_name
+from vidprep.batch.naming import clip_name
+from vidprep.batch.plan import Job
 from vidprep.batch.record import Record
 from vidprep.batch.rows import Row
-from vidprep.batch.worker import about
-from vidprep.prepare.cuts import span_text
-from vidprep.prepare.ownership import OUTPUT_FACTS, is_source_unchanged, is_whole
-from vidprep.prepare.transcode_one import Made, TranscodeOptions, TranscodeTask
+from vidprep.batch.worker import Outcome, about
+from vidprep.errors import StorageError
+from vidprep.prepare.cuts import span_text, spans_of
+from vidprep.prepare.ownership import OUTPUT_FACTS, unchanged_source, whole_output
+from vidprep.prepare.protection import InputGuard
+from vidprep.prepare.transcode_one import Made, TranscodeOptions, TranscodeTask, transcode_one
 from vidprep.read.video import Video
+from vidprep.storage.locations import absolute, join
 from vidprep.text import count_text
 
 
@@ -51,94 +54,86 @@ class TranscodeResult:
 
 
 class Ledger:
+    """The work of a transcode, for `run_batch`. It keeps nothing of a job but what is to be written back."""
+
+    function = staticmethod(transcode_one)
+
     def __init__(
-        self, requests: Sequence[Request], options: TranscodeOptions, record: Record, *, mind_siblings: bool
+        self, options: TranscodeOptions, record: Record, guard: InputGuard, *, write_back: bool
     ) -> None:
-        self._requests, self._options, self._record = requests, options, record
+        self._options, self._record, self._guard = options, record, guard
         self._settings = options.settings()
-        self._places = places_by_input(requests)
-        self.items = list(self._places)
-        extension = f".{options.encoding.profile.container}"
-        self._names = dict(
-            zip(self.items, output_names(self.items, extension, mind_siblings=mind_siblings), strict=True)
-        )
-        self.results: dict[int, TranscodeResult] = {}
-        self.written: dict[int, list[Written]] | None = None  # kept only for those who write lists back
+        self._write_back = write_back
+        self.written: dict[str, list[tuple[ListRow, Written]]] = {}  # by the name of the list
+        self.failures = 0
 
-    def settle_without_work(self, item: Input) -> list[TranscodeResult]:
-        """Asks only the manifest and the fingerprints, so that resuming a large batch takes no time."""
-        rows = [] if self._options.overwrite else self._record.written_from(os.path.abspath(item.path))
-        if rows:
-            done = [self._finished(item, span, rows) for span in self._spans(item)]
-            fingerprints = {each.facts.get("source_fingerprint") for own in done for each in own}
-            if all(done) and is_source_unchanged(item.path, fingerprints, self._options.image_rate):
-                return self.conclude(item, done, is_news=False)
-        output = self._path(self._names[item])
-        is_whole_video = not self._options.segmenting and None in self._spans(item)
+    def settle(self, job: Job) -> list[list[Made]] | None:
+        """Asks only the manifest, and versions or fingerprints, so that resuming a large batch is quick."""
+        spans = spans_of(job)
+        with contextlib.suppress(StorageError):  # the worker will meet it too, and fail this video alone
+            if not self._options.overwrite and (done := self._finished(job, spans)):
+                return done
+        output = self._path(job.name)
         in_the_way = None
-        if is_whole_video and os.path.lexists(output) and os.path.realpath(output) in self._real_sources:
+        if not self._options.segmenting and None in spans and self._guard.is_input(output):
             in_the_way = output
-        elif self._options.segmenting or any(self._spans(item)):
-            in_the_way = self._sources_named_as_clips.get(os.path.realpath(output))
+        elif self._options.segmenting or any(spans):
+            in_the_way = self._guard.input_named_as_clip_of(output)
         if in_the_way:
-            error = f"{item.path}: inputs are never overwritten, and {in_the_way} is one; use another folder"
-            return self.fail(item, error, is_news=False)
-        return []
+            error = (
+                f"{job.item.path}: inputs are never overwritten, and {in_the_way} is one; use another folder"
+            )
+            return [[Made(job.name, error=error)]] * len(spans)
+        return None
 
-    def task(self, item: Input, options: TranscodeOptions) -> TranscodeTask:
-        rows = {row["output"]: row for row in self._record.written_from(os.path.abspath(item.path))}
-        return TranscodeTask(item, self._names[item], self._spans(item), rows, options)
+    def task(self, job: Job, threads: int) -> TranscodeTask:
+        if not self._options.dry_run:
+            self._record.begin()
+        options = replace(self._options, encoding=replace(self._options.encoding, threads=threads))
+        rows = {row["output"]: row for row in self._earlier_rows(job)}
+        return TranscodeTask(job.item, job.name, spans_of(job), rows, options)
 
-    def fail(
-        self, item: Input, error: str, warnings: tuple[str, ...] = (), *, is_news: bool = True
-    ) -> list[TranscodeResult]:
-        failures = [[Made(self._names[item], error=error)]] * len(self._spans(item))
-        return self.conclude(item, failures, warnings, is_news=is_news)
-
-    def conclude(
-        self, item: Input, outputs: list[list[Made]], warnings: tuple[str, ...] = (), *, is_news: bool = True
-    ) -> list[TranscodeResult]:
-        """`outputs` are by span. Labels may have changed, so they are recorded even with no other news."""
-        by_span = dict(zip(self._spans(item), outputs, strict=True))
+    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> list[tuple[int, TranscodeResult]]:
+        """Labels may have changed, so they are recorded even with no other news."""
+        spans = spans_of(job)
+        outputs: list[list[Made]] = outcome.value or [[Made(job.name, error=outcome.error)]] * len(spans)
+        by_span = dict(zip(spans, outputs, strict=True))
+        is_news = not was_settled or any(each.has_new_version for own in outputs for each in own)
+        warnings = outcome.warnings + (() if was_settled else self._leftover_warnings(job, outputs))
         rows: list[Row] = []
-        warnings += self._leftover_warnings(item, outputs) if is_news else ()
-        for place in self._places[item]:
-            request = self._requests[place]
+        results: list[tuple[int, TranscodeResult]] = []
+        for place, request in job.requests:
             own = by_span[request.span]
-            self.results[place] = self._result(item, own, warnings if place == self._places[item][0] else ())
+            results.append((place, self._result(job, own, () if results else warnings)))
             if not self._options.dry_run and (is_news or request.row):
-                rows += self._rows(place, own)
+                rows += self._rows(request, own)
         if rows:
-            self._record.add(rows, self._is_whole)
-        return [self.results[place] for place in self._places[item]]
+            self._record.add(rows, self._may_be_whole)
+        self.failures += sum(bool(result.error) for _, result in results)
+        return results
 
-    def rows_written(self, listing: object) -> Iterator[tuple[ListRow, Written]]:
-        for place, request in enumerate(self._requests):
-            if request.row and request.listing is listing:
-                yield from ((request.row, each) for each in (self.written or {}).get(place, ()))
+    def _earlier_rows(self, job: Job) -> list[Row]:
+        return self._record.written_from(str(absolute(job.item.path)))
 
-    def _leftover_warnings(self, item: Input, outputs: list[list[Made]]) -> tuple[str, ...]:
+    def _leftover_warnings(self, job: Job, outputs: list[list[Made]]) -> tuple[str, ...]:
         """After a row's times or `segment` change, the old clips would be trained on beside the new ones."""
         made = [each for own in outputs for each in own]
         if any(each.error for each in made):
             return ()
-        listings = [self._requests[place].listing for place in self._places[item]]
-        list_names = {each.name if each else None for each in listings}
+        list_names = {request.listing.name if request.listing else None for _, request in job.requests}
         earlier = {
             row["output"]
-            for row in self._record.written_from(os.path.abspath(item.path))
-            if row.get("list") in list_names and row["output"] == self._name_for(item, row)
+            for row in self._earlier_rows(job)
+            if row.get("list") in list_names and row["output"] == _name_for(job, row)
         }
         left = sorted(earlier.difference(each.name for each in made))
         if not left:
             return ()
         return (
-            f"{item.path}: {self._record.path} still lists {count_text(len(left), 'earlier output')} of it, "
-            f"cut otherwise (the first is {left[0]}); use a new folder to have only what this run asks for",
+            f"{job.item.path}: {self._record.path} still lists {count_text(len(left), 'earlier output')} of "
+            f"it, cut otherwise (the first is {left[0]}); "
+            "use a new folder to have only what this run asks for",
         )
-
-    def _spans(self, item: Input) -> list[Span | None]:
-        return list(dict.fromkeys(self._requests[place].span for place in self._places[item]))
 
     def _cut(self, span: Span | None) -> Row:
         """What was asked for, by which a later run knows the outputs without looking at the source."""
@@ -148,40 +143,47 @@ class Ledger:
         }
         return {key: value for key, value in asked.items() if value}
 
-    def _finished(self, item: Input, span: Span | None, rows: list[Row]) -> list[Made]:
-        cut, options = self._cut(span), self._options
+    def _finished(self, job: Job, spans: list[Span | None]) -> list[list[Made]] | None:
+        earlier = self._earlier_rows(job)
+        by_span = [self._all_rows_of(job, span, earlier) for span in spans]
+        if not all(by_span):
+            return None
+        outputs = {}
+        rows = [row for own in by_span for row in own]
+        for row in rows:
+            if (output := whole_output(self._path(row["output"]), row, self._options.index_dir)) is None:
+                return None
+            outputs[row["output"]] = output
+        if (source := unchanged_source(job.item, rows, self._options.image_rate)) is None:
+            return None
+        return [[_as_made(row, source | outputs[row["output"]]) for row in own] for own in by_span]
+
+    def _all_rows_of(self, job: Job, span: Span | None, earlier: list[Row]) -> list[Row]:
+        """One for each of the span's outputs, or none."""
+        cut = self._cut(span)
         own = {
             row["output"]: row
-            for row in rows
+            for row in earlier
             if row.get("settings") == self._settings
             and {key: value for key, value in row.get("cut", {}).items() if key in ("span", "segment")} == cut
-            and row["output"] == self._name_for(item, row)
-            and (options.salvage or "salvage" not in row)
+            and row["output"] == _name_for(job, row)
+            and (self._options.salvage or "salvage" not in row)
         }
-        if not all(
-            len(own) == row.get("cut", {}).get("clips", 1) and self._is_whole(row) for row in own.values()
-        ):
-            return []
-        facts = [{key: row[key] for key in OUTPUT_FACTS if key in row} for row in own.values()]
-        return [
-            Made(name, each, own[name].get("cut", {}).get("frames"), was_done=True)
-            for name, each in zip(own, facts, strict=True)
-        ]
+        are_all = all(len(own) == row.get("cut", {}).get("clips", 1) for row in own.values())
+        return list(own.values()) if are_all else []
 
-    def _is_whole(self, row: Row) -> bool:
-        return is_whole(self._path(row["output"]), row.get("fingerprint"), self._options.index_dir)
+    def _may_be_whole(self, row: Row) -> bool:
+        try:
+            return whole_output(self._path(row["output"]), row, self._options.index_dir) is not None
+        except StorageError:
+            return True  # a store that is down must not cost the row its labels
 
-    def _name_for(self, item: Input, row: Row) -> str:
-        """What the row's output would be called in this run, whose tree may start elsewhere."""
-        name = self._names[item]
-        return clip_name(name, range(*row["cut"]["frames"])) if "cut" in row else name
-
-    def _rows(self, place: int, outputs: list[Made]) -> Iterator[Row]:
-        request, encoding = self._requests[place], self._options.encoding
+    def _rows(self, request: Request, outputs: list[Made]) -> Iterator[Row]:
+        encoding = self._options.encoding
         cut = self._cut(request.span)
         for made in outputs:
             row: Row = {
-                "source": os.path.abspath(request.item.path),
+                "source": str(absolute(request.item.path)),
                 "output": made.name,
                 "status": "failed" if made.error else "ok",
                 "error": made.error,
@@ -194,8 +196,8 @@ class Ledger:
             if request.listing and request.row:
                 written = None if made.error else self._written(made)
                 row |= {"list": request.listing.name, **labels_for(request.listing, request.row, written)}
-                if written and self.written is not None:
-                    self.written.setdefault(place, []).append(written)
+                if written and self._write_back:
+                    self.written.setdefault(request.listing.name, []).append((request.row, written))
             yield row
 
     def _written(self, made: Made) -> Written:
@@ -213,7 +215,8 @@ class Ledger:
             lost_ranges=[range(before[1], after[0]) for before, after in pairwise(kept)],
         )
 
-    def _result(self, item: Input, outputs: list[Made], warnings: tuple[str, ...]) -> TranscodeResult:
+    def _result(self, job: Job, outputs: list[Made], warnings: tuple[str, ...]) -> TranscodeResult:
+        item = job.item
         good = [each for each in outputs if not each.error]
         error = about(item.path, next((each.error for each in outputs if each.error), None))
         if not good:
@@ -232,21 +235,27 @@ class Ledger:
             source_bytes=item.size_bytes,
             max_pictures=None if is_dry else max(each.facts["max_pictures"] for each in good),
             warnings=warnings,
-            clips=tuple(clips) if good[0].name != self._names[item] else (),
+            clips=tuple(clips) if good[0].name != job.name else (),
             commands=tuple(each.command for each in good if each.command),
         )
 
     def _path(self, name: str) -> str:
-        return os.path.join(self._options.folder, name)
+        return join(self._options.folder, name)
 
-    @functools.cached_property
-    def _real_sources(self) -> set[str]:
-        return {os.path.realpath(each.path) for each in self.items if "\0" not in each.path}
 
-    @functools.cached_property
-    def _sources_named_as_clips(self) -> dict[str, str]:
-        """By the path of the whole video that such a clip would be of."""
-        return {whole: path for path in self._real_sources if (whole := whole_name(path))}
+def _name_for(job: Job, row: Row) -> str:
+    """What the row's output would be called in this run, whose tree may start elsewhere."""
+    return clip_name(job.name, range(*row["cut"]["frames"])) if "cut" in row else job.name
+
+
+def _as_made(row: Row, versions: Row) -> Made:
+    return Made(
+        row["output"],
+        {key: row[key] for key in OUTPUT_FACTS if key in row} | versions,
+        row.get("cut", {}).get("frames"),
+        was_done=True,
+        has_new_version=any(row.get(key) != value for key, value in versions.items()),
+    )
 
 
 def _source_frames(path: str, index_dir: str | None) -> list[int]:

@@ -2,12 +2,10 @@
 
 import contextlib
 import dataclasses
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 
 from vidprep.batch.inputs import Input
 from vidprep.batch.lists.model import Span
@@ -18,15 +16,17 @@ from vidprep.encode.command import Encode
 from vidprep.errors import CutOffError, DamagedFrameError, VidprepError, VidprepWarning
 from vidprep.index.model import Index, Provenance
 from vidprep.prepare import cuts
-from vidprep.prepare.encoding import Encoding, VideoEncoder, publish_with_index
-from vidprep.prepare.ownership import finished_index, identity_of, path_digest
+from vidprep.prepare.encoding import Encoding, VideoEncoder, attach_index
+from vidprep.prepare.ownership import facts_of, finished_facts, output_version, path_digest, source_version
 from vidprep.prepare.salvage import runs_of, salvage
 from vidprep.prepare.scenes import scene_starts
-from vidprep.prepare.sources import index_of, shape_of, source_facts, watched_source
+from vidprep.prepare.sources import Watched, index_for_work, source_facts, watched_source
+from vidprep.prepare.staging import alive
 from vidprep.prepare.timeline import plan_timeline
 from vidprep.read.cursor import Cursor
-from vidprep.storage.atomic import claim
+from vidprep.storage.atomic import claim, publish
 from vidprep.storage.fingerprint import fingerprint
+from vidprep.storage.locations import is_url, join
 from vidprep.storage.source import ByteSource, LocalFile
 
 
@@ -34,7 +34,7 @@ from vidprep.storage.source import ByteSource, LocalFile
 class TranscodeOptions:
     """The same for every video of a batch."""
 
-    folder: Path
+    folder: str
     encoding: Encoding
     segmenting: cuts.Segmenting | None
     image_rate: Fraction
@@ -66,19 +66,27 @@ class Made:
     frames: list[int] | None = None  # the range that was asked for, which salvage can narrow
     error: str | None = None
     was_done: bool = False
+    has_new_version: bool = False  # the same bytes were uploaded again, which its row is yet to say
     command: list[str] | None = None  # in a dry run
 
 
 def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Made]]:
     """For each of the task's spans, its outputs."""
     options = task.options
+    is_cut = options.segmenting is not None or task.spans != [None]
+    clips_in = options.folder if is_cut and not options.dry_run else None
     with watched_source(task.item.path, report, options.image_rate) as source:
+        if source.is_remote and not is_cut and (done := _finished_without_index(task, source)):
+            return [[done]]
         try:
-            with contextlib.closing(index_of(source, options.index_dir, options.stream)) as index:
+            with contextlib.closing(
+                index_for_work(source, options.index_dir, options.stream, clips_in)
+            ) as index:
                 return _Job(task, source, index, report).run()
         except (CutOffError, DamagedFrameError) as fault:
             if not options.salvage:
                 raise type(fault)(_with_salvage_hint(fault)) from None
+            source.download()
             index, readable = salvage(source, options.stream, is_cut_off=isinstance(fault, CutOffError))
             cause = str(fault).removeprefix(f"{source.name}: ").partition("; ")[0]
         kept = f"{len(readable)} of {index.info.frame_count} frames"
@@ -86,11 +94,31 @@ def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Made]]:
         return _Job(task, source, index, report, readable, cause).run()
 
 
+def _finished_without_index(task: TranscodeTask, source: Watched) -> Made | None:
+    """An output tells what its row would say of the source, so a row that was lost costs no download."""
+    plain, current = task.options.settings(), fingerprint(source)
+    for settings in [plain] + [plain | {"salvage": True}] * task.options.salvage:
+        wanted = Provenance(current, path_digest(source.name), settings, "")
+        facts = _finished(task, task.output_name, wanted)
+        if facts and "source_shape" in facts:
+            return Made(
+                task.output_name, facts | source_version(source.size_bytes, source.version), was_done=True
+            )
+    return None
+
+
+def _finished(task: TranscodeTask, name: str, wanted: Provenance) -> Row | None:
+    options, row = task.options, task.earlier_rows.get(name)
+    return finished_facts(
+        join(options.folder, name), wanted, row, options.index_dir, overwrite=options.overwrite
+    )
+
+
 class _Job:
     def __init__(
         self,
         task: TranscodeTask,
-        source: ByteSource,
+        source: Watched,
         index: Index,
         report: Reporter,
         readable: Sequence[int] | None = None,
@@ -124,6 +152,7 @@ class _Job:
             return {clip_name(name, frames) if span else name: frames}
         starts: Sequence[int] = ()
         if segmenting.kind == "scenes":
+            self._source.download_unless_few(self._index, frames)
             starts = scene_starts(
                 self._source, self._index, self._kept(frames), self._options.encoding.threads
             )
@@ -152,7 +181,7 @@ class _Job:
             self._frames_done += len(frames)
 
     def _make(self, name: str, frames: range) -> Made:
-        options, output, kept = self._options, self._options.folder / name, self._kept(frames)
+        options, output, kept = self._options, join(self._options.folder, name), self._kept(frames)
         if not kept:
             raise DamagedFrameError(f"{self._source.name}: none of its frames can be read; fetch it again")
         settings, facts = options.settings(), source_facts(self._index, range(kept[0], kept[-1] + 1))
@@ -160,43 +189,48 @@ class _Job:
             settings["frames"] = [frames.start, frames.stop]
         if self._damage and (len(kept) < len(frames) or name == self._task.output_name):
             settings["salvage"], facts["salvage"] = True, {"cause": self._damage, "kept": runs_of(kept)}
-        wanted = Provenance(self._fingerprint, path_digest(self._source.name), settings, "")
+        # The cause of a playlist's damage can name a path, which is not for everyone who gets the video.
+        told = None if "salvage" in facts and not is_url(self._source.name) else facts
+        wanted = Provenance(self._fingerprint, path_digest(self._source.name), settings, "", told)
+        of_source = facts | source_version(self._source.size_bytes, self._source.version)
 
         def finished() -> Made | None:
-            row = self._task.earlier_rows.get(name)
-            found = finished_index(output, wanted, row, options.index_dir, overwrite=options.overwrite)
-            return Made(name, _output_facts(output, found) | facts, was_done=True) if found else None
+            found = _finished(self._task, name, wanted)
+            return Made(name, found | of_source, was_done=True) if found else None
 
         def report(share: float | None) -> None:
             self._report(share and (self._frames_done + share * len(frames)) / self._frames_in_all)
 
         if done := finished():
             return done
+        self._download_if_it_pays()
         timeline = plan_timeline(self._index, options.encoding.profile.fps, kept)
         encoder = VideoEncoder(self._source, self._index, timeline, options.encoding, self._cursor)
         _warn_of_changes(self._source, encoder.encode)
         if options.dry_run:
             return Made(name, {"frames": len(timeline.source_frames)}, command=encoder.command(output))
         with claim(output) as temporary:
-            if done := finished():  # by another process, while we waited
+            if not is_url(output) and (done := finished()):  # by another process, while we waited
                 return done
+            if self._source.is_remote:
+                self._cursor.prefetch(timeline.source_frames)
             written = encoder.write(temporary, report)
             written.provenance = dataclasses.replace(wanted, ffmpeg_version=encoder.program.version)
-            publish_with_index(temporary, output, written, options.index_dir)
-        return Made(name, _output_facts(output, written) | facts)
+            with alive(self._report) if is_url(output) else contextlib.nullcontext():
+                if is_url(output) and (done := finished()):  # a store has no lock to keep others out
+                    return done
+                attach_index(temporary, output, written, options.index_dir)
+                with contextlib.closing(LocalFile(temporary)) as file:
+                    own = facts_of(file, written)
+                publish(temporary, output)
+        return Made(name, own | of_source | output_version(output, own["fingerprint"], options.index_dir))
 
-
-def _output_facts(output: Path, index: Index) -> Row:
-    assert index.provenance is not None
-    with contextlib.closing(LocalFile(os.fspath(output))) as file:
-        return {
-            **shape_of(index),
-            "bytes": file.size_bytes,
-            "max_pictures": index.costs().max_pictures,
-            "ffmpeg_version": index.provenance.ffmpeg_version,
-            "source_fingerprint": index.provenance.source_fingerprint,
-            **identity_of(file),
-        }
+    def _download_if_it_pays(self) -> None:
+        """A few clips are read by ranges, unless ffmpeg needs the file for their sound."""
+        info, frames_left = self._index.info, self._frames_in_all - self._frames_done
+        has_sound = info.audio_streams and self._options.encoding.profile.audio != "drop"
+        if has_sound or not info.direct or 2 * frames_left > info.frame_count:
+            self._source.download()
 
 
 def _with_salvage_hint(fault: VidprepError) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,12 @@ FORMAT_VERSION = 1
 NOTE_NAME = ".vidprep.json"
 
 Note = dict[str, Any]
+
+#: The fields of a manifest's row that describe a folder, and so outlast the run that wrote it.
+FACT_KEYS = (
+    *("frames", "width", "height", "bytes", "source_fingerprint", "fingerprint"),
+    *("source_range", "source_seconds", "source_shape", "image_numbers", "image_times", "output_version"),
+)
 
 _LEAST_DIGITS = 6
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
@@ -35,26 +41,47 @@ def finished_facts(folder: Path, origin: Note, *, overwrite: bool) -> Note | Non
     ):
         return None
     if _has_lost_its_note(folder):
-        _keep_others(folder, {each for each in os.listdir(folder) if not _IMAGE_NAME.fullmatch(each)})
+        keep_others(folder, {each for each in os.listdir(folder) if not _IMAGE_NAME.fullmatch(each)})
         return None
-    note, names = _read_note(folder)
-    same_bytes = note.get("source_fingerprint") == origin["source_fingerprint"]
+    try:
+        note, names = parse_note(folder, (folder / NOTE_NAME).read_bytes())
+    except OSError:
+        raise foreign(folder) from None
     with os.scandir(folder) as entries:
         sizes = {each.name: each.stat(follow_symlinks=False).st_size for each in entries}
-    facts: Note = note["facts"]
-    is_whole = names <= sizes.keys() and sum(sizes[each] for each in names) == facts.get("bytes")
-    if is_whole and same_bytes and note["settings"] == origin["settings"] and not overwrite:
+    if not overwrite and is_finished(note, names, sizes, origin):
+        facts: Note = note["facts"]
         return facts
-    _keep_others(folder, sizes.keys() - names)
-    if not (same_bytes or overwrite or note.get("source_path_digest") == origin["source_path_digest"]):
-        raise OutputError(
-            f"{folder}: it was made from another source; keep both with --root or another folder, "
-            "or pass --overwrite"
-        )
+    keep_others(folder, sizes.keys() - names)
+    keep_if_of_another_source(folder, note, origin, overwrite=overwrite)
     return None
 
 
-def _keep_others(folder: Path, unknown_names: set[str]) -> None:
+def parse_note(folder: Path | str, data: bytes) -> tuple[Note, set[str]]:
+    """The note, and the names of its images."""
+    try:
+        note: Note = json.loads(data)
+        if note["version"] > FORMAT_VERSION:
+            raise OutputError(f"{folder}: it is of format {note['version']}; upgrade vidprep to use it")
+        return note, names_of(note["facts"], note["settings"])
+    except (ValueError, LookupError, TypeError):
+        raise foreign(folder) from None
+
+
+def names_of(facts: Note, settings: Note) -> set[str]:
+    return set(image_names(facts["image_numbers"], facts["source_shape"]["frames"], settings["format"]))
+
+
+def holds_all(sizes: Mapping[str, int], names: set[str], facts: Note) -> bool:
+    return names <= sizes.keys() and sum(sizes[each] for each in names) == facts.get("bytes")
+
+
+def is_finished(note: Note, names: set[str], sizes: Mapping[str, int], origin: Note) -> bool:
+    is_as_wanted = all(note.get(key) == origin[key] for key in ("source_fingerprint", "settings"))
+    return is_as_wanted and holds_all(sizes, names, note["facts"])
+
+
+def keep_others(folder: Path | str, unknown_names: set[str]) -> None:
     if others := sorted(unknown_names - _DESKTOP_LITTER - {NOTE_NAME}):
         raise OutputError(
             f"{folder}: it must be made again, but holds {others[0]}, which vidprep did not write; "
@@ -62,21 +89,22 @@ def _keep_others(folder: Path, unknown_names: set[str]) -> None:
         )
 
 
+def keep_if_of_another_source(folder: Path | str, note: Note, origin: Note, *, overwrite: bool) -> None:
+    is_same = any(note.get(key) == origin[key] for key in ("source_fingerprint", "source_path_digest"))
+    if not (is_same or overwrite):
+        raise OutputError(
+            f"{folder}: it was made from another source; keep both with --root or another folder, "
+            "or pass --overwrite"
+        )
+
+
+def foreign(folder: Path | str) -> OutputError:
+    return OutputError(
+        f"{folder}: something that vidprep did not write is there; move it, or use another folder"
+    )
+
+
 def _has_lost_its_note(folder: Path) -> bool:
     """A power cut leaves a file that was not flushed empty, or full of zeros."""
     path = folder / NOTE_NAME
     return path.is_file() and not path.read_bytes().strip(b"\0")
-
-
-def _read_note(folder: Path) -> tuple[Note, set[str]]:
-    try:
-        note: Note = json.loads((folder / NOTE_NAME).read_bytes())
-        if note["version"] > FORMAT_VERSION:
-            raise OutputError(f"{folder}: it is of format {note['version']}; upgrade vidprep to use it")
-        facts = note["facts"]
-        frame_count, extension = facts["source_shape"]["frames"], note["settings"]["format"]
-        return note, set(image_names(facts["image_numbers"], frame_count, extension))
-    except (OSError, ValueError, LookupError, TypeError):
-        raise OutputError(
-            f"{folder}: something that vidprep did not write is there; move it, or use another folder"
-        ) from None

@@ -1,4 +1,4 @@
-"""Extracts one video's frames inside a worker. Each folder is filled under a temporary name."""
+"""Extracts one video's frames inside a worker. Each folder is filled under a temporary name first."""
 
 import contextlib
 import hashlib
@@ -12,21 +12,23 @@ from vidprep.batch.naming import clip_name
 from vidprep.batch.worker import Reporter
 from vidprep.errors import VidprepError
 from vidprep.prepare.cuts import frames_in
+from vidprep.prepare.extract import uploads
 from vidprep.prepare.extract.folders import Note, finished_facts, image_names, write_note
 from vidprep.prepare.extract.images import WRITERS
 from vidprep.prepare.extract.request import ExtractOptions
-from vidprep.prepare.ownership import path_digest
-from vidprep.prepare.sources import source_facts
+from vidprep.prepare.ownership import path_digest, source_version
+from vidprep.prepare.sources import Watched, source_facts, watched_source
+from vidprep.prepare.staging import alive, claim_output_folder
 from vidprep.read.video import Video, index_behind
-from vidprep.storage.atomic import claim_folder, output_errors, publish_folder
+from vidprep.storage.atomic import output_errors, publish_folder
 from vidprep.storage.fingerprint import fingerprint
-from vidprep.storage.source import open_source
+from vidprep.storage.locations import is_url, join
 
 
 @dataclass(frozen=True, slots=True)
 class ExtractTask:
     item: Input
-    folder: Path
+    folder: str
     name: str  # of the whole video's folder; those of its clips follow from it
     spans: list[Span | None]
     options: ExtractOptions
@@ -45,37 +47,44 @@ class Extracted:
 
 def extract_one(task: ExtractTask, report: Reporter) -> list[Extracted]:
     """One for each of the task's spans."""
-    with contextlib.closing(open_source(task.item.path)) as source:
+    with watched_source(task.item.path, report) as source:
         origin = {
             "source_fingerprint": fingerprint(source),
             "source_path_digest": path_digest(task.item.path),
             "settings": task.options.settings(),
         }
-    if task.spans == [None] and (done := _finished(task, task.name, origin)):  # without scanning the video
-        return [done]
-    with task.options.open(task.item.path, report) as video:
-        return [_attempt(task, place, video, origin, report) for place in range(len(task.spans))]
+        is_whole = task.spans == [None]
+        if is_whole and (done := _finished(task, task.name, source, origin)):  # without scanning the video
+            return [done]
+        with task.options.open(source, None if is_whole else task.folder) as video:
+            return [_attempt(task, place, source, video, origin, report) for place in range(len(task.spans))]
 
 
-def _attempt(task: ExtractTask, place: int, video: Video, origin: Note, report: Reporter) -> Extracted:
+def _attempt(
+    task: ExtractTask, place: int, source: Watched, video: Video, origin: Note, report: Reporter
+) -> Extracted:
     name, span, options = task.name, task.spans[place], task.options
     try:
         within = frames_in(span, index_behind(video), video.path)
         name = clip_name(name, within, is_folder=True) if span else name
-        numbers = sorted(set(options.selection.pick(video, within)))
-        with claim_folder(task.folder / name) as temporary:
-            if done := _finished(task, name, origin):
+        folder, numbers = join(task.folder, name), sorted(set(options.selection.pick(video, within)))
+        names = image_names(numbers, len(video), options.format)
+        with claim_output_folder(folder) as temporary:
+            # A store has no lock to wait for, so a folder that was looked into is still as it was.
+            if (task.spans != [None] or not is_url(folder)) and (
+                done := _finished(task, name, source, origin)
+            ):
                 return done
-            paths = [temporary / each for each in image_names(numbers, len(video), options.format)]
+            source.download_unless_few(index_behind(video), numbers)
             with contextlib.closing(video.stream(frames=numbers)) as frames:
-                for count, (path, pixels) in enumerate(zip(paths, frames, strict=True)):
-                    WRITERS[options.format](path, pixels, options.quality)
-                    report((place + count / len(paths)) / len(task.spans))
+                for count, (image, pixels) in enumerate(zip(names, frames, strict=True)):
+                    WRITERS[options.format](temporary / image, pixels, options.quality)
+                    report((place + count / len(names)) / len(task.spans))
             facts = {
                 "frames": len(numbers),
                 "width": video.width,
                 "height": video.height,
-                "bytes": sum(each.stat().st_size for each in paths),
+                "bytes": sum((temporary / each).stat().st_size for each in names),
                 "source_fingerprint": origin["source_fingerprint"],
                 "fingerprint": _digest([origin["source_fingerprint"], origin["settings"], name]),
                 **source_facts(index_behind(video), within),
@@ -83,16 +92,33 @@ def _attempt(task: ExtractTask, place: int, video: Video, origin: Note, report: 
                 "image_times": video.times_of(numbers).tolist(),
             }
             write_note(temporary, origin, facts)
-            publish_folder(temporary, task.folder / name)
-        return Extracted(name, facts)
+            if not is_url(folder):
+                publish_folder(temporary, Path(folder))
+                return Extracted(name, facts | _versions(source))
+            with alive(report):
+                found = uploads.look_into(folder, origin, overwrite=task.overwrite)
+                if found.facts:  # by another run of this task, meanwhile
+                    return Extracted(name, found.facts | _versions(source, found.note_version), was_done=True)
+                version = uploads.upload_folder(temporary, names, folder, found, origin)
+            return Extracted(name, facts | _versions(source, version))
     except VidprepError as error:
         return Extracted(name, error=str(error))
 
 
-def _finished(task: ExtractTask, name: str, origin: Note) -> Extracted | None:
-    with output_errors(task.folder / name):
-        facts = finished_facts(task.folder / name, origin, overwrite=task.overwrite)
-    return Extracted(name, facts, was_done=True) if facts else None
+def _finished(task: ExtractTask, name: str, source: Watched, origin: Note) -> Extracted | None:
+    folder, version = join(task.folder, name), None
+    if is_url(folder):
+        facts, _, version = uploads.look_into(folder, origin, overwrite=task.overwrite)
+    else:
+        with output_errors(folder):
+            facts = finished_facts(Path(folder), origin, overwrite=task.overwrite)
+    return Extracted(name, facts | _versions(source, version), was_done=True) if facts else None
+
+
+def _versions(source: Watched, note_version: str | None = None) -> Note:
+    """For the row alone: a copy of the folder, or of its source, has other ones."""
+    of_output = {"output_version": note_version} if note_version else {}
+    return source_version(source.size_bytes, source.version) | of_output
 
 
 def _digest(value: object) -> str:

@@ -9,6 +9,7 @@ from vidprep.batch.inputs import Request
 from vidprep.errors import UsageError, VidprepError
 from vidprep.prepare.cuts import frames_in
 from vidprep.prepare.extract.request import ExtractOptions, ExtractResult
+from vidprep.prepare.sources import watched_source
 from vidprep.read.video import index_behind
 
 
@@ -23,7 +24,7 @@ def write_raw(
     for request in requests:
         path = request.item.path
         try:
-            with options.open(path) as video:
+            with watched_source(path, lambda: None) as source, options.open(source) as video:
                 shape = shape or video.shape[1:]
                 if video.shape[1:] != shape:
                     raise UsageError(
@@ -32,6 +33,7 @@ def write_raw(
                     )
                 within = frames_in(request.span, index_behind(video), path)
                 numbers = options.selection.pick(video, within)
+                source.download_unless_few(index_behind(video), sorted(set(numbers)))
                 size_bytes = len(numbers) * video.get_batch([]).itemsize * video.height * video.width * 3
                 result = ExtractResult(
                     path, "-", "ok", None, len(numbers), size_bytes, video.width, video.height

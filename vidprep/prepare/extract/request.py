@@ -1,18 +1,19 @@
 """What `extract` is asked for, and what it answers."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from vidprep.errors import UsageError, suggest
 from vidprep.prepare.extract.images import DEFAULT_QUALITY, WRITERS
 from vidprep.prepare.extract.selection import Selection
-from vidprep.prepare.sources import watched_source
+from vidprep.prepare.sources import Watched, index_for_work
 from vidprep.read.video import Video, index_behind, set_view
 from vidprep.read.view import dtype_name
 
 RAW = "raw"
+MOST_THREADS = 16  # a decoder gains nothing from more
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +48,17 @@ class ExtractOptions:
         return self.selection.settings() | {name: value for name, value in own.items() if value is not None}
 
     @contextlib.contextmanager
-    def open(self, path: str, on_read: Callable[[], None] = lambda: None) -> Iterator[Video]:
+    def open(self, source: Watched, clips_in: str | None = None) -> Iterator[Video]:
         """With square pixels, since nothing would tell an image's reader otherwise. It never enlarges."""
-        with (
-            watched_source(path, on_read) as source,
-            Video(
-                source, dtype=self.dtype, threads=self.threads, index_dir=self.index_dir, stream=self.stream
-            ) as video,
-        ):
+        index = index_for_work(source, self.index_dir, self.stream, clips_in) if source.is_remote else None
+        with Video(
+            source,
+            dtype=self.dtype,
+            threads=self.threads,
+            index_dir=self.index_dir,
+            stream=self.stream,
+            index=index,
+        ) as video:
             shorter = round(min(index_behind(video).info.appearance.square_size))
             if video.pixel_aspect != 1 or (self.short_side or shorter) < shorter:
                 set_view(video, min(self.short_side or shorter, shorter), dtype=self.dtype)

@@ -1,14 +1,19 @@
 """Recognises a LeRobot dataset, and reads what `meta/info.json` says of its cameras."""
 
+import contextlib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from vidprep.errors import UsageError
+from vidprep.batch.walk import is_video_name
+from vidprep.errors import StorageError, UsageError
+from vidprep.storage.files import read_bytes, stat
+from vidprep.storage.locations import is_url, join
 
 INFO_PATH = "meta/info.json"
 
@@ -74,9 +79,19 @@ def channel_axis(feature: dict[str, Any]) -> int | None:
 
 
 def datasets_among(paths: Sequence[str], root: str | os.PathLike[str] | None = None) -> list[Dataset]:
-    anchored = {each: os.path.join(root or "", each) for each in paths}
+    """Those on this machine."""
+    anchored = {each: os.path.join(root or "", each) for each in paths if not is_url(each)}
     folders = (under_root if os.path.isdir(under_root) else each for each, under_root in anchored.items())
     return [dataset for each in folders if (dataset := find_dataset(each))]
+
+
+def is_dataset_in_store(url: str) -> bool:
+    """A web server has no folders to name. A store that does not answer is left to the listing to report."""
+    if url.lower().startswith(("http://", "https://")) or is_video_name(url):
+        return False
+    with contextlib.suppress(StorageError):
+        return stat(info := join(url, INFO_PATH)) is not None and b'"codebase_version"' in read_bytes(info)
+    return False
 
 
 def find_dataset(folder: str) -> Dataset | None:
@@ -103,7 +118,7 @@ def find_dataset(folder: str) -> Dataset | None:
 
 def datasets_above(videos: Iterable[str]) -> list[str]:
     """The absolute paths of the datasets that these videos belong to."""
-    folders = {os.path.dirname(each) for each in videos}
+    folders = (folder for folder, _ in groupby(os.path.dirname(each) for each in videos if not is_url(each)))
     return sorted({found for each in folders if (found := _dataset_above(each))})
 
 

@@ -1,27 +1,65 @@
 """What `transcode` does otherwise when its input is a LeRobot dataset."""
 
 import dataclasses
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
 
-from vidprep.batch.inputs import Request
+from vidprep.batch.inputs import Input, Paths, each_path
 from vidprep.batch.lists import Listing
 from vidprep.errors import UsageError, VidprepWarning
-from vidprep.prepare.lerobot.layout import datasets_above, datasets_among
+from vidprep.prepare.lerobot.layout import Dataset, datasets_above, datasets_among, is_dataset_in_store
 from vidprep.prepare.lerobot.mirror import Mirror
 from vidprep.prepare.transcode_one import TranscodeOptions
+from vidprep.storage.locations import is_url, join, location_of
 from vidprep.storage.source import StrPath
 
 
-def mirror_for(
-    paths: Sequence[str], listings: Sequence[Listing], root: StrPath | None, options: TranscodeOptions
-) -> Mirror | None:
-    datasets = datasets_among(paths, root)
-    if not datasets:
-        return None
-    dataset, profile = datasets[0], options.encoding.profile
-    if len(paths) > 1 or listings:
-        raise UsageError(f"{dataset.folder}: a LeRobot dataset fills a folder of its own; transcode it alone")
+def sort_out(
+    inputs: Paths, listings: Sequence[Listing], root: StrPath | None
+) -> tuple[Dataset | None, Iterator[str]]:
+    """The dataset, if one is the only input, and the inputs, which raise at a dataset among others."""
+    paths = map(location_of, each_path(inputs))
+    anchor = None if root is None else location_of(root)
+    first = list(islice(paths, 2))
+    if len(first) == 1 and not listings:
+        return _dataset_at(first[0], anchor), iter(first)
+
+    def checked() -> Iterator[str]:
+        for path in chain(first, paths):
+            if dataset := _dataset_at(path, anchor):
+                raise UsageError(
+                    f"{dataset.folder}: a LeRobot dataset fills a folder of its own; transcode it alone"
+                )
+            yield path
+
+    return None, checked()
+
+
+def _dataset_at(path: str, root: str | None) -> Dataset | None:
+    if root and is_url(root) and not is_url(path):
+        path = root if path == os.curdir else join(root, path)
+    if not is_url(path):
+        return next(iter(datasets_among([path], root)), None)
+    if is_dataset_in_store(path):
+        raise UsageError(f"{path}: a LeRobot dataset is not transcoded in a store; download it first")
+    return None
+
+
+def mirror_for(dataset: Dataset, options: TranscodeOptions, part: str | None) -> Mirror:
+    profile = options.encoding.profile
+    if is_url(options.folder):
+        raise UsageError(
+            f"{options.folder}: a LeRobot dataset is not written to a store; "
+            "give a local folder, and upload that"
+        )
+    if part is not None:
+        raise UsageError(
+            f"{dataset.folder}: a LeRobot dataset is complete only with all of its videos; "
+            "drop --part, or use --executor ray"
+        )
     changes = {
         "another rate": profile.fps,
         "--segment": options.segmenting,
@@ -33,7 +71,7 @@ def mirror_for(
             f"{dataset.folder}: a LeRobot dataset's tables name each frame by its file and time, which "
             f"{' and '.join(asked)} would undo; drop that"
         )
-    return Mirror(dataset, options.folder, overwrite=options.overwrite)
+    return Mirror(dataset, Path(options.folder), overwrite=options.overwrite)
 
 
 def with_their_colours(options: TranscodeOptions) -> TranscodeOptions:
@@ -43,8 +81,8 @@ def with_their_colours(options: TranscodeOptions) -> TranscodeOptions:
     return dataclasses.replace(options, encoding=dataclasses.replace(options.encoding, profile=profile))
 
 
-def warn_of_loose_videos(requests: Sequence[Request]) -> None:
-    for dataset in datasets_above(each.item.path for each in requests):
+def warn_of_loose_videos(items: Iterable[Input]) -> None:
+    for dataset in datasets_above(each.path for each in items):
         warnings.warn(
             f"{dataset}: its videos are taken as plain ones, depth included; "
             "name that folder alone to get a LeRobot dataset",
