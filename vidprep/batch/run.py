@@ -3,7 +3,6 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from vidprep.batch.executor import Execution, Executor, open_executor
@@ -95,8 +94,8 @@ def run_batch(
             for job, outcome in running:
                 has_killed |= outcome.was_killed
                 conclude(job, outcome, was_settled=False)
-    if has_killed and output is not None and not is_url(output):
-        remove_leftovers(Path(output))
+    if has_killed and output is not None:
+        remove_leftovers(output)
     return [results[place] for place in sorted(results)]
 
 

@@ -1,10 +1,13 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vidprep.cli import options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.text import count_text
+
+if TYPE_CHECKING:
+    from vidprep.api import IndexResult
 
 
 def index(
@@ -21,6 +24,9 @@ def index(
     root: options.Root = None,
     stream: options.Stream = None,
     jobs: options.Jobs = None,
+    executor: options.Executor = "local",
+    address: options.Address = None,
+    part: options.Part = None,
     stall_timeout: options.StallTimeout = 600,
     null: options.Null = False,
     print0: options.Print0 = False,
@@ -30,8 +36,14 @@ def index(
     """Record where each frame is and what it needs, so that reads decode nothing else."""
     from vidprep import api
 
+    totals = _Totals()
+
+    def show(result: "IndexResult") -> None:
+        totals.add(result)
+        display.result(result, [] if result.error else [result.input])
+
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
-        results = api.index(
+        api.index(
             options.gather_inputs(inputs, null, manifest),
             index_dir=index_dir,
             export=export or (),
@@ -39,15 +51,29 @@ def index(
             manifest=options.gather_lists(manifest, column, manifest_format, root),
             root=root,
             jobs=jobs,
+            executor=executor,
+            address=address,
+            part=part,
+            keep_results=False,
             stream=stream,
             stall_timeout=stall_timeout,
-            on_result=lambda result: display.result(result, [] if result.error else [result.input]),
+            on_result=show,
             on_progress=display.progress,
         )
-    frames = sum(each.frames or 0 for each in results)
-    detail = ""
-    if frames:
-        mean = sum((each.mean_pictures or 0) * (each.frames or 0) for each in results) / frames
-        most = max(each.max_pictures or 0 for each in results)
-        detail = f"{count_text(frames, 'frame')}, {mean:.1f} pictures for a frame, at most {most}"
-    display.finish(results, "indexed", detail)
+    display.summarise("indexed", totals.text())
+
+
+class _Totals:
+    def __init__(self) -> None:
+        self._frames, self._pictures, self._most = 0, 0.0, 0
+
+    def add(self, result: "IndexResult") -> None:
+        self._frames += result.frames or 0
+        self._pictures += (result.mean_pictures or 0) * (result.frames or 0)
+        self._most = max(self._most, result.max_pictures or 0)
+
+    def text(self) -> str:
+        if not self._frames:
+            return ""
+        mean = self._pictures / self._frames
+        return f"{count_text(self._frames, 'frame')}, {mean:.1f} pictures for a frame, at most {self._most}"

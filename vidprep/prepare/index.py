@@ -1,25 +1,27 @@
 """Indexes a dataset, and exports what other tools take."""
 
 import contextlib
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
-from vidprep.batch.cpus import share_cpus
-from vidprep.batch.inputs import Input, Manifests, Paths, find_inputs
-from vidprep.batch.progress import OnProgress, Tally
-from vidprep.batch.runner import DEFAULT_STALL_SECONDS, run_tasks
-from vidprep.batch.worker import Reporter
-from vidprep.errors import UsageError, suggest
+from vidprep.batch.executor import execution_of
+from vidprep.batch.inputs import Input, Manifests, Paths, open_lists
+from vidprep.batch.plan import Job, open_plan
+from vidprep.batch.progress import OnProgress
+from vidprep.batch.run import run_batch
+from vidprep.batch.runner import DEFAULT_STALL_SECONDS
+from vidprep.batch.worker import Outcome, Reporter
+from vidprep.errors import OutputError, UsageError, suggest
 from vidprep.index.exports import EXPORTS, Keyframe, keyframe_table
 from vidprep.index.model import Index
 from vidprep.index.scan import scan_fully
 from vidprep.index.store import companion_path, resolve_index_dir, save_index
 from vidprep.prepare.sources import watched_source, whole_stored_index
 from vidprep.storage.atomic import write_atomically
-from vidprep.storage.source import ByteSource, StrPath
+from vidprep.storage.files import check_writable
+from vidprep.storage.locations import StrPath, is_web_url, join
+from vidprep.storage.source import ByteSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,10 @@ def index(
     force: bool = False,
     root: StrPath | None = None,
     jobs: int | None = None,
+    executor: str = "local",
+    address: str | None = None,
+    part: str | None = None,
+    keep_results: bool = True,
     stream: int | None = None,
     stall_timeout: float = DEFAULT_STALL_SECONDS,
     on_result: Callable[[IndexResult], None] | None = None,
@@ -60,27 +66,50 @@ def index(
 ) -> list[IndexResult]:
     """Stores an index for each video that has no sound one, and returns a result for each in their order.
 
-    The videos are never changed. The arguments are those of `vidprep index`.
+    The videos are never changed. The arguments are those of `vidprep index`. Without `keep_results` the
+    results go only to `on_result`, and memory does not grow with their number.
     """
     exports = tuple(each.lower() for each in ([export] if isinstance(export, str) else export))
     for kind in exports:
         if kind not in EXPORTS:
             raise UsageError(f"there is no export '{kind}'; {suggest(kind, EXPORTS)}")
-    items = find_inputs(inputs, root, manifest)
-    tasks = (_Task(item, resolve_index_dir(index_dir), exports, force, stream) for item in items)
-    tally = Tally(items, on_progress)
-    results: dict[Input, IndexResult] = {}
-    with contextlib.closing(
-        run_tasks(_index_one, tasks, share_cpus(len(items), jobs)[0], stall_timeout)
-    ) as running:
-        for task, outcome in running:
-            path = task.item.path
-            result = outcome.value or IndexResult(path, "failed", outcome.error_about(path))
-            results[task.item] = replace(result, warnings=outcome.warnings)
-            tally.finish(task.item)
-            if on_result:
-                on_result(results[task.item])
-    return [results[item] for item in items]
+    execution = execution_of(executor, address, jobs, stall_timeout)
+    if folder := resolve_index_dir(index_dir):
+        check_writable(folder)
+    with open_plan(inputs, open_lists(manifest, root), root, part=part) as plan:
+        return run_batch(
+            plan,
+            _Indexing(folder, exports, force, stream),
+            execution,
+            also_writes=[folder] if folder else [],
+            on_result=on_result,
+            on_progress=on_progress,
+            keep_results=keep_results,
+            largest_first=False,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Indexing:
+    index_dir: str | None
+    exports: tuple[str, ...]
+    force: bool
+    stream: int | None
+
+    @property
+    def function(self) -> Callable[[_Task, Reporter], IndexResult]:
+        return _index_one
+
+    def settle(self, job: Job) -> None:
+        """Even a stored index is read by a worker, as the result describes it."""
+
+    def task(self, job: Job, threads: int) -> _Task:
+        return _Task(job.item, self.index_dir, self.exports, self.force, self.stream)
+
+    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, IndexResult]]:
+        path = str(job.item.path)
+        result = outcome.value or IndexResult(path, "failed", outcome.error_about(path))
+        yield job.number, replace(result, warnings=outcome.warnings)
 
 
 def _index_one(task: _Task, report: Reporter) -> IndexResult:
@@ -88,9 +117,14 @@ def _index_one(task: _Task, report: Reporter) -> IndexResult:
         stored = whole_stored_index(source, task.index_dir, task.stream)
         if stored:
             stack.callback(stored.close)
+        if is_web_url(source.name) and not task.index_dir and (task.exports or task.force or not stored):
+            raise OutputError(
+                f"{source.name}: nothing can be written beside a web address; "
+                "give a folder or a bucket for its index with --index-dir"
+            )
         found = stored if stored and not task.force else _rebuild(source, stored, task)
         return IndexResult(
-            source.name,
+            str(source.name),
             "skipped" if found is stored else "ok",
             frames=found.info.frame_count,
             keyframes=keyframe_table(found),
@@ -111,7 +145,7 @@ def _rebuild(source: ByteSource, stored: Index | None, task: _Task) -> Index:
 
 
 def _export(found: Index, kind: str, task: _Task) -> str:
-    video = os.path.join(task.index_dir, task.item.name) if task.index_dir else task.item.path
+    video = join(task.index_dir, task.item.name) if task.index_dir else task.item.path
     path = companion_path(video, EXPORTS[kind].suffix)
-    write_atomically(Path(path), EXPORTS[kind].render(found).encode())
-    return path
+    write_atomically(path, EXPORTS[kind].render(found).encode())
+    return str(path)
