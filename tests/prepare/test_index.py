@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import vidprep
 from tests.clips import make_clip, numbers_in
-from tests.commands import files_in
+from tests.commands import files_in, json_lines, run
 from vidprep import api
 
 
@@ -57,3 +58,41 @@ def test_a_transcoded_video_needs_no_index_and_keeps_its_origin_if_forced():
     assert not os.path.exists("out/a.mp4.vpidx")
     assert api.index("out", force=True)[0].status == "ok"
     assert vidprep.open("out/a.mp4").source_frames == [0, 25, 50, 75]
+
+
+def test_a_prefix_gets_its_indexes_and_exports_beside_it_or_in_a_folder_of_the_store(bucket):
+    url = bucket.put("raw/sub/a.mp4", make_clip(Path("small.mp4"), frames=7))
+    (beside,) = api.index(f"{bucket.url}/raw", export="keyframes")
+    assert (beside.input, beside.status, beside.exports) == (
+        url,
+        "ok",
+        {"keyframes": f"{url}.keyframes.json"},
+    )
+    with vidprep.open(url) as video:
+        assert video.is_indexed
+        assert numbers_in(video) == list(range(7))
+    bucket.delete("raw/sub/a.mp4.vpidx")
+    api.index(f"{bucket.url}/raw", export="keyframes", index_dir=f"{bucket.url}/idx")
+    assert bucket.get("idx/sub/a.mp4.keyframes.json") == bucket.get("raw/sub/a.mp4.keyframes.json")
+    assert vidprep.open(url, index_dir=f"{bucket.url}/idx").is_indexed
+    assert not vidprep.open(url).is_indexed
+
+
+def test_a_web_address_needs_an_index_folder_and_its_signature_is_never_shown(bucket):
+    bucket.put("a.mp4", Path("raw/a.mp4"))
+    url = bucket.http("a.mp4")
+    (refused,) = api.index(url)
+    assert refused.status == "failed"
+    assert "--index-dir" in refused.error
+    done = run("index", url, "--index-dir", "idx", "--export", "keyframes", "--json")
+    (result,) = json_lines(done.stdout)
+    assert (result["input"], result["frames"]) == (url.partition("?")[0], 100)
+    assert result["exports"] == {"keyframes": "idx/a.mp4.keyframes.json"}
+    assert b"1 indexed" in done.stderr
+    assert b"100 frames" in done.stderr
+    assert b"Signature" not in done.stdout + done.stderr + pickle.dumps(refused)
+
+
+def test_a_part_with_no_video_is_no_error():
+    done = run("index", "raw", "--part", "0/1000000")
+    assert (done.returncode, done.stdout, files_in("raw")) == (0, b"", ["a.mp4"])
