@@ -57,7 +57,7 @@ class Recommendation:
     cpu_profile: str | None  # what reads faster on a CPU
     reasons: tuple[str, ...]  # one for each question, in order, and then those from measuring
     warnings: tuple[str, ...]
-    saved_to: Path | None = None
+    saved_to: Path | str | None = None  # a str for a URL
     inputs: tuple[str, ...] = ("videos/",)  # as the commands name them
     failed_inputs: tuple[str, ...] = ()
     tuned: "Tuned | None" = field(default=None, hash=False)  # with `measure`
@@ -156,7 +156,7 @@ def candidate(codec: str, constraints: Constraints) -> tuple[str, dict[str, obje
     return name, {key: value for key, value in wanted.items() if getattr(start, key) != value}
 
 
-def _as_argument(path: Path) -> str:
+def _as_argument(path: Path | str) -> str:
     """A bare name could be taken for a built-in profile, and a leading - or ~ for something else."""
     text = str(path)
-    return f"./{text}" if text.startswith(("-", "~")) or not (path.suffix or "/" in text) else text
+    return f"./{text}" if text.startswith(("-", "~")) or not (Path(text).suffix or "/" in text) else text

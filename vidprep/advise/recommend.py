@@ -4,7 +4,6 @@ import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Literal
 
 from vidprep.advise.answers import Answers, Question
@@ -15,14 +14,16 @@ from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
 from vidprep.advise.measure.study import Method, Step
 from vidprep.advise.report.page import check_report_path
 from vidprep.advise.saving import check_profile_path, save_profile
-from vidprep.advise.sources import find_videos, look_at
+from vidprep.advise.sources import find_videos, look_at, with_sizes
 from vidprep.advise.tuning import GEOMETRY_KEYS, Limits, tune
 from vidprep.batch.inputs import Input, Manifests, Paths, as_paths, input_arguments, open_lists
+from vidprep.batch.lists.places import place_of
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile
 from vidprep.errors import UsageError, suggest
 from vidprep.hardware import Targets, find_reader, resolve_gpus
 from vidprep.index.store import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
+from vidprep.storage.locations import location_of
 from vidprep.storage.source import StrPath
 from vidprep.text import parse_bytes, parse_seconds
 
@@ -74,7 +75,7 @@ def recommend(
         pattern: how a sample is read, such as "frame" or "clip:8x4". Implies `random_access`.
         decode: "cpu" or "gpu", where that is settled.
         reader: "vidprep", "torchcodec", "decord", "opencv" or "dali".
-        output: a file to save the profile in. One that holds anything but an unedited recommendation
+        output: a file or URL to save the profile in. One that holds anything but an unedited recommendation
             is replaced only with `force`.
         overrides: the `short_side`, `size`, `fit` or `fps` that the videos are to get.
         measure: choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that,
@@ -92,11 +93,12 @@ def recommend(
     ):
         raise UsageError("--max-size, --max-read-ms, --align-stride, --quality and --report need --measure")
     if output is not None:
-        check_profile_path(Path(output), force)
+        check_profile_path(place_of(output), force)
     if report is not None:
-        check_report_path(Path(report))
+        check_report_path(place_of(report))
     named, listings = as_paths(inputs), open_lists(manifest, root)
     items, has_clips = find_videos(named, listings, root) if named or listings else ([], False)
+    items = with_sizes(items) if measure else items
     targets = None if gpu is None else resolve_gpus(gpu)
     answers = Answers(
         storage_bound=storage_bound,
@@ -140,7 +142,7 @@ def recommend(
             ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
             on_progress=on_progress,
         )
-        tuned = tune(items, answers, constrain(answers), limits, method, Path(report) if report else None)
+        tuned = tune(items, answers, constrain(answers), limits, method, place_of(report) if report else None)
 
     result = run_checklist(answers, tuned)
     failed = dict(sources.errors if sources else {}) | (tuned.comparison.failed_inputs if tuned else {})
@@ -153,11 +155,12 @@ def recommend(
     )
     result = dataclasses.replace(result, warnings=warnings, failed_inputs=tuple(failed))
     if items:
-        rooted = ("--root", os.fspath(root)) if root is not None else ()
-        result = dataclasses.replace(result, inputs=(*input_arguments(named, listings), *rooted))
+        rooted = ("--root", location_of(root)) if root is not None else ()
+        words = (*input_arguments([location_of(each) for each in named], listings), *rooted)
+        result = dataclasses.replace(result, inputs=tuple(map(str, words)))
     if output is not None:
-        save_profile(result, Path(output), force)
-        result = dataclasses.replace(result, saved_to=Path(output))
+        save_profile(result, place_of(output), force)
+        result = dataclasses.replace(result, saved_to=place_of(output))
     return result
 
 

@@ -1,5 +1,8 @@
 """What a few of the user's videos tell a recommendation, from their first frames alone."""
 
+import dataclasses
+import random
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,14 +14,17 @@ from vidprep.batch.runner import run_tasks
 from vidprep.batch.worker import Reporter
 from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
-from vidprep.errors import UnreadableVideoError
+from vidprep.errors import StorageError, UnreadableVideoError
 from vidprep.hardware import Size
 from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
 from vidprep.prepare.sources import watched_source
+from vidprep.storage import files
+from vidprep.storage.locations import is_url
 from vidprep.storage.source import StrPath
 
 _FILES_LOOKED_AT = 64
+_MOST_SIZES_ASKED = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +53,25 @@ def find_videos(inputs: Paths, listings: Sequence[Listing], root: StrPath | None
     """Each video once, and whether a manifest asks for only a part of any."""
     requests = find_requests(inputs, listings, root)
     return inputs_of(requests), any(each.span for each in requests)
+
+
+def with_sizes(items: Sequence[Input]) -> list[Input]:
+    """A URL that no listing gave has no size yet. Of many, a sample is asked, and the rest get its mean."""
+    unknown = [each.path for each in items if is_url(each.path) and not each.size_bytes]
+    if not unknown:
+        return list(items)
+    asked = random.Random(0).sample(unknown, min(len(unknown), _MOST_SIZES_ASKED))
+    sizes = dict(zip(asked, files.concurrently(_size_of, asked), strict=True))
+    sizes = dict.fromkeys(unknown, round(statistics.fmean(sizes.values()))) | sizes
+    return [dataclasses.replace(e, size_bytes=sizes[e.path]) if e.path in sizes else e for e in items]
+
+
+def _size_of(url: str) -> int:
+    try:
+        entry = files.stat(url)
+    except StorageError:  # it fails by name if it is drawn
+        return 0
+    return max(0, entry.size_bytes) if entry else 0
 
 
 def look_at(items: Sequence[Input], seed: int) -> Sources:

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 
 from vidprep.advise.comparison import Comparison
 from vidprep.advise.measure.budget import DEFAULT_BUDGET, SHARE_FOR_ALL, share_for_searching
@@ -12,8 +11,9 @@ from vidprep.advise.measure.results import Demands, compare
 from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
 from vidprep.advise.measure.study import Method, Step, open_study
 from vidprep.advise.report.page import check_report_path, write_report
-from vidprep.advise.sources import find_videos
+from vidprep.advise.sources import find_videos, with_sizes
 from vidprep.batch.inputs import Manifests, Paths, open_lists
+from vidprep.batch.lists.places import place_of
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import settle_encoder
 from vidprep.errors import UsageError
@@ -72,16 +72,16 @@ def tradeoff(
         raise UsageError(f"the CRF is searched to meet {method.target}; to set it, add --quality profile")
     demands = Demands(resolve_gpus(gpu).gpus if gpu else (), samples_per_second, price_per_tb)
     if report is not None:
-        check_report_path(Path(report))
+        check_report_path(place_of(report))
     named = [profiles] if isinstance(profiles, str | os.PathLike | Profile) else profiles
     candidates = gather_candidates(named, gops, codecs, overrides or {}, with_defaults=with_defaults)
     encodings = [settle_encoder(each, ffmpeg) for each in candidates]
     items, has_clips = find_videos(inputs, open_lists(manifest, root), root)
-    with open_study(items, candidates, dataclasses.replace(method, has_clips=has_clips)) as study:
+    with open_study(with_sizes(items), candidates, dataclasses.replace(method, has_clips=has_clips)) as study:
         study.search(encodings, study.at(share_for_searching(candidates)))
         reads = study.time_reads(study.at(SHARE_FOR_ALL))
         comparison = Comparison.of(study, compare(study, reads, demands))
         if report is not None:
             on_progress(Step("Drawing the report", 0, 1))
-            write_report(Path(report), comparison, study)
+            write_report(place_of(report), comparison, study)
     return comparison

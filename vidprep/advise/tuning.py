@@ -110,7 +110,7 @@ def tune(
     constraints: Constraints,
     limits: Limits,
     method: Method,
-    report: Path | None,
+    report: Path | str | None,
 ) -> Tuned:
     """First finds the best codec, and then the best GOP and run of B-frames in it."""
     judge = _Judge(answers, constraints, limits, method.start_step)

@@ -23,7 +23,9 @@ def dali_list(
 ) -> None:
     """Write the file_list that DALI's video reader takes."""
     from vidprep import api
+    from vidprep.storage.locations import location_of
 
+    output = output and location_of(output)
     listings = options.gather_lists(manifest, column, manifest_format, root)
     made = api.dali_list(
         options.gather_inputs(inputs, null, manifest), output, manifest=listings, subset=subset, root=root

@@ -7,7 +7,7 @@ from vidprep.cli.options import Json, Overrides
 
 
 def profiles(
-    name: Annotated[str | None, typer.Argument(help="A built-in profile or a YAML file.")] = None,
+    name: Annotated[str | None, typer.Argument(help="A built-in profile, or a YAML file or its URL.")] = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:

@@ -1,7 +1,6 @@
 import shutil
 import sys
 import textwrap
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -54,7 +53,7 @@ def recommend(
         str, typer.Option(metavar="NAME", help="What reads it: vidprep, torchcodec, decord, opencv or dali.")
     ] = "vidprep",
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the profile as YAML.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the profile as YAML.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Let -o replace a file that was edited.")] = False,
     overrides: Annotated[

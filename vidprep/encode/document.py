@@ -5,20 +5,22 @@ from typing import Any
 
 import yaml
 
-from vidprep.errors import ProfileError
+from vidprep.errors import ProfileError, StorageError
+from vidprep.storage import files
 
 MAX_PROFILE_BYTES = 64 * 1024
 _MAX_DEPTH = 2  # the keys, and those under `options`
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: Path | str) -> dict[str, Any]:
     """Every value stays text, since YAML would read `4:2:0` as a number and `no` as false."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_PROFILE_BYTES + 1)
+        data = _start_of(path)
+    except StorageError as error:
+        raise ProfileError(str(error)) from None
     except OSError as error:
         raise ProfileError(f"{path}: cannot be read ({error.strerror}); check the path") from None
-    if len(data) > MAX_PROFILE_BYTES:
+    if data is None or len(data) > MAX_PROFILE_BYTES:
         raise ProfileError(
             f"{path}: over {MAX_PROFILE_BYTES // 1024} KiB, so no profile; give a YAML profile"
         )
@@ -41,7 +43,16 @@ def read_document(path: Path) -> dict[str, Any]:
     return keys
 
 
-def _plain(node: yaml.Node, path: Path, depth: int) -> Any:
+def _start_of(path: Path | str) -> bytes | None:
+    """None for an object that is too large to be worth fetching."""
+    if isinstance(path, Path):
+        with path.open("rb") as file:
+            return file.read(MAX_PROFILE_BYTES + 1)
+    entry = files.stat(path)
+    return None if entry and entry.size_bytes > MAX_PROFILE_BYTES else files.read_bytes(path)
+
+
+def _plain(node: yaml.Node, path: Path | str, depth: int) -> Any:
     """Refusing deep nesting also keeps aliases from expanding without end."""
     where = f"{path}, line {node.start_mark.line + 1}"
     if isinstance(node, yaml.ScalarNode):

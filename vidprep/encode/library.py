@@ -1,4 +1,4 @@
-"""Finds profiles by name or path, and lays `extends` and overrides over each other."""
+"""Finds profiles by name, path or URL, and lays `extends` and overrides over each other."""
 
 import os
 import re
@@ -12,7 +12,9 @@ from vidprep.encode import values
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.document import read_document
 from vidprep.encode.profile import FORMAT_VERSION, KEYS, Profile, make_profile, read_codec, read_structure
-from vidprep.errors import ProfileError, suggest
+from vidprep.errors import ProfileError, StorageError, suggest
+from vidprep.storage import files
+from vidprep.storage.locations import base_name, is_url, join, location_of, parent, with_secrets
 from vidprep.storage.source import StrPath
 
 DEFAULT_PROFILE = "train-short-gop"
@@ -49,7 +51,8 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
         keys = {"description": profile.description, **profile.settings()}
     else:
         path = find_profile(profile)
-        name, origin = path.stem, path.stem if path.parent == _BUILTIN_FOLDER else str(path)
+        name = Path(base_name(os.fspath(path))).stem
+        origin = name if isinstance(path, Path) and path.parent == _BUILTIN_FOLDER else str(path)
         keys = _load_keys(path, [])
     if overrides:
         origin += " with " + ", ".join(f"{key}={value}" for key, value in overrides.items())
@@ -57,20 +60,37 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     return make_profile(name, keys, origin)
 
 
-def find_profile(name_or_path: StrPath, extending: Path | None = None) -> Path:
-    """A bare name means the built-in profile. A path in `extends` starts from the file that holds it."""
-    text = os.fspath(name_or_path).strip()
+def find_profile(name_or_path: StrPath, extending: Path | str | None = None) -> Path | str:
+    """A bare name means the built-in profile. A path in `extends` starts from the file that holds it.
+
+    Gives a `Path`, or for a URL a str.
+    """
+    text = location_of(with_secrets(os.fspath(name_or_path)).strip())
     name = text.lower().replace("_", "-")
     if name in builtin_names():
         return _BUILTIN_FOLDER / f"{name}.yaml"
+    where = f"{extending}: extends: " if extending else ""
+    if is_url(text):
+        return _find_object(text, where)
+    if isinstance(extending, str):
+        return _find_object(join(parent(extending), f"./{text}"), where)
     path = (extending.parent if extending else Path()) / os.path.expanduser(text)
     for candidate in (str(path), f"{path}.yaml", f"{path}.yml"):
         if os.path.exists(candidate) and not os.path.isdir(candidate):
             return Path(candidate)
-    where = f"{extending}: extends: " if extending else ""
     raise ProfileError(
         f"{where}'{text}' is no built-in profile and no file; {suggest(text, builtin_names())}"
     )
+
+
+def _find_object(url: str, where: str) -> str:
+    if url.lower().endswith((".yaml", ".yml")):
+        return url  # reading it will tell if it is not there
+    try:
+        candidates = (url, *(join(parent(url), base_name(url) + each) for each in (".yaml", ".yml")))
+        return next(filter(files.stat, candidates), url)
+    except StorageError as error:
+        raise ProfileError(f"{where}{error}") from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
@@ -91,15 +111,16 @@ def profile_text(extends: str | None, overrides: Mapping[str, object], comments:
     return head + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
 
 
-def _load_keys(path: Path, heirs: list[Path]) -> dict[str, Any]:
-    if path.resolve() in heirs or len(heirs) > _MAX_EXTENDS:
+def _load_keys(path: Path | str, heirs: list[Path | str]) -> dict[str, Any]:
+    real = path.resolve() if isinstance(path, Path) else path
+    if real in heirs or len(heirs) > _MAX_EXTENDS:
         raise ProfileError(f"{path}: extends: the profiles extend each other without end; break the chain")
     layer = _normalise(read_document(path), str(path), also=("version", "extends"))
     version = _read(values.whole_number(1, 1000), "version", layer.pop("version", None) or 1, str(path))
     if version > FORMAT_VERSION:
         raise ProfileError(f"{path}: version: it is of format {version}; upgrade vidprep to use it")
-    parent = layer.pop("extends", None)
-    inherited = _load_keys(find_profile(parent, path), [*heirs, path.resolve()]) if parent else {}
+    base = layer.pop("extends", None)
+    inherited = _load_keys(find_profile(base, path), [*heirs, real]) if base else {}
     inherited.pop("description", None)
     return _overlay(inherited, layer, str(path))
 

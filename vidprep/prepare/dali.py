@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from vidprep.batch.catalog.columns import with_class_numbers
 from vidprep.batch.catalog.rows import Row, read_rows
 from vidprep.batch.inputs import Manifests, Paths, as_paths, open_lists
+from vidprep.batch.lists.places import place_of
 from vidprep.errors import OutputError, UsageError
 from vidprep.prepare.cuts import frames_in
 from vidprep.read.video import Video, index_behind
+from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
+from vidprep.storage.locations import is_url, location_of
 from vidprep.storage.source import StrPath, is_plain_file
 
 
@@ -29,19 +31,33 @@ def dali_list(
     root: StrPath | None = None,
 ) -> DaliList:
     """Where no row has a label, each gets its own number, by which its other columns can be looked up."""
+    target = None if output is None else location_of(output)
+    if target is not None:
+        files.check_writable(target)
     rows, classes = read_rows([*as_paths(inputs), *open_lists(manifest, root)], root, subset, None)
     labels = [row.labels for row in rows]
     with_class_numbers(labels, classes)
     lines = [_line(row, row.labels.get("label", place)) for place, row in enumerate(rows)]
-    if output is not None:
+    if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
-        if os.path.lexists(output) and not (os.path.isfile(output) and Path(output).read_bytes() == data):
-            raise OutputError(f"{os.fspath(output)}: it exists already; remove it, or give another name")
-        write_atomically(Path(output), data)
+        if _holds_something_else(target, data):
+            raise OutputError(f"{target}: it exists already; remove it, or give another name")
+        write_atomically(place_of(target), data)
     return DaliList(lines, classes)
 
 
+def _holds_something_else(target: str, data: bytes) -> bool:
+    if entry := files.stat(target):
+        return entry.size_bytes != len(data) or files.read_bytes(target) != data
+    return not is_url(target) and os.path.lexists(target)
+
+
 def _line(row: Row, label: object) -> str:
+    if is_url(row.path):
+        raise UsageError(
+            f"{row.path}: DALI's list names files on this machine, not URLs; "
+            "download the videos or mount the store, and name that folder"
+        )
     if not is_plain_file(row.path):
         raise UsageError(f"{row.path}: DALI reads only video files, and this is none; fetch or transcode it")
     if len(row.path.split()) > 1:

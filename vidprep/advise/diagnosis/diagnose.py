@@ -10,10 +10,13 @@ from typing import Any
 from vidprep.advise.diagnosis.result import Diagnosis
 from vidprep.batch.catalog.rows import is_list
 from vidprep.batch.inputs import Manifests, Paths, as_paths, open_lists
+from vidprep.batch.lists.places import is_folder
+from vidprep.batch.walk import is_video_name
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.hardware import NO_GPU, resolve_gpus
 from vidprep.index.store import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
+from vidprep.storage.locations import base_name, is_url, location_of
 from vidprep.storage.source import StrPath
 
 
@@ -49,8 +52,8 @@ def diagnose(
             raise UsageError(f"{name}: {value} is not valid; give a number above 0")
     if workers is not None and workers < 0:
         raise UsageError(f"--workers: {workers} is not valid; give 0 or more")
-    paths = as_paths(inputs)
-    lists = [each for each in paths if os.path.isfile(each) and is_list(each)]  # as VideoDataset takes them
+    paths = [location_of(each) for each in as_paths(inputs)]
+    lists = [each for each in paths if _is_list_file(each)]  # as VideoDataset takes them
     listings = open_lists(manifest, root) + open_lists(lists, root)
     paths = [each for each in paths if each not in lists]
     if not (paths or listings or pid):
@@ -78,7 +81,7 @@ def diagnose(
     asked = Loading(
         paths,
         listings,
-        root,
+        None if root is None else location_of(root),
         resolve_index_dir(index_dir),
         read_pattern,
         size,
@@ -103,3 +106,9 @@ def diagnose(
         ]
         found = dataclasses.replace(found, job=watched.job, notes=notes + found.notes)
     return found
+
+
+def _is_list_file(location: str) -> bool:
+    if is_url(location):
+        return not (is_video_name(base_name(location)) or is_folder(location)) and is_list(location)
+    return os.path.isfile(location) and is_list(location)

@@ -26,8 +26,7 @@ from vidprep.errors import UsageError, VidprepError
 from vidprep.hardware import Gpu
 from vidprep.read.patterns import Pattern
 from vidprep.read.pool import ReaderPool
-from vidprep.storage.remote import is_web_url
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import SecretUrl, is_url, join
 from vidprep.text import count_text, number_text, size_text
 from vidprep.torch import VideoDataset
 from vidprep.torch.loading import default_prefetch, default_workers
@@ -48,7 +47,7 @@ class Loading:
 
     paths: Sequence[str]
     listings: Sequence[Listing]
-    root: StrPath | None
+    root: str | None
     index_dir: str | None
     pattern: Pattern
     size: int | None
@@ -82,7 +81,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     videos = dataset.video_count
     opening_share = max(0.0, 1 - ReaderPool.capacity / videos)
     dataset_bytes = videos * statistics.fmean(each.size_bytes for each in timings.samples)
-    store = machine.network_store(timings.samples[0].path)
+    store = machine.network_store(timings.samples[0].location)
     # What fits in memory is read from the page cache after the first epoch.
     is_cold = dataset_bytes > machine.spare_memory_bytes()
     _require_one_size(timings.samples, asked, has_transform=transform is not None)
@@ -115,12 +114,8 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     remedies = []
     if bottleneck != "none":
         on_step("Trying remedies")
-        paths = [os.path.join(asked.root or "", each) for each in asked.paths]
-        is_web = any(map(is_web_url, [*asked.paths, *(each.path for each in timings.samples)]))
-        anchor = ["--root", os.fspath(asked.root)] if asked.root and asked.listings else []
         now = Situation(
-            "INPUT..." if is_web else shlex.join(input_arguments(paths, asked.listings) + anchor),
-            "INPUT..." if is_web or asked.listings else shlex.join(input_arguments(paths, ())),
+            *_as_commands_name(asked, timings.is_packed),
             asked.pattern,
             asked.size,
             videos,
@@ -143,6 +138,19 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     cold_ms = timings.stages(opening_share, cold=True).storage
     return Diagnosis(
         bottleneck, verdict, stages, remedies, loader, supply, demand, cold_ms, None, notes, timings.failed
+    )
+
+
+def _as_commands_name(asked: Loading, is_packed: bool) -> tuple[str, str]:
+    """The inputs for vidprep, and for other programs. A URL needs its secrets, and commands loose videos."""
+    paths = [join(asked.root or "", each) for each in asked.paths]
+    anchor = ["--root", asked.root] if asked.root and asked.listings else []
+    is_secret = any(
+        isinstance(each, SecretUrl) for each in (*paths, *anchor, *(e.path for e in asked.listings))
+    )
+    return (
+        "INPUT..." if is_secret or is_packed else shlex.join(input_arguments(paths, asked.listings) + anchor),
+        "INPUT..." if asked.listings or any(map(is_url, paths)) else shlex.join(input_arguments(paths, ())),
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from vidprep.batch.cpus import cpu_quota
-from vidprep.storage.remote import is_web_url
+from vidprep.storage.locations import is_url, is_web_url
 
 _NETWORK_KINDS = (
     "nfs",
@@ -41,8 +41,8 @@ def shared_memory_bytes() -> float:
 
 def network_store(path: str, mounts: Iterable[tuple[str, str]] | None = None) -> str | None:
     """What kind of remote store holds the file, if one does. `mounts` are folders with their types."""
-    if is_web_url(path):
-        return "a web server"
+    if is_url(path):
+        return "a web server" if is_web_url(path) else f"an object store ({path.partition('://')[0]})"
     if mounts is None:
         mounts = [(each.mountpoint, each.fstype) for each in psutil.disk_partitions(all=True)]
     real = Path(os.path.realpath(path))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import statistics
 import tempfile
@@ -20,13 +21,14 @@ from vidprep.hardware import Gpu
 from vidprep.prepare.index import index
 from vidprep.prepare.transcode import transcode
 from vidprep.read.patterns import Pattern
-from vidprep.storage.remote import is_web_url
+from vidprep.storage.locations import SecretUrl, absolute, is_url, is_web_url
 from vidprep.text import size_text
 
 _KINDS = ("storage", "cpu", "gpu")
 _WORTH_TELLING = 1.1
-_SMALL_FILE_BYTES = 2 * 10**6
+_MANY_FILES, _SMALL_FILE_BYTES = 1000, 2 * 10**6
 _TRIED_VIDEOS, _TRIED_FRAMES = 2, 136
+_MOST_TRIED_DOWNLOAD_BYTES = 50 * 10**6
 _SHORT_GOP_PICTURES = 4
 
 
@@ -47,6 +49,10 @@ class Situation:
     gpus: Sequence[Gpu]
     #: Times the same kind of sample on these videos, with these options of the dataset changed.
     time: Callable[[Sequence[str], dict[str, Any]], Stages]
+
+    @property
+    def has_urls(self) -> bool:
+        return any(is_url(each.location) for each in self.timings.samples)
 
     def gain(self, milliseconds_saved: float) -> float:
         return self.stages.in_worker / max(1e-3, self.stages.in_worker - milliseconds_saved)
@@ -75,15 +81,17 @@ def _for_storage(now: Situation) -> Iterator[Remedy]:
         yield Remedy(
             "storage", "preload", f"Hold the {size} in memory", "VideoDataset(..., preload=True)", gain
         )
-    how = (
-        "download them, and name that folder"
-        if now.store == "a web server"
-        else f"rsync -aR {now.files} /local/ssd/"
-    )
+    if now.has_urls and not os.environ.get("VIDPREP_STORAGE_CACHE"):
+        room = math.ceil(1.2 * now.dataset_bytes / 1e9)
+        how = f"export VIDPREP_STORAGE_CACHE=/local/ssd/cache VIDPREP_STORAGE_CACHE_SIZE={room}GB"
+        title = "Keep what is fetched on a local SSD, which pays from the second epoch"
+        yield Remedy("storage", "storage-cache", title, how, gain)
+    how = "download them, and name that folder" if now.has_urls else f"rsync -aR {now.files} /local/ssd/"
     yield Remedy("storage", "local-copy", f"Copy the {size} to a local SSD", how)
-    if now.videos > 1000 and now.dataset_bytes / now.videos < _SMALL_FILE_BYTES:
-        how = f"tar -cf videos.tar {now.files}; on each machine, tar -xf videos.tar -C /local/ssd"
-        yield Remedy("storage", "archive", "The files are small, so move them as one archive", how)
+    are_small = now.dataset_bytes / now.videos < _SMALL_FILE_BYTES
+    if now.videos > _MANY_FILES and are_small and not now.timings.is_packed:
+        how = f"vidprep pack {now.inputs} -o shards/; then VideoDataset('shards/', ...)"
+        yield Remedy("storage", "archive", "The files are small, so pack them into a few shards", how)
     yield Remedy("storage", "prefetch", "Ride out slow reads", "DataLoader(..., prefetch_factor=8)")
 
 
@@ -102,13 +110,13 @@ def _for_decoding(now: Situation) -> Iterator[Remedy]:
     samples, stages = now.timings.samples, now.stages
     if now.gain(stages.reading) < _WORTH_TELLING:
         return
-    paths = [each for each in dict.fromkeys(each.path for each in samples) if not is_web_url(each)][
-        :_TRIED_VIDEOS
-    ]
+    paths = list(dict.fromkeys(each.location for each in samples if _can_try(each)))[:_TRIED_VIDEOS]
     with tempfile.TemporaryDirectory(prefix="vidprep-") as scratch:
         trials = _Trials(now, paths, Path(scratch))
         if now.gain(stages.open) >= _WORTH_TELLING and not all(each.is_indexed for each in samples):
             how = f"vidprep index {now.inputs}"
+            if any(is_web_url(each.location) for each in samples):
+                how += " --index-dir indexes/; then VideoDataset(..., index_dir='indexes/')"
             yield Remedy(
                 "cpu", "index", "Index the videos, so that opening need not scan", how, trials.indexed()
             )
@@ -170,10 +178,17 @@ def _for_gpu(now: Situation) -> Iterator[Remedy]:
     if now.gpus and decodes and now.gain(now.stages.reading) >= 1.25:
         how = "VideoDataset(..., device='cuda'), after `vidprep gpus --test`"
         yield Remedy("gpu", "nvdec", "Decode, resize and crop on the GPU", how)
-        if all(codec != "av1" for codec, _ in looks):
+        if all(codec != "av1" for codec, _ in looks) and not (now.has_urls or now.timings.is_packed):
             yield Remedy(
                 "gpu", "dali", "Or let DALI do that", f"vidprep dali-list {now.inputs} -o file_list.txt"
             )
+
+
+def _can_try(sample: Timed) -> bool:
+    """A trial downloads the whole video, and names it in a list on the disk."""
+    if sample.is_packed or not is_url(sample.location):
+        return not sample.is_packed
+    return sample.size_bytes <= _MOST_TRIED_DOWNLOAD_BYTES and not isinstance(sample.location, SecretUrl)
 
 
 def _is_costly(sample: Timed) -> bool:
@@ -190,7 +205,7 @@ class _Trials:
 
     def __init__(self, now: Situation, paths: list[str], scratch: Path) -> None:
         self._now, self._paths, self._scratch = now, paths, scratch
-        own = [each for each in now.timings.samples if each.path in paths]
+        own = [each for each in now.timings.samples if each.location in paths]
         self._before = Timings(own, 0, None, {}).stages(now.opening_share, cold=False) if own else None
 
     def gain(self, paths: Sequence[str], changes: dict[str, Any]) -> float | None:
@@ -208,8 +223,7 @@ class _Trials:
         """Only the start of each, and with a fast preset, which decodes about alike."""
         listing = self._scratch / "tried.jsonl"
         rows = (
-            {"path": os.path.abspath(each), "start_frame": 0, "end_frame": _TRIED_FRAMES}
-            for each in self._paths
+            {"path": absolute(each), "start_frame": 0, "end_frame": _TRIED_FRAMES} for each in self._paths
         )
         listing.write_text("".join(json.dumps(each) + "\n" for each in rows))
         with contextlib.suppress(VidprepError), warnings.catch_warnings(action="ignore"):

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from vidprep.advise.diagnosis.result import Stages
+from vidprep.batch.shards.samples import extent_of, open_extent, open_sample
 from vidprep.errors import UnreadableVideoError, VidprepError
 from vidprep.index.model import VideoInfo
 from vidprep.media.decode import DecodedFrame
@@ -26,6 +27,8 @@ from vidprep.read.view import resolve_view
 from vidprep.storage.objects import as_source
 from vidprep.storage.source import ByteSource
 from vidprep.torch import VideoDataset
+from vidprep.torch.dataset import video_behind
+from vidprep.torch.videos import InShard
 
 _LEAST_SAMPLES, _MOST_SAMPLES, _MOST_FAILURES = 6, 200, 20
 
@@ -34,8 +37,8 @@ _LEAST_SAMPLES, _MOST_SAMPLES, _MOST_FAILURES = 6, 200, 20
 class Timed:
     """One sample, in seconds. Each storage figure is of opening, and then of reading."""
 
-    location: str
-    path: str  # without a URL's secrets
+    location: str  # of the video, or of its shard
+    is_packed: bool
     size_bytes: int
     info: VideoInfo
     is_indexed: bool
@@ -54,6 +57,10 @@ class Timings:
     transform: float
     result: Any  # of the transform, for one sample
     failed: dict[str, str]
+
+    @property
+    def is_packed(self) -> bool:
+        return any(each.is_packed for each in self.samples)
 
     def stages(self, opening_share: float, *, cold: bool) -> Stages:
         """`opening_share` of the samples find their video closed."""
@@ -90,7 +97,7 @@ def time_samples(
         item = order[turn % len(order)]
         try:
             sample = dataset.sample(item, epoch=turn)
-            samples.append(_replay(dataset.location_of(item), sample, options))
+            samples.append(_replay(video_behind(dataset, item), sample, options))
         except VidprepError as error:
             failed[str(error).partition(": ")[0]] = str(error).partition(" (item")[0]
             continue
@@ -149,12 +156,19 @@ def _milliseconds(action: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def _replay(location: str, sample: dict[str, Any], options: dict[str, Any]) -> Timed:
+def _replay(place: str | InShard, sample: dict[str, Any], options: dict[str, Any]) -> Timed:
     numbers, (height, width) = sample["frames"].tolist(), sample["video"].shape[-2:]
-    is_evicted = _evict(location)
+    location = place if isinstance(place, str) else place.shard
+    is_evicted = _evict(location, *((0, 0) if isinstance(place, str) else extent_of(place.sample)))
     began = time.perf_counter()
-    source = _Clocked(location)
-    with warnings.catch_warnings(action="ignore"), Video(source, **options) as video:
+    source = _Clocked(place)
+    member: ByteSource = source
+    stored = None
+    if isinstance(place, InShard):
+        member, stored, description = open_sample(source, place.sample)
+        if description.frame_numbers:  # extracted images keep the numbers that they had in their video
+            numbers = [description.frame_numbers.index(each) for each in numbers]
+    with warnings.catch_warnings(action="ignore"), Video(member, index=stored, **options) as video:
         opening, opened = source.take(), time.perf_counter()
         index, converting = index_behind(video), [0.0]
         view = resolve_view(index.info.appearance, options["size"], (height, width), "uint8")
@@ -166,7 +180,7 @@ def _replay(location: str, sample: dict[str, Any], options: dict[str, Any]) -> T
             write(number, frame)
             converting[0] += time.perf_counter()
 
-        with contextlib.closing(Cursor(source, index)) as cursor:
+        with contextlib.closing(Cursor(member, index)) as cursor:
             cursor.read(targets.numbers, emit, go_on=False)
         ended, reading = time.perf_counter(), source.take()
         warm = (
@@ -176,7 +190,7 @@ def _replay(location: str, sample: dict[str, Any], options: dict[str, Any]) -> T
         )
         return Timed(
             location=location,
-            path=video.path,
+            is_packed=isinstance(place, InShard),
             size_bytes=source.size_bytes,
             info=index.info,
             is_indexed=video.is_indexed,
@@ -190,10 +204,10 @@ def _replay(location: str, sample: dict[str, Any], options: dict[str, Any]) -> T
         )
 
 
-def _evict(path: str) -> bool:
-    """Drops the file from the page cache, where the system allows that."""
+def _evict(path: str, offset_bytes: int, size_bytes: int) -> bool:
+    """Drops a range from the page cache, where the system allows that. A size of 0 is all of the file."""
     with contextlib.suppress(AttributeError, OSError), open(path, "rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(file.fileno(), offset_bytes, size_bytes, os.POSIX_FADV_DONTNEED)
         return True
     return False
 
@@ -208,11 +222,12 @@ class _Reads:
         return source.take().seconds
 
 
-class _Clocked:
-    def __init__(self, location: str) -> None:
+class _Clocked(ByteSource):
+    def __init__(self, place: str | InShard) -> None:
         began = time.perf_counter()
-        self._source: ByteSource = as_source(location)
+        self._source = as_source(place) if isinstance(place, str) else open_extent(*place)
         self.name, self.size_bytes = self._source.name, self._source.size_bytes
+        self.is_remote, self.version = self._source.is_remote, self._source.version
         self._reads = _Reads(time.perf_counter() - began, [])
 
     def take(self) -> _Reads:
@@ -227,6 +242,10 @@ class _Clocked:
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         with self._counting(ranges):
             return self._source.read_ranges(ranges)
+
+    def prefetch(self, ranges: Sequence[tuple[int, int]]) -> None:
+        with self._counting(()):
+            self._source.prefetch(ranges)
 
     def close(self) -> None:
         self._source.close()

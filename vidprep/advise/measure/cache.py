@@ -8,8 +8,10 @@ import re
 from pathlib import Path
 
 from vidprep.advise.measure.trials import Trial, TrialTask
+from vidprep.errors import UsageError
 from vidprep.media.quality import FrameScores
 from vidprep.storage.atomic import write_atomically
+from vidprep.storage.locations import is_url, location_of
 from vidprep.storage.source import StrPath
 
 MAX_CACHE_BYTES = 4 * 10**9
@@ -19,7 +21,10 @@ _OUR_NAMES = re.compile(r"[0-9a-f]{32}\.(json|mkv|mp4|vpidx)")
 
 def cache_folder(chosen: StrPath | None) -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vidprep"
-    return Path(chosen or os.environ.get("VIDPREP_CACHE_DIR") or usual).absolute() / "trials"
+    folder = location_of(chosen or os.environ.get("VIDPREP_CACHE_DIR") or usual)
+    if is_url(folder):
+        raise UsageError(f"--cache-dir {folder}: trial encodes are timed where they lie; give a local folder")
+    return Path(folder).absolute() / "trials"
 
 
 def cached_trial(task: TrialTask) -> Trial | None:

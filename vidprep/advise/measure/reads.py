@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vidprep.advise.measure.mirror import Mirror, open_mirror
 from vidprep.index.costs import picture_counts
 from vidprep.index.forward import ForwardIndex
 from vidprep.index.model import Index
@@ -20,6 +21,7 @@ from vidprep.read.cursor import Cursor
 from vidprep.read.patterns import Pattern
 from vidprep.read.plan import cost_of
 from vidprep.read.view import resolve_view
+from vidprep.storage.locations import is_url
 from vidprep.storage.source import ByteSource, open_source
 
 _COUNTED_SAMPLES, _TIMED_SAMPLES, _LEAST_TIMED_SAMPLES = 300, 60, 3
@@ -70,21 +72,24 @@ def measure_reads(
     # Steps of the golden ratio keep every prefix spread by weight, wherever the deadline cuts the timing off.
     points = (np.arange(_COUNTED_SAMPLES) * 0.618033988749895 + 0.5) % 1
     places = np.searchsorted(np.cumsum(weights) / sum(weights), points).tolist()
-    readers = {
-        (name, forward): _Reader(own, places, pattern, start_step, seed, forward)
-        for name, own in stands.items()
-        for forward in (False, True)
-    }
-    for reader in readers.values():
-        reader.time_worst_frame()  # which also warms the decoder and the page cache
-    order, rng = list(readers.values()), random.Random(seed)
-    for number in range(_TIMED_SAMPLES):
-        if number >= _LEAST_TIMED_SAMPLES and time.monotonic() >= deadline:
-            break
-        on_progress(number, _TIMED_SAMPLES)
-        rng.shuffle(order)
-        for reader in order:
-            reader.time_sample(number)
+    with contextlib.ExitStack() as stack:
+        urls = {own[place].path for own in stands.values() for place in places if is_url(own[place].path)}
+        mirrors = {url: stack.enter_context(open_mirror(url)) for url in urls}
+        readers = {
+            (name, forward): _Reader(own, places, pattern, start_step, seed, forward, mirrors)
+            for name, own in stands.items()
+            for forward in (False, True)
+        }
+        for reader in readers.values():
+            reader.time_worst_frame()  # which also warms the decoder and the page cache
+        order, rng = list(readers.values()), random.Random(seed)
+        for number in range(_TIMED_SAMPLES):
+            if number >= _LEAST_TIMED_SAMPLES and time.monotonic() >= deadline:
+                break
+            on_progress(number, _TIMED_SAMPLES)
+            rng.shuffle(order)
+            for reader in order:
+                reader.time_sample(number)
     return {name: Reads(readers[name, False].cost(), readers[name, True].cost()) for name in stands}
 
 
@@ -97,8 +102,9 @@ class _Reader:
         start_step: int,
         seed: int,
         forward: bool,
+        mirrors: Mapping[str, Mirror],
     ) -> None:
-        self._forward = forward
+        self._forward, self._mirrors = forward, mirrors
         self._samples = [
             (stands[place], _sample(stands[place], pattern, start_step, random.Random(f"{seed} {number}")))
             for number, place in enumerate(places)
@@ -141,18 +147,23 @@ class _Reader:
         )
 
     def _time(self, stand: Stand, parts: list[list[int]]) -> float:
-        began = time.perf_counter()
+        began = self._clock(stand)
         with self._open(stand) as (source, index), contextlib.closing(Cursor(source, index)) as cursor:
             convert = Converter(
                 index.info.appearance, resolve_view(index.info.appearance, None, None, "uint8")
             )
             for part in parts:
                 cursor.read(part, lambda number, frame: convert(frame), go_on=False)  # type: ignore[arg-type]
-        return time.perf_counter() - began
+        return self._clock(stand) - began
+
+    def _clock(self, stand: Stand) -> float:
+        """Stands still while bytes are fetched."""
+        mirror = self._mirrors.get(stand.path)
+        return time.perf_counter() - (mirror.fetch_seconds if mirror else 0)
 
     @contextlib.contextmanager
     def _open(self, stand: Stand) -> Iterator[tuple[ByteSource, Index]]:
-        with contextlib.closing(open_source(stand.path)) as source:
+        with contextlib.closing(self._mirrors.get(stand.path) or open_source(stand.path)) as source:
             index = find_index(source, stand.index_dir) or scan_fully(source)
             with contextlib.closing(index):
                 yield source, ForwardIndex(index) if self._forward else index

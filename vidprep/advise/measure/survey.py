@@ -16,6 +16,7 @@ from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
 from vidprep.prepare.sources import watched_source, whole_stored_index
 from vidprep.storage.fingerprint import fingerprint
+from vidprep.storage.locations import is_url
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +46,9 @@ def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
         for index_dir in (task.index_dir, task.spare_index_dir):
             if index := whole_stored_index(source, index_dir):
                 break
-        else:
-            index = scan_fully(source)
+        if index is None or source.is_remote or is_url(index_dir or ""):
+            # Every trial and every timed read opens the index again, so ours is on this machine.
+            index, index_dir = index or scan_fully(source), task.spare_index_dir
             save_index(index, source, index_dir)
         with contextlib.closing(index):
             info = index.info

@@ -8,28 +8,34 @@ from vidprep.advise.comparison import Comparison
 from vidprep.advise.measure.study import Study
 from vidprep.encode.library import profile_text
 from vidprep.errors import OutputError, UsageError
+from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
 from vidprep.text import printable
 
 _MARK = b'<meta name="generator" content="vidprep">'
 
 
-def check_report_path(path: Path) -> None:
+def check_report_path(path: Path | str) -> None:
     """Refuses before the measuring what would fail after it."""
-    if path.suffix.lower() not in (".html", ".htm"):
+    if os.path.splitext(path)[1].lower() not in (".html", ".htm"):
         raise UsageError(f"--report {path}: give a name that ends with .html")
-    if os.path.lexists(path) and not _is_replaceable(path):
+    files.check_writable(location := os.fspath(path))
+    if not _is_free(location):
         raise OutputError(f"{path}: it is no report of vidprep's; move it, or choose another name")
+    if isinstance(path, str):
+        return
     folder = next(each for each in path.absolute().parents if each.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise OutputError(f"{path}: cannot be written; check the folder and its permissions")
 
 
-def _is_replaceable(path: Path) -> bool:
-    return path.is_file() and (not path.stat().st_size or _MARK in path.read_bytes()[:512])
+def _is_free(location: str) -> bool:
+    if entry := files.stat(location):
+        return not entry.size_bytes or _MARK in files.read_bytes(location)[:512]
+    return not os.path.lexists(location)
 
 
-def write_report(path: Path, comparison: Comparison, study: Study) -> None:
+def write_report(path: Path | str, comparison: Comparison, study: Study) -> None:
     import jinja2
 
     from vidprep.advise.report import charts, crops

@@ -5,7 +5,8 @@ import urllib.parse
 from typing import Any
 
 _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{0,15}:(?://|\\/\\/)"  # JSON inside a cell can have its slashes escaped
-_URL = re.compile(rf"({_SCHEME})((?:(?![,;|=]{_SCHEME})[^\s\"<>])+)")
+_END = rf"[,;|=]{_SCHEME}|'[,:\]}})]"  # another URL, or the end of an item in a list that Python spelt
+_URL = re.compile(rf"({_SCHEME})((?:(?!{_END})[^\s\"<>])+)")
 _HOST = re.compile(r"(\[.*\]|[^:]*)(:[0-9]*)?")
 _CLOSING = ".,;:!)]}'\\"  # ends the sentence or the list around a URL
 _SEPARATOR = re.compile(r"(&amp;|\\u0026|&)")

@@ -55,7 +55,7 @@ def read_document(content: Content) -> Table:
             return _table(content, "jsonl", [(1, rows)], envelope)
         keys = [key for key, each in rows.items() if isinstance(each, list) and each]
         if len(keys) == 1:
-            envelope, rows = _Envelope(rows | {keys[0]: None}, keys[0]), rows[keys[0]]
+            envelope, rows = _Envelope(without_credentials(rows | {keys[0]: None}), keys[0]), rows[keys[0]]
         elif all(isinstance(each, dict) for each in rows.values()):
             envelope = _Envelope(is_keyed=True)
             rows = [{_KEY_COLUMN: key} | each for key, each in rows.items()]
@@ -119,7 +119,7 @@ def write_document(table: Table, file: IO[bytes]) -> None:
     if envelope.is_keyed:
         document = _keyed(document, table.dialect.path_columns[0])
     if envelope.outer is not None:
-        document = without_credentials(envelope.outer) | {envelope.key: document}
+        document = envelope.outer | {envelope.key: document}
     with text_writer(file, table.dialect, errors="backslashreplace") as text:
         for piece in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(strict_json(document)):
             text.write(piece.replace("\n", table.dialect.newline))
