@@ -12,7 +12,14 @@ from typing import Any, Self, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vidprep.errors import FrameRangeError, IndexFormatError, UnreadableVideoError, UsageError, VidprepWarning
+from vidprep.errors import (
+    FrameRangeError,
+    IndexFormatError,
+    StaleIndexError,
+    UnreadableVideoError,
+    UsageError,
+    VidprepWarning,
+)
 from vidprep.index.model import Index
 from vidprep.index.scan import MisleadingTimes, scan
 from vidprep.index.store import find_index, resolve_index_dir
@@ -26,6 +33,7 @@ from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of
 from vidprep.read.requests import Targets, frame_number_of, frame_numbers_of
 from vidprep.read.view import Extent, naming, narrowed, resolve_view
+from vidprep.storage.locations import absolute
 from vidprep.storage.objects import Location, as_source, lasting_location
 from vidprep.storage.source import StrPath
 from vidprep.text import parse_rate
@@ -49,6 +57,7 @@ class Video:
         index_dir: Where `vidprep index --index-dir` put the index. Defaults to VIDPREP_INDEX_DIR.
         stream: The stream's index in the container. Defaults to FFmpeg's choice.
         untagged_matrix: "bt601" or "bt709", for a video with no colour tag. Defaults to a guess by its size.
+        index: For vidprep's own use: an index known to be this video's, which no scan then replaces.
     """
 
     device = "cpu"
@@ -67,6 +76,7 @@ class Video:
         index_dir: StrPath | None = None,
         stream: int | None = None,
         untagged_matrix: str | None = None,
+        index: Index | None = None,
     ) -> None:
         if not isinstance(threads, int | np.integer) or threads < 1:
             raise UsageError(f"threads={threads!r} is not valid; give 1 or more")
@@ -76,24 +86,24 @@ class Video:
             raise UsageError(f"untagged_matrix={untagged_matrix!r} is not valid; give 'bt601' or 'bt709'")
         index_dir = resolve_index_dir(index_dir)
         self._source = as_source(path)
-        self.path = self._source.name
+        self.path = str(self._source.name)
         self._location = lasting_location(path)
         self._options: dict[str, Any] = {
             "threads": int(threads),
             "cache": cache,
-            "index_dir": index_dir and os.path.abspath(index_dir),
+            "index_dir": index_dir and absolute(index_dir),
             "stream": stream,
             "untagged_matrix": untagged_matrix,
         }
         try:
-            stored = find_index(self._source, index_dir, stream)
+            stored = index or find_index(self._source, index_dir, stream)
             self._index: Index = stored or scan(self._source, stream)
             self._appearance = self._index.info.appearance.assuming(untagged_matrix)
             self._set_view(size, crop, dtype)
         except BaseException:
             self._source.close()
             raise
-        self.is_indexed = stored is not None
+        self.is_indexed, self._keeps_index = stored is not None, index is not None
         self._pts: NDArray[np.int64] | None = None
         self._closed = False
         self._start_in_this_process()
@@ -346,6 +356,10 @@ class Video:
                 try:
                     return action(*arguments)
                 except IndexFormatError as error:
+                    if self._keeps_index:
+                        raise StaleIndexError(
+                            f"{self.path}: it no longer matches its index; restore the file that holds it"
+                        ) from error
                     warnings.warn(str(error), VidprepWarning, stacklevel=3)
                     self._rescan(decode=False)
                 except MisleadingTimes:
@@ -399,6 +413,14 @@ def set_view(
 
 def use_cache(video: Video, cache: FrameStore) -> None:
     video._cache = cache
+
+
+def prefetch(video: Video, frame_numbers: Sequence[int]) -> None:
+    """Fetches what a remote video needs for these frames, without waiting for other threads' reads of it."""
+    if video._source.is_remote and video.is_indexed and not video._cache:
+        # The read that follows deals with a damaged index.
+        with contextlib.suppress(IndexFormatError), contextlib.closing(video._new_cursor()) as cursor:
+            cursor.prefetch(frame_numbers)
 
 
 def _restart_videos() -> None:

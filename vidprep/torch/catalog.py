@@ -1,26 +1,34 @@
-"""The rows of a dataset: which videos, which part of each, and their labels."""
+"""The items of a dataset: which videos, which part of each, and their labels."""
 
-import os
-from collections.abc import Iterable, Sequence
+import bisect
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from vidprep.batch.catalog.columns import batchable, column_types, kinds_in, with_class_numbers
-from vidprep.batch.catalog.rows import Row, Sources, read_rows
-from vidprep.batch.lists import Span
+from vidprep.batch.catalog import columns
+from vidprep.batch.catalog.rows import Row, Sources, choose_rows, find_rows
 from vidprep.batch.lists.model import Fields
-from vidprep.batch.naming import whole_name
-from vidprep.errors import UsageError, suggest
-from vidprep.storage.source import StrPath
-from vidprep.torch.packed import PackedList
+from vidprep.batch.shards.samples import read_description
+from vidprep.batch.shards.table import Table
+from vidprep.storage.locations import StrPath, is_url, join
+from vidprep.storage.threads import concurrently
+from vidprep.torch.cameras import by_camera
+from vidprep.torch.sampling import Part
+from vidprep.torch.sections import Clips, Entry, ListedSection, Measure, TableSection
+from vidprep.torch.videos import Videos
 
 
-class Entry(NamedTuple):
-    video_numbers: tuple[int, ...]  # one for each camera, as places in `Catalog.paths`
-    span: Span | None
-    labels: Fields
+class _Labelling(NamedTuple):
+    """What was done to the labels of the rows, to do to those that are read from shards later."""
+
+    are_numbers: bool
+    class_numbers: dict[str, int] | None
+    types: dict[str, str]
 
 
 class Catalog:
+    """Items are numbered only once `count_items` has been called."""
+
     def __init__(
         self,
         sources: Sources,
@@ -29,48 +37,98 @@ class Catalog:
         classes: Sequence[str] | None,
         cameras: str | None,
     ) -> None:
-        rows, self.classes = read_rows(sources, root, subset, classes)
-        groups = [[row] for row in rows] if cameras is None else _by_camera(rows, cameras)
-        labels = [group[0].labels for group in groups]
-        with_class_numbers(labels, self.classes)
-        types = column_types([kinds_in(labels)])
-        numbers = {path: number for number, path in enumerate(dict.fromkeys(row.path for row in rows))}
-        self.paths: Sequence[str] = PackedList(numbers)
-        self.entries: Sequence[Entry] = PackedList(
-            Entry(tuple(numbers[row.path] for row in group), group[0].span, batchable(own, types))
-            for group, own in zip(groups, labels, strict=True)
-        )
+        found = list(find_rows(sources, root, _stand_ins if cameras is None else _unpacked))
+        rows, self.classes, are_numbers = choose_rows(found, subset, classes)
+        groups = [[row] for row in rows] if cameras is None else by_camera(rows, cameras)
+        class_numbers = columns.with_class_numbers([group[0].labels for group in groups], self.classes)
+        runs = [
+            (table, list(run))
+            for table, run in groupby(groups, lambda group: group[0].table if cameras is None else None)
+        ]
+        kinds = [each for table, run in runs for each in _kinds(table, [group[0] for group in run])]
+        self._labelling = _Labelling(are_numbers, class_numbers, columns.column_types(kinds))
+        paths = dict.fromkeys(row.path for row in rows if row.table is None)
+        self.videos = Videos(paths, dict.fromkeys(row.table for row in rows if row.table is not None))
+        numbers = {path: number for number, path in enumerate(paths)}
 
-
-def _by_camera(rows: list[Row], key: str) -> list[list[Row]]:
-    """Within a group, the order of the paths is that of the cameras."""
-    by_path = {"folder": os.path.dirname, "name": os.path.basename}
-    groups: dict[object, list[Row]] = {}
-    videos: dict[object, set[str]] = {}
-    for row in rows:
-        if key in by_path:
-            name = by_path[key](row.path)
-        elif row.labels.get(key) in (None, ""):
-            choices = suggest(key, [*by_path, *row.labels])
-            raise UsageError(f"{row.path}: its row has no '{key}' to group cameras by; {choices}")
-        else:
-            name = str(row.labels[key])
-        # The clips that `transcode` cut from one video are not its cameras. Their names end in their frames.
-        whole = whole_name(row.path)
-        part = row.span or (whole and os.path.splitext(row.path)[0].rpartition("_")[2])
-        groups.setdefault((name, part, row.labels.get("subset")), []).append(row)
-        videos.setdefault((name, row.labels.get("subset")), set()).add(whole or row.path)
-    found = [sorted(group, key=lambda row: row.path) for group in groups.values()]
-    most = max(found, key=len)
-    if len(most) == 1 and len(apart := max(videos.values(), key=len)) > 1:
-        raise UsageError(
-            f"{min(apart)} and {max(apart)}: cameras='{key}' joins only rows with the same start and end, "
-            "or clips of the same frames; give them those, or use the whole videos"
-        )
-    for group in found:
-        if len({row.path for row in group}) < len(most):
-            raise UsageError(
-                f"{group[0].path}: it is one of {len({row.path for row in group})} cameras by "
-                f"cameras='{key}', where {most[0].path} is one of {len(most)}; give every group as many"
+        def entry(group: list[Row]) -> Entry:
+            videos = (
+                numbers[row.path] if row.table is None else self.videos.first_of(row.table) + row.number
+                for row in group
             )
-    return found
+            return Entry(
+                tuple(videos), group[0].span, columns.batchable(group[0].labels, self._labelling.types)
+            )
+
+        self._sections = [
+            ListedSection(map(entry, run))
+            if table is None
+            else TableSection(table, self.videos.first_of(table), {group[0].number for group in run})
+            for table, run in runs
+        ]
+        packed = sum(each.sample_count for each in self._sections if isinstance(each, TableSection))
+        self.video_count = len(paths) + (
+            packed if cameras is None else sum(row.table is not None for row in rows)
+        )
+        self._first_items = [0]
+
+    def count_items(self, clips: Clips, measure: Measure) -> None:
+        counts = (each.count_items(clips, measure) for each in self._sections)
+        self._first_items = list(accumulate(counts, initial=0))
+
+    def __len__(self) -> int:
+        return self._first_items[-1]
+
+    def __getitem__(self, item: int) -> tuple[Entry, Part]:
+        place = bisect.bisect_right(self._first_items, item) - 1
+        return self._sections[place].find(item - self._first_items[place])
+
+    def video_numbers(self) -> Iterator[int]:
+        """Of those that some item uses, perhaps more than once."""
+        return (number for each in self._sections for number in each.video_numbers())
+
+    def typed(self, labels: Fields) -> Fields:
+        """A packed sample's labels, as an entry has them."""
+        are_numbers, class_numbers, types = self._labelling
+        row = dict(labels)
+        columns.type_label(row, are_numbers)
+        if class_numbers is not None:
+            columns.number_label(row, class_numbers)
+        return columns.batchable(row, types)
+
+
+def _stand_ins(table: Table) -> Iterator[Row]:
+    """A row for each label of each subset, with the subset's number. They give the classes of all rows."""
+    for number, subset in enumerate(table.subsets):
+        shared = {} if subset.name is None else {"subset": subset.name}
+        for label in subset.labels:
+            yield Row(table.folder, None, {**shared, "label": label}, table, number)
+        if columns.MISSING in subset.columns.get("label", [columns.MISSING]):
+            yield Row(table.folder, None, dict(shared), table, number)
+
+
+def _unpacked(table: Table) -> Iterator[Row]:
+    """A row for each sample, with its number and the path that it had."""
+
+    def row(number: int) -> Row:
+        sample = table[number]
+        description = read_description(join(table.folder, sample.shard), sample)
+        return Row(join(table.folder, description.name), sample.span, description.labels, table, number)
+
+    return concurrently(row, range(len(table))) if is_url(table.folder) else map(row, range(len(table)))
+
+
+def _kinds(table: Table | None, rows: list[Row]) -> Iterator[dict[str, Collection[str]]]:
+    if table is None:
+        yield {**columns.kinds_in([row.labels for row in rows])}
+        return
+    for number, stand_ins in groupby(rows, lambda row: row.number):
+        yield {
+            **columns.kinds_in([row.labels for row in stand_ins]),
+            **_but_label(table.subsets[number].columns),
+        }
+
+
+def _but_label(kinds: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Class numbers take the place of the labels that the table saw."""
+    return {key: each for key, each in kinds.items() if key != "label"}

@@ -19,18 +19,22 @@ from vidprep.index.store import resolve_index_dir
 from vidprep.media.pixels import Pixels
 from vidprep.prepare.cuts import frames_in, overruns
 from vidprep.read.patterns import Dice, Pattern
-from vidprep.read.video import Video, index_behind
-from vidprep.storage.source import StrPath
+from vidprep.read.video import index_behind, prefetch
+from vidprep.storage.locations import StrPath, with_secrets
+from vidprep.storage.threads import concurrently
 from vidprep.torch import settings
-from vidprep.torch.catalog import Catalog, Entry
+from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
 from vidprep.torch.epochs import Epoch
-from vidprep.torch.readers import Readers
-from vidprep.torch.sampling import Part, Sample, crop_box, same_instants, view_shares, while_all_run
+from vidprep.torch.readers import Reader, Readers
+from vidprep.torch.sampling import Sample, crop_box, same_instants, view_shares, while_all_run
+from vidprep.torch.sections import Clips, Entry
+from vidprep.torch.videos import InShard, is_outage
 
 Item = dict[str, Any]
 
 _MOST_REPLACEMENTS = 32
+_REMOTE_SAMPLES_AT_ONCE = 16
 
 
 class VideoDataset(Dataset[Item]):
@@ -39,7 +43,7 @@ class VideoDataset(Dataset[Item]):
     A sample depends only on the seed, the epoch and its item's number. docs/training.md has the details.
 
     Args:
-        sources: Folders, videos, manifests or a transcode's output; one, or a list.
+        sources: Folders, videos, manifests, or what transcode or pack wrote; paths or URLs; one, or a list.
         pattern: "frame", "clip:8x4", "uniform:8" or "fps:2,max=768".
         size: Resize so that the shorter side has this length, or to exactly (height, width).
         crop: A side or (height, width). By default the square of a single `size`; False keeps it all.
@@ -97,18 +101,13 @@ class VideoDataset(Dataset[Item]):
         self._views = settings.views(views, train, self._crop)
         self._replaces = settings.choice("on_error", on_error, ("raise", "replace")) == "replace"
         self._has_cameras = cameras is not None
-        clip_count, clip_seconds = settings.clips(clips)
+        clips_each = Clips(*settings.clips(clips))
         options = settings.reader_options(size, dtype, resolve_index_dir(index_dir), untagged_matrix)
         options |= settings.device_options(self.device, fallback, sparse, cache)
         self._catalog = Catalog(sources, root, subset, classes, cameras)
         self._counters, self._epoch = Counters(), Epoch()
-        self._readers = Readers(self._catalog.paths, options, settings.cache(cache), preload, self._counters)
-        entries = self._catalog.entries
-        if clip_seconds:
-            counts = [max(1, round(self._seconds_of(each) / clip_seconds)) for each in entries]
-        else:
-            counts = [clip_count] * len(entries)
-        self._first_items = np.cumsum([0, *counts])
+        self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
+        self._catalog.count_items(clips_each, self._measure)
 
     @property
     def classes(self) -> list[str]:
@@ -127,33 +126,34 @@ class VideoDataset(Dataset[Item]):
         return self._counters.stats()
 
     def __len__(self) -> int:
-        return int(self._first_items[-1])
+        return len(self._catalog)
 
     def __getitem__(self, item: int) -> Item:
         return self.sample(item, self.epoch)
 
     def __getitems__(self, items: Sequence[int]) -> list[Item]:
-        """As a DataLoader asks for a batch. A GPU has several decoders, so its samples are read at once."""
-        if self.device == "cpu":
+        """As a DataLoader asks for a batch. Its samples are read at once on a GPU, and from a store."""
+        is_remote = self._readers.are_remote
+        if self.device == "cpu" and not is_remote:
             return [self[each] for each in items]
-        with ThreadPoolExecutor(DECODERS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
             drawn = list(pool.map(functools.partial(self._draw, epoch=self.epoch), items))
         return [self._finish(*each) for each in drawn]
 
     @property
     def video_count(self) -> int:
-        return len(self._catalog.paths)
+        return self._catalog.video_count
 
     def location_of(self, item: int) -> str:
         """The path or whole URL of an item's video, or of its first camera's."""
-        return self._catalog.paths[self._catalog.entries[self._place_of(item)].video_numbers[0]]
+        video = video_behind(self, item)
+        if not isinstance(video, str):
+            raise UsageError(f"{video.shard}: a packed video has no file of its own; give the loose videos")
+        return with_secrets(video)
 
     def sample(self, item: int, epoch: int) -> Item:
         """What `dataset[item]` is in that epoch."""
         return self._finish(*self._draw(item, epoch))
-
-    def _place_of(self, item: int) -> int:
-        return int(np.searchsorted(self._first_items, item, side="right")) - 1
 
     def _draw(self, item: int, epoch: int) -> tuple[Item, random.Random]:
         if not -len(self) <= item < len(self):
@@ -187,27 +187,31 @@ class VideoDataset(Dataset[Item]):
             raise kind(f"{error} ({_MOST_REPLACEMENTS} others failed too; run `vidprep check`)") from None
 
     def _read(self, item: int, rng: random.Random) -> Item:
-        place = self._place_of(item)
-        entry, (first_item, end_item) = self._catalog.entries[place], self._first_items[place : place + 2]
-        part = Part(item - int(first_item), int(end_item - first_item))
-        videos, frames = self._open(entry)
+        entry, part = self._catalog[item]
+        readers, frames = self._open(entry)
+        videos = [each.video for each in readers]
+        labels = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
         clips, crops = self._views or (1, 1)
         dice: list[Dice] = [rng] if self.train else [self._sampling.view_dice(n, clips) for n in range(clips)]
         samples = [self._sampling.draw(videos[0], frames, part, each) for each in dice]
         shares = [(rng.random(), rng.random())] if self.train else view_shares(videos[0], self._crop, crops)
         flip = self._flips and self.train and rng.random() < 0.5
-        views = [view for each in samples for view in self._views_of(videos, each, shares, flip)]
+        views = [view for each in samples for view in self._views_of(readers, each, shares, flip)]
         paths = [each.path for each in videos]
         return {
             **{key: self._joined(views, key, paths) for key in ("video", "frames", "times")},
             "length": samples[0].length,
             "item": item,
             "path": paths if self._has_cameras else paths[0],
-            **{k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in entry.labels.items()},
+            **{k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in labels.items()},
         }
 
-    def _open(self, entry: Entry) -> tuple[list[Video], range]:
-        videos = [self._readers[each] for each in entry.video_numbers]
+    def _open(self, entry: Entry) -> tuple[list[Reader], range]:
+        readers = [self._readers[each] for each in entry.video_numbers]
+        videos = [each.video for each in readers]
+        is_timed = self._sampling.pattern.kind == "fps" or (entry.span and entry.span.unit == "seconds")
+        if is_timed and readers[0].frame_numbers:
+            self._readers.warn_once(videos[0].path, "seconds choose among extracted images as if 25 took one")
         first, span = videos[0], entry.span
         if span and overruns(span, first.duration if span.unit == "seconds" else len(first)):
             self._readers.warn_once(first.path, "its row runs past its end, so samples stop there")
@@ -217,22 +221,34 @@ class VideoDataset(Dataset[Item]):
             raise FrameRangeError(
                 f"{videos[0].path}: another camera ends before the row starts; check the row"
             )
-        return videos, frames
+        return readers, frames
+
+    def _measure(self, entries: Sequence[Entry]) -> Iterable[float]:
+        return (
+            concurrently(self._seconds_of, entries)
+            if self._readers.are_remote
+            else map(self._seconds_of, entries)
+        )
 
     def _seconds_of(self, entry: Entry) -> float:
         """0 for a video that cannot be opened, which then has one item to fail with."""
-        with contextlib.suppress(VidprepError):
-            videos, frames = self._open(entry)
-            return len(frames) / videos[0].fps
-        return 0
+        try:
+            readers, frames = self._open(entry)
+        except VidprepError as error:
+            if is_outage(error):  # or ranks would disagree about the items
+                raise
+            return 0
+        return len(frames) / readers[0].video.fps
 
     def _views_of(
-        self, videos: list[Video], sample: Sample, shares: Sequence[Sequence[float]], flip: bool
+        self, readers: list[Reader], sample: Sample, shares: Sequence[Sequence[float]], flip: bool
     ) -> list[list[dict[str, Pixels]]]:
         """For each crop, each camera's arrays. All crops come from one decode."""
         views: list[list[dict[str, Pixels]]] = [[] for _ in shares]
-        for video in videos:
-            numbers = same_instants(videos[0], sample.frame_numbers, video)
+        for reader in readers:
+            video = reader.video
+            numbers = same_instants(readers[0].video, sample.frame_numbers, video)
+            prefetch(video, numbers)
             boxes = [crop_box(video, self._crop, *each) for each in shares]
             if len(boxes) == 1:
                 crops = [video.get_batch(numbers, crop=boxes[0], flip=flip, channels_first=True)]
@@ -240,7 +256,7 @@ class VideoDataset(Dataset[Item]):
                 whole = video.get_batch(numbers, channels_first=True)
                 crops = [whole[..., y : y + height, x : x + width] for y, x, height, width in boxes]
             for view, pixels in zip(views, crops, strict=True):
-                view.append({"video": pixels, "frames": np.array(numbers), "times": video.times_of(numbers)})
+                view.append({"video": pixels, **reader.numbers_and_times(numbers)})
         return views
 
     def _joined(self, views: list[list[dict[str, Pixels]]], key: str, paths: list[str]) -> torch.Tensor:
@@ -250,6 +266,12 @@ class VideoDataset(Dataset[Item]):
             raise UsageError(f"{paths[0]}: its cameras differ in size; give size= or crop=")
         axes = [len(views)] * bool(self._views) + [len(paths)] * self._has_cameras
         return torch.stack(arrays).reshape(*axes, *arrays[0].shape) if axes else arrays[0]
+
+
+def video_behind(dataset: VideoDataset, item: int) -> str | InShard:
+    """For `diagnose`, and not part of the public interface. Where an item's first video is."""
+    entry, _ = dataset._catalog[range(len(dataset))[item]]
+    return dataset._catalog.videos[entry.video_numbers[0]]
 
 
 def begin_epoch(dataset: VideoDataset) -> None:

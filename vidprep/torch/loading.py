@@ -106,7 +106,15 @@ class _Share(DistributedSampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         super().set_epoch(self._parts[0].epoch)
-        return iter(list(super().__iter__())[: self._count])
+        total = len(self.dataset)  # type: ignore[arg-type]
+        places = range(self.rank, self.rank + self._count * self.num_replicas, self.num_replicas)
+        if not self.shuffle:
+            return (each % total for each in places)
+        # The base class's order, in 4 bytes an item where its list takes 40.
+        generator = torch.Generator().manual_seed(self.seed + self.epoch)
+        dtype = torch.int32 if total < 2**31 else torch.int64
+        order = torch.randperm(total, generator=generator, dtype=dtype).numpy()
+        return (order.item(each % total) for each in places)
 
 
 def _is_on_gpu(parts: list[VideoDataset]) -> bool:

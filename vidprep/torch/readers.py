@@ -1,47 +1,70 @@
 """Opens a dataset's videos in each worker, and warns of each kind of concern once for all of them."""
 
 import os
-import threading
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from vidprep.batch.lists.model import Fields
+from vidprep.batch.shards.samples import open_sample
 from vidprep.device.opening import open_video
 from vidprep.errors import VidprepWarning
 from vidprep.prepare.extract.folders import NOTE_NAME
 from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, use_cache
+from vidprep.torch.catalog import Catalog
+from vidprep.torch.catching import caught_warnings
 from vidprep.torch.counters import Counters
 from vidprep.torch.frame_cache import SharedCache, VideoFrames
 from vidprep.torch.preload import Preloaded
+from vidprep.torch.turns import Turns
+from vidprep.torch.videos import InShard
+
+
+class Reader(NamedTuple):
+    """A video, with what its shard says of it."""
+
+    video: Video
+    labels: Fields
+    frame_numbers: Sequence[int] = ()  # of extracted images, in the video that they came from
+    times: Sequence[float] = ()
+
+    def numbers_and_times(self, numbers: list[int]) -> dict[str, Any]:
+        if not self.frame_numbers:
+            return {"frames": np.array(numbers), "times": self.video.times_of(numbers)}
+        return {
+            "frames": np.array([self.frame_numbers[each] for each in numbers]),
+            "times": np.array([self.times[each] for each in numbers], np.float64),
+        }
 
 
 class Readers:
     def __init__(
-        self,
-        paths: Sequence[str],
-        options: dict[str, Any],
-        cache_bytes: int,
-        preload: bool,
-        counters: Counters,
+        self, catalog: Catalog, options: dict[str, Any], cache_bytes: int, preload: bool, counters: Counters
     ) -> None:
-        self._paths, self._options, self._counters = paths, options, counters
+        self._videos, self._count = catalog.videos, catalog.video_count
+        self._options, self._counters = options, counters
         self._cache = SharedCache(cache_bytes) if cache_bytes else None
-        self._preloaded = Preloaded(paths) if preload else None
-        self._pool: ReaderPool[int, Video] = ReaderPool()
+        self._preloaded = Preloaded(catalog.videos, catalog.video_numbers()) if preload else None
+        self._pool: ReaderPool[int, Reader] = ReaderPool()
+        self._turns = Turns()
+        self.are_remote = catalog.videos.has_remote and not preload
 
-    def __getitem__(self, number: int) -> Video:
-        return self._pool.get(number, self._open)
+    def __getitem__(self, number: int) -> Reader:
+        with self._turns.of(number):  # so that the samples of a batch open their video once
+            return self._pool.get(number, self._open)
 
     def warn_once(self, path: str, concern: str, kind: str = "") -> None:
         if self._counters.is_news(kind or concern):
             warnings.warn(f"{path}: {concern} (said once for the dataset)", VidprepWarning, stacklevel=2)
 
-    def _open(self, number: int) -> Video:
-        path = self._paths[number]
-        in_memory = self._preloaded.source(number) if self._preloaded else None
-        with _catching, warnings.catch_warnings(record=True, action="always") as caught:
-            video = open_video(in_memory or path, **self._options)
+    def _open(self, number: int) -> Reader:
+        place = self._videos[number]
+        with caught_warnings() as caught:
+            reader = self._reader_of(number, place)
+        video = reader.video
         concerns = [
             str(each.message).removeprefix(video.path).partition(": ")[2]
             for each in caught
@@ -50,24 +73,25 @@ class Readers:
         is_told = any(each.startswith("HDR") for each in concerns)
         if video.bit_depth > 8 and self._options["dtype"] == "uint8" and not is_told:
             concerns.append("it has more than 8 bits, which uint8 drops; dtype='uint16' keeps them")
-        if not video.is_indexed and len(self._paths) > self._pool.capacity:
-            concerns.append("it has no index, so each opening reads all of it; run `vidprep index`")
-        if os.path.exists(os.path.join(path, NOTE_NAME)):
+        if not video.is_indexed and self._count > self._pool.capacity:
+            way_out = "run `vidprep index`" if isinstance(place, str) else "transcode it before packing"
+            concerns.append(f"it has no index, so each opening reads all of it; {way_out}")
+        if isinstance(place, str) and os.path.exists(os.path.join(place, NOTE_NAME)):
             concerns.append(
                 "extracted images are numbered from 0 and timed at 25 a second; "
-                "for the true frame numbers and times, give the videos"
+                "for the true frame numbers and times, give the videos, or pack the images"
             )
         for concern in concerns:
             self.warn_once(video.path, concern)
         if self._cache:
             use_cache(video, VideoFrames(self._cache, number, self._counters))
-        return video
+        return reader
 
-
-def _forget_other_threads() -> None:
-    global _catching
-    _catching = threading.Lock()
-
-
-_catching = threading.Lock()  # catching warnings changes the whole interpreter's state
-os.register_at_fork(after_in_child=_forget_other_threads)
+    def _reader_of(self, number: int, place: str | InShard) -> Reader:
+        in_memory = self._preloaded.source(number) if self._preloaded else None
+        source = in_memory or self._videos.open_bytes(place)
+        if isinstance(place, str):
+            return Reader(open_video(source, **self._options), {})
+        member, index, description = open_sample(source, place.sample)
+        video = open_video(member, index=index, **self._options)
+        return Reader(video, description.labels, description.frame_numbers, description.times)

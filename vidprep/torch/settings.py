@@ -1,6 +1,5 @@
 """Checks a dataset's arguments when it is made, rather than in a worker at the first sample."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from vidprep.errors import UsageError, suggest
 from vidprep.media.format import UNTAGGED_MATRICES
 from vidprep.read.patterns import Pattern, parse_pattern
 from vidprep.read.view import dtype_name, integers
+from vidprep.storage.locations import absolute
 from vidprep.text import parse_bytes, parse_seconds
 from vidprep.torch.sampling import Sampling
 
@@ -77,7 +77,7 @@ def reader_options(size: Any, dtype: Any, index_dir: str | None, matrix: str | N
     return {
         "size": size,
         "dtype": dtype_name(dtype),
-        "index_dir": index_dir and os.path.abspath(index_dir),
+        "index_dir": index_dir and absolute(index_dir),
         "untagged_matrix": matrix and choice("untagged_matrix", matrix, list(UNTAGGED_MATRICES)),
     }
 

@@ -1,8 +1,8 @@
 """What the table says of a sample, and what vidprep adds to the sample's JSON."""
 
 import zlib
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from vidprep.batch.lists.model import Fields, Span
 from vidprep.storage.source import ByteSource
@@ -61,3 +61,11 @@ def own_fields(
     if frame_numbers:
         fields |= {"frame_numbers": list(frame_numbers), "times": list(times)}
     return {OWN_KEY: fields}
+
+
+def labels_in(fields: Mapping[str, Any]) -> Fields:
+    """Of a sample's JSON. Where they had to change for other readers, the originals are kept aside."""
+    originals = fields.get(OWN_KEY, {}).get("labels")
+    return {
+        key: value for key, value in (fields if originals is None else originals).items() if key != OWN_KEY
+    }

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vidprep.batch.catalog.columns import MISSING, is_plain_number, kind_of
-from vidprep.batch.shards.model import OWN_KEY
 
 _MOST_NUMBERS = 1 << 16  # labels that are measurements could all differ
 
@@ -33,9 +32,8 @@ class Summary:
         subset = self._subsets.get(name) or self._subsets.setdefault(name, _Subset(len(self._subsets)))
         subset.samples += 1
         for key, value in labels.items():
-            if key != OWN_KEY:
-                subset.kinds.setdefault(key, set()).add(kind_of(value))
-                subset.filled[key] += 1
+            subset.kinds.setdefault(key, set()).add(kind_of(value))
+            subset.filled[key] += 1
         if "label" not in labels:
             return subset.number, 0
         own, example = self._class_of(labels["label"])

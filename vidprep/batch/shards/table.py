@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vidprep.batch.lists.model import Span
 from vidprep.batch.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, TABLE_NAME, TRAILER, sample_of
 from vidprep.batch.shards.model import Sample
 from vidprep.errors import IndexFormatError, StaleIndexError, UsageError
@@ -55,6 +56,9 @@ class Table:
     def __getitem__(self, number: int) -> Sample:
         cells = [column.item(number) for column in self._columns.values()]
         return sample_of(cells, self.shard_name(cells[0]))
+
+    def span(self, number: int) -> Span | None:
+        return self[number].span if self._columns["span_unit"].item(number) else None
 
     def column(self, name: str) -> NDArray[Any]:
         return self._columns[name]

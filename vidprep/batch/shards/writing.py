@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vidprep.batch.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, TABLE_NAME, TRAILER, cells_of
-from vidprep.batch.shards.model import Sample
+from vidprep.batch.shards.model import Sample, labels_in
 from vidprep.batch.shards.summary import Summary
 from vidprep.storage.atomic import claim, publish
 from vidprep.storage.locations import is_url, join
@@ -37,8 +37,8 @@ def write_table(
         shards: dict[str, int] = {}
         summary = Summary()
         rows = (
-            cells_of(sample, shards.setdefault(sample.shard, len(shards)), *summary.add(labels))
-            for sample, labels in samples
+            cells_of(sample, shards.setdefault(sample.shard, len(shards)), *summary.add(labels_in(fields)))
+            for sample, fields in samples
         )
         count, tops = _spool(rows, spools)
         header = {"samples": count, "shards": len(shards), **summary.as_json(), "note": dict(note or {})}

@@ -1,0 +1,129 @@
+import threading
+import warnings
+
+import pytest
+
+import vidprep
+from tests.clips import make_clip
+from tests.torch.samples import contents, shown
+from tests.torch.shards import pack
+from tests.web import serving
+from vidprep import api
+from vidprep.errors import StaleIndexError, StorageError
+from vidprep.torch import VideoDataset, loader
+from vidprep.torch.catching import caught_warnings
+
+
+@pytest.fixture(scope="module")
+def packed(prepared, tmp_path_factory):
+    return pack(prepared, tmp_path_factory.mktemp("packed"))
+
+
+def upload(bucket, folder, prefix="data"):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            bucket.put(f"{prefix}/{path.relative_to(folder)}", path)
+    return f"{bucket.url}/{prefix}"
+
+
+@pytest.mark.parametrize("kind", ["prepared", "packed"])
+@pytest.mark.parametrize("options", [{"clips": "2s"}, {"preload": True, "subset": "train"}])
+def test_a_batch_from_a_store_is_the_local_one(request, prepared, bucket, kind, options):
+    dataset = VideoDataset(upload(bucket, request.getfixturevalue(kind)), "clip:3x2", **options)
+    batch = dataset.__getitems__(range(len(dataset)))
+    assert contents(batch) == contents(VideoDataset(prepared, "clip:3x2", **options))
+    assert all(each["path"].startswith(bucket.url) for each in batch)
+
+
+@pytest.mark.parametrize("kind", ["prepared", "packed"])
+def test_a_folder_on_a_web_server(request, prepared, kind):
+    folder = request.getfixturevalue(kind)
+    with serving(folder.parent) as url:
+        samples = list(VideoDataset(f"{url}/{folder.name}/?sig=hush"))
+    assert contents(samples) == contents(VideoDataset(prepared))
+    assert "hush" not in repr(samples)
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_workers_share_one_download_of_the_table(prepared, packed, bucket, context):
+    dataset = VideoDataset(upload(bucket, packed))
+    bucket.requests.clear()
+    batches = loader(dataset, 4, shuffle=False, num_workers=1, multiprocessing_context=context)
+    assert shown(next(iter(batches))["video"]) == [shown(each["video"])[0] for each in VideoDataset(prepared)]
+    assert {each.key for each in bucket.requests} == {"data/0.tar", "data/1.tar"}
+
+
+def test_prefixes_lists_and_index_folders_in_a_store(bucket, tmp_path):
+    for number, name in enumerate(["train/run", "val/walk"]):
+        make_clip(tmp_path / f"videos/{name}/a.mp4", frames=3, first=10 * number)
+    api.index(tmp_path / "videos", index_dir=tmp_path / "indexes", jobs=1)
+    url, indexes = upload(bucket, tmp_path / "videos"), upload(bucket, tmp_path / "indexes", "indexes")
+    (sample,) = VideoDataset(url, subset="val", train=False, index_dir=indexes)
+    assert (shown(sample["video"]), sample["label"], sample["path"]) == ([11], 1, f"{url}/val/walk/a.mp4")
+    assert any(each.key.endswith(".vpidx") and each.status < 300 for each in bucket.requests)
+    rows = bucket.put("rows.csv", b"path,label\ntrain/run/a.mp4,jog\n")
+    assert VideoDataset(rows, root=url)[0]["label_name"] == "jog"
+    assert shown(VideoDataset("train/run/a.mp4", root=url, train=False)[0]["video"]) == [1]
+
+
+def test_a_transcodes_output_in_a_store_is_labelled_by_its_folders(bucket, tmp_path):
+    for name in ("run", "walk"):
+        make_clip(tmp_path / f"videos/{name}/a.mp4", frames=3)
+    api.transcode(tmp_path / "videos", output=tmp_path / "out", jobs=1)
+    assert [each["label_name"] for each in VideoDataset(upload(bucket, tmp_path / "out"))] == ["run", "walk"]
+
+
+def test_the_samples_of_a_batch_wait_for_the_store_together(packed, bucket):
+    dataset = VideoDataset(upload(bucket, packed))
+    meeting = threading.Barrier(3)  # more than one sample asks for at once
+    bucket.inject(lambda: meeting.wait(30), times=3)
+    dataset.__getitems__([0, 1, 2, 3])
+    assert not meeting.broken
+
+
+@pytest.mark.parametrize("preload", [False, True])
+def test_signatures_stay_out_of_samples_and_errors(prepared, bucket, preload):
+    bucket.put("a.mp4", prepared / "a.mp4")
+    dataset = VideoDataset([bucket.http("a.mp4"), bucket.http("gone.mp4")], preload=preload)
+    path = dataset[0]["path"]
+    assert (type(path), path) == (str, bucket.http("a.mp4").partition("?")[0])
+    with pytest.raises(vidprep.VidprepError, match=r"gone\.mp4") as caught:
+        dataset[1]
+    assert "X-Amz" not in str(caught.value)
+
+
+def test_a_shard_that_was_replaced_in_the_store_raises(packed, bucket):
+    dataset = VideoDataset(upload(bucket, packed))
+    bucket.put("data/0.tar", packed / "1.tar")
+    with pytest.raises(StaleIndexError, match=r"0\.tar"):
+        dataset.__getitems__([0, 1])
+
+
+def test_an_outage_does_not_change_the_number_of_items(prepared, bucket, monkeypatch):
+    monkeypatch.setenv("VIDPREP_RETRIES", "0")
+    url = bucket.put("a.mp4", prepared / "a.mp4")
+    bucket.inject("500", times=None)
+    with pytest.raises(StorageError):
+        VideoDataset(url, clips="1s")
+
+
+def test_threads_catch_only_their_own_warnings():
+    meeting, found = threading.Barrier(3), {}
+
+    def catch(name):
+        with caught_warnings() as caught:
+            meeting.wait()
+            warnings.warn(name, stacklevel=1)
+            meeting.wait()
+        found[name] = [str(each.message) for each in caught]
+
+    threads = [threading.Thread(target=catch, args=[name]) for name in "ab"]
+    with warnings.catch_warnings(record=True, action="always") as outside:
+        for each in threads:
+            each.start()
+        meeting.wait()
+        warnings.warn("c", stacklevel=1)
+        meeting.wait()
+        for each in threads:
+            each.join()
+    assert (found, [str(each.message) for each in outside]) == ({"a": ["a"], "b": ["b"]}, ["c"])

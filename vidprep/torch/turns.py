@@ -1,0 +1,25 @@
+"""Makes the threads that want the same thing take turns."""
+
+import os
+import threading
+import weakref
+from contextlib import AbstractContextManager
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._start()
+
+    def of(self, key: int) -> AbstractContextManager[bool]:
+        if self._process != os.getpid():  # a thread of the parent may have held one
+            self._start()
+        with self._lock:
+            return self._locks.setdefault(key, threading.Lock())
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def _start(self) -> None:
+        self._lock = threading.Lock()
+        self._locks: weakref.WeakValueDictionary[int, threading.Lock] = weakref.WeakValueDictionary()
+        self._process = os.getpid()
