@@ -17,6 +17,7 @@ from vidprep.prepare.dali import dali_list
 from vidprep.prepare.extract import ExtractResult, extract
 from vidprep.prepare.index import IndexResult, index
 from vidprep.prepare.ledger import TranscodeResult
+from vidprep.prepare.pack import PackResult, pack
 from vidprep.prepare.transcode import transcode
 from vidprep.storage.source import StrPath
 
@@ -30,6 +31,7 @@ __all__ = [
     "Gpu",
     "GpuTestResult",
     "IndexResult",
+    "PackResult",
     "Profile",
     "Progress",
     "Recommendation",
@@ -41,6 +43,7 @@ __all__ = [
     "gpus",
     "index",
     "load_profile",
+    "pack",
     "profiles",
     "read_lists",
     "recommend",

@@ -17,6 +17,7 @@ from vidprep.cli.diagnose import diagnose
 from vidprep.cli.extract import extract
 from vidprep.cli.gpus import gpus
 from vidprep.cli.index import index
+from vidprep.cli.pack import pack
 from vidprep.cli.profiles import profiles
 from vidprep.cli.recommend import recommend
 from vidprep.cli.tradeoff import tradeoff
@@ -28,7 +29,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, recommend, tradeoff, transcode, index, extract, diagnose, dali_list, profiles, gpus):
+for command in (
+    check,
+    recommend,
+    tradeoff,
+    transcode,
+    index,
+    extract,
+    pack,
+    diagnose,
+    dali_list,
+    profiles,
+    gpus,
+):
     app.command()(command)
 
 

@@ -1,0 +1,84 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vidprep.cli import options
+from vidprep.cli.batch import BatchDisplay
+from vidprep.text import count_text, size_text
+
+if TYPE_CHECKING:
+    from vidprep.api import PackResult
+
+
+def pack(
+    inputs: options.Inputs = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="DIR|URL", help="Where to write the shards.")
+    ] = "vidprep-shards",
+    shard_format: Annotated[
+        str, typer.Option("--format", metavar="tar|lmdb|tfrecord", help="tar is WebDataset's.")
+    ] = "tar",
+    shard_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="About the most that a shard holds. By default 1GB.")
+    ] = None,
+    shards: Annotated[int | None, typer.Option(metavar="N", help="How many shards to make in all.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides the shuffle.")] = 0,
+    group_by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN[:EDGES]",
+            help="Keep apart by a column, such as label, resolution or duration:2,5,10. Can be repeated.",
+        ),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    manifest: options.Manifest = None,
+    column: options.Column = None,
+    manifest_format: options.ManifestFormat = None,
+    root: options.Root = None,
+    jobs: options.Jobs = None,
+    executor: options.Executor = "local",
+    address: options.Address = None,
+    part: options.Part = None,
+    stall_timeout: options.StallTimeout = 600,
+    index_dir: options.IndexDir = None,
+    null: options.Null = False,
+    print0: options.Print0 = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Pack videos or extracted frames, with their labels, into shuffled shards."""
+    from vidprep.prepare.pack import pack
+
+    last_shard, shard_count, size_bytes = None, 0, 0
+
+    def show(result: "PackResult") -> None:
+        nonlocal last_shard, shard_count, size_bytes
+        begun = [result.shard] if result.shard and result.shard != last_shard else []
+        display.result(result, begun)
+        last_shard = result.shard or last_shard
+        shard_count += len(begun)
+        size_bytes += result.bytes or 0
+
+    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
+        pack(
+            options.gather_inputs(inputs, null, manifest),
+            output,
+            manifest=options.gather_lists(manifest, column, manifest_format, root),
+            format=shard_format,
+            shard_size=shard_size,
+            shards=shards,
+            seed=seed,
+            group_by=group_by or (),
+            root=root,
+            jobs=jobs,
+            overwrite=overwrite,
+            index_dir=index_dir,
+            stall_timeout=stall_timeout,
+            executor=executor,
+            address=address,
+            part=part,
+            keep_results=False,
+            on_result=show,
+            on_progress=display.progress,
+        )
+    display.summarise("packed", f"{size_text(size_bytes)} in {count_text(shard_count, 'shard')}")
