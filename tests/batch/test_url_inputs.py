@@ -85,8 +85,17 @@ def test_a_part_asks_only_about_its_own_objects_and_minds_their_siblings(bucket)
     assert sum(each.key.endswith(".mov") for each in bucket.requests) == 6
 
 
+def test_sizes_are_not_asked_of_a_store_that_is_down_or_if_they_are_not_wanted(bucket, monkeypatch):
+    urls = [f"{bucket.url}/{number}.mp4" for number in range(200)]
+    monkeypatch.setenv("VIDPREP_RETRIES", "0")
+    bucket.inject("503", times=None, method="HEAD")
+    for with_sizes, most_requests in [(False, 1), (True, 60)]:
+        assert len(find_requests(urls, [], None, with_sizes=with_sizes)) == len(urls)
+        assert len(bucket.requests) <= most_requests
+
+
 @pytest.fixture
-def web(tmp_path):
+def web():
     """Answers any path with its query, as servers do that choose the video by that."""
 
     class Handler(BaseHTTPRequestHandler):

@@ -67,17 +67,25 @@ def open_lists(manifest: Manifests, root: StrPath | None) -> list[Listing]:
 
 
 def find_requests(
-    paths: Paths, listings: Sequence[Listing], root: StrPath | None, exclude: StrPath | None = None
+    paths: Paths,
+    listings: Sequence[Listing],
+    root: StrPath | None,
+    exclude: StrPath | None = None,
+    *,
+    with_sizes: bool = True,
 ) -> list[Request]:
     """In the order named, folders sorted, and then the rows of the lists.
 
     The tree starts at `root`, or else at the deepest folder that holds all the paths. The folder `exclude`
     is not searched. A file that does not exist is kept, so that it fails alone and by name.
-    All are in memory, which `open_plan` avoids.
+    All are in memory, which `open_plan` avoids. Without `with_sizes`, objects that are named one by one
+    cost no request and have the size 0.
     """
     with scratch_errors(), contextlib.closing(Inventory()) as inventory:
         inventory.search(each_path(paths), listings, root, exclude)
         requests = dict(
-            chain.from_iterable(inventory.requests_for(*each) for each in enumerate(inventory.items()))
+            chain.from_iterable(
+                inventory.requests_for(*each) for each in enumerate(inventory.items(with_sizes=with_sizes))
+            )
         )
     return [requests[place] for place in range(len(requests))]

@@ -6,6 +6,7 @@ import pickle
 import stat
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from http import HTTPStatus
 from itertools import islice
 
 from vidprep.batch.items import IMAGES_EXTENSION, Input, Request
@@ -27,6 +28,7 @@ CREATE TABLE inputs (
 )
 """
 _PAGE_ROWS = 1000
+_MOST_FAULTS = 32
 _MOST_NAMED_IN_ERRORS = 3
 
 
@@ -39,6 +41,7 @@ class Inventory:
         self.has_urls = False
         self._is_mine = is_mine
         self._named_count = 0
+        self._sizes = _Sizes()
         self._rows: dict[int, list[tuple[int, Listing, ListRow]]] = {}  # lists are in memory anyway
 
     def close(self) -> None:
@@ -84,16 +87,18 @@ class Inventory:
         while self.has_urls and (
             page := self.database.execute(query, (last, only_mine, _PAGE_ROWS)).fetchall()
         ):
-            entries = files.concurrently(_size_and_version, (pickle.loads(each) for _, each in page))
+            entries = files.concurrently(self._sizes.of, (pickle.loads(each) for _, each in page))
             self.database.executemany(
                 "UPDATE inputs SET size = ?, version = ? WHERE number = ?",
                 [(*entry, number) for entry, (number, _) in zip(entries, page, strict=True)],
             )
             last = page[-1][0]
 
-    def items(self) -> Iterator[Input]:
-        self.measure(only_mine=False)
-        for row in self.database.execute("SELECT location, name, size, version FROM inputs ORDER BY number"):
+    def items(self, *, with_sizes: bool = True) -> Iterator[Input]:
+        if with_sizes:
+            self.measure(only_mine=False)
+        query = "SELECT location, name, coalesce(size, 0), version FROM inputs ORDER BY number"
+        for row in self.database.execute(query):
             yield input_from(*row)
 
     def requests_for(self, number: int, item: Input) -> list[tuple[int, Request]]:
@@ -139,7 +144,7 @@ class Inventory:
         if known := self.database.execute(
             "SELECT number, location FROM inputs WHERE key = ?", (key,)
         ).fetchone():
-            _check_is_same(pickle.loads(known[1]), location, name)
+            _check_is_same(pickle.loads(known[1]), location, name, self._sizes)
             return int(known[0])
         size_bytes, version = (entry.size_bytes, entry.version) if entry else (None, "")
         if is_url(location):
@@ -173,7 +178,7 @@ def _is_same_folder(folder: str, output: str) -> bool:
     return not (is_url(folder) or is_url(output)) and os.path.realpath(folder) == os.path.realpath(output)
 
 
-def _check_is_same(first: str, second: str, name: str) -> None:
+def _check_is_same(first: str, second: str, name: str, sizes: "_Sizes") -> None:
     """Two inputs of one name are one video, unless they are URLs that may lead to two."""
     if not (is_url(first) or is_url(second)) or with_secrets(first) == with_secrets(second):
         return
@@ -181,20 +186,32 @@ def _check_is_same(first: str, second: str, name: str) -> None:
         raise UsageError(
             f"{first} and {second} would both be called {name}; give them to separate runs and folders"
         )
-    size_bytes, version = _size_and_version(first)
+    size_bytes, version = sizes.of(first)
     is_signed_twice = version and choice_in_query(first) == choice_in_query(second)
-    if not (is_signed_twice and (size_bytes, version) == _size_and_version(second)):
+    if not (is_signed_twice and (size_bytes, version) == sizes.of(second)):
         raise UsageError(
             f"{first}: it is given twice, with queries or passwords that differ and may lead to two videos, "
             "which would share one name; give it once, or give the two to separate runs and folders"
         )
 
 
-def _size_and_version(url: str) -> tuple[int, str]:
-    with contextlib.suppress(StorageError):
-        if entry := files.stat(url):
-            return entry.size_bytes, entry.version
-    return 0, ""
+class _Sizes:
+    """Gives up on a store that does not answer, or its retries would hold every result back for hours."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, int] = {}  # in a row, by host or bucket
+
+    def of(self, url: str) -> tuple[int, str]:
+        """With its version."""
+        host, entry = url.split("/")[2], None
+        if self._faults.get(host, 0) < _MOST_FAULTS:
+            try:
+                entry = files.stat(url)
+                self._faults.pop(host, None)
+            except StorageError as error:
+                if error.status is None or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                    self._faults[host] = self._faults.get(host, 0) + 1
+        return (entry.size_bytes, entry.version) if entry else (0, "")
 
 
 def _describe(path: str, name: str) -> tuple[str, str, int]:

@@ -54,9 +54,6 @@ class BatchDisplay(ProgressBar):
         if counts["failed"]:
             raise typer.Exit(1)
 
-    def finish(self, results: Sequence[Any], verb: str, detail: str = "") -> None:
-        self.summarise(verb, detail)
-
 
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
