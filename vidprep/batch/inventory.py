@@ -104,7 +104,9 @@ class Inventory:
     def requests_for(self, number: int, item: Input) -> list[tuple[int, Request]]:
         """Each with its place among all requests."""
         named = [(number, Request(item))] if number < self._named_count else []
-        return named + [(place, Request(item, *row)) for place, *row in self._rows.get(number, ())]
+        return named + [
+            (place, Request(item, listing, row)) for place, listing, row in self._rows.get(number, ())
+        ]
 
     def _take_named(self, locations: Iterable[str], tree: Tree, output: str | None) -> None:
         """The tree is known only after the last of them, so they are kept for a second pass."""
