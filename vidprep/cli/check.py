@@ -47,6 +47,9 @@ def check(
     root: options.Root = None,
     stream: options.Stream = None,
     jobs: options.Jobs = None,
+    executor: options.Executor = "local",
+    address: options.Address = None,
+    part: options.Part = None,
     stall_timeout: options.StallTimeout = 600,
     null: options.Null = False,
     as_json: options.Json = False,
@@ -87,6 +90,10 @@ def check(
             jobs=jobs,
             stream=stream,
             stall_timeout=stall_timeout,
+            executor=executor,
+            address=address,
+            part=part,
+            keep_results=False,
             on_result=show,
             on_progress=display.progress,
         )
@@ -128,14 +135,13 @@ def _summary_lines(report: "CheckReport") -> Iterator[str]:
     from vidprep.prepare.check.findings import KINDS
 
     summary = report.summary
-    clean = sum(not each.findings for each in report)
     counts = {
-        "clean": clean,
-        "passed with findings": summary.files - summary.failed - clean,
+        "clean": summary.clean,
+        "passed with findings": summary.files - summary.failed - summary.clean,
         "failed": summary.failed,
     }
     verdict = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
-    yield f"{count_text(summary.files, 'file')}: {verdict}"
+    yield f"{count_text(summary.files, 'file')}: {verdict or 'no input falls to this part'}"
     if summary.frames:
         yield from (f"  {title:<9} {text}" for title, text in _dataset_rows(summary))
     if summary.findings:

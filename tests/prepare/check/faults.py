@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from vidprep.prepare.check.dataset import _examine_one
+from vidprep.prepare.check.work import _examine_one
 
 
 def examine_or_fail(task, report):

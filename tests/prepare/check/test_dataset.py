@@ -13,7 +13,7 @@ from tests.hard_inputs import HOSTILE_NAMES
 from tests.prepare.check.faults import examine_or_fail
 from tests.prepare.check.verdicts import codes, flip_bit, only, packet_ranges
 from vidprep import api
-from vidprep.prepare.check import dataset
+from vidprep.prepare.check import work
 from vidprep.storage.fingerprint import fingerprint
 from vidprep.storage.source import open_source
 
@@ -56,7 +56,7 @@ def test_duplicates_are_exact(hard_input, tmp_path):
 def test_a_crash_or_a_stall_fails_alone(hard_input, tmp_path, monkeypatch):
     for name in ("a.mp4", "crash.mp4", "hang.mp4", "z.mp4"):
         shutil.copy(hard_input("width_166.mp4"), tmp_path / name)
-    monkeypatch.setattr(dataset, "_examine_one", examine_or_fail)
+    monkeypatch.setattr(work, "_examine_one", examine_or_fail)
     report = api.check(tmp_path, jobs=2, stall_timeout=2)
     assert [codes(each) for each in report] == [{"duplicated"}, {"crashed"}, {"crashed"}, {"duplicate"}]
     assert "died" in report[1].error

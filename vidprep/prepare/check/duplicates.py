@@ -2,12 +2,13 @@
 
 import contextlib
 import hashlib
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import pickle
+from collections.abc import Iterable, Iterator
 
-from vidprep.batch.cpus import share_cpus
+from vidprep.batch.executor import Execution, open_executor
 from vidprep.batch.inputs import Input
-from vidprep.batch.runner import run_tasks
+from vidprep.batch.plan import Job
+from vidprep.batch.scratch import open_scratch
 from vidprep.batch.worker import Reporter
 from vidprep.errors import VidprepError
 from vidprep.prepare.check.findings import Finding, finding
@@ -18,27 +19,112 @@ from vidprep.storage.source import ByteSource
 _CHUNK_BYTES = 1 << 20
 _FILES_A_TASK = 64
 
+# Lookalikes are files that may be identical. Those of a group share a `likeness`.
+_SCHEMA = """
+CREATE TABLE files (number INTEGER PRIMARY KEY, size, item);
+CREATE TABLE prints (number INTEGER PRIMARY KEY, print);
+CREATE TABLE unknown_sizes (size PRIMARY KEY);
+CREATE TABLE lookalikes (number INTEGER PRIMARY KEY, likeness, digest);
+CREATE INDEX by_likeness ON lookalikes (likeness, number);
+CREATE INDEX by_digest ON lookalikes (digest, number);
+CREATE TABLE groups (likeness PRIMARY KEY, first, unexamined)
+"""
 
-def find_lookalikes(items: Sequence[Input], jobs: int | None, stall_seconds: float) -> list[list[int]]:
-    """Groups of rising places in `items`, of files that may be identical."""
-    sizes = Counter(each.size_bytes for each in items)
-    places = [place for place, each in enumerate(items) if each.size_bytes and sizes[each.size_bytes] > 1]
-    starts = range(0, len(places), _FILES_A_TASK)
-    tasks = ({place: items[place].path for place in places[at : at + _FILES_A_TASK]} for at in starts)
-    prints: dict[int, str] = {}
-    unknown_sizes: set[int] = set()
-    workers = share_cpus(len(starts), jobs)[0]
-    with contextlib.closing(run_tasks(_fingerprints, tasks, workers, stall_seconds)) as running:
-        for task, outcome in running:
-            prints.update(outcome.value or {})
-            if outcome.error:  # one of them stalled, so only their sizes can rule them out
-                unknown_sizes.update(items[place].size_bytes for place in task)
-    groups: dict[str | int, list[int]] = {}
-    for place in places:
-        size = items[place].size_bytes
-        if key := size if size in unknown_sizes else prints.get(place):
-            groups.setdefault(key, []).append(place)
-    return [group for group in groups.values() if len(group) > 1]
+
+class Duplicates:
+    """Files are known by their jobs' numbers. All is kept on disk."""
+
+    def __init__(self) -> None:
+        self._database = open_scratch(_SCHEMA)
+        self._execute = self._database.execute
+
+    def close(self) -> None:
+        self._database.close()
+
+    def find_lookalikes(self, jobs: Iterable[Job], execution: Execution) -> None:
+        self._database.executemany(
+            "INSERT INTO files VALUES (?, ?, ?)",
+            (
+                (job.number, job.item.size_bytes, pickle.dumps(job.item))
+                for job in jobs
+                if job.item.size_bytes
+            ),
+        )
+        self._execute(
+            "DELETE FROM files WHERE size IN (SELECT size FROM files GROUP BY 1 HAVING count(*) = 1)"
+        )
+        count, first = self._execute("SELECT count(*), min(number) FROM files").fetchone()
+        if not count:
+            return
+        with (
+            open_executor(execution, -(-count // _FILES_A_TASK), reads=[self._item(first).path]) as executor,
+            contextlib.closing(executor.run(_fingerprints, self._tasks())) as running,
+        ):
+            for task, outcome in running:
+                self._database.executemany("INSERT INTO prints VALUES (?, ?)", (outcome.value or {}).items())
+                for number in task if outcome.error else ():  # one stalled, so only sizes can rule them out
+                    size_bytes = self._item(number).size_bytes
+                    self._execute("INSERT OR IGNORE INTO unknown_sizes VALUES (?)", (size_bytes,))
+        self._execute(
+            "INSERT INTO lookalikes (number, likeness) "
+            "SELECT number, CASE WHEN size IN unknown_sizes THEN size ELSE print END "
+            "FROM files LEFT JOIN prints USING (number)"
+        )
+        self._execute(
+            "INSERT INTO groups SELECT likeness, min(number), count(*) FROM lookalikes "
+            "WHERE likeness IS NOT NULL GROUP BY 1 HAVING count(*) > 1"
+        )
+
+    def grouped(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """A group's files come together, so that its first does not wait long. They lose their requests."""
+        for job in jobs:
+            if not (group := self._group_of(job.number)):
+                yield job
+            elif group[1] == job.number:
+                query = "SELECT number FROM lookalikes WHERE likeness = ? ORDER BY number"
+                for (number,) in self._execute(query, group[:1]):
+                    item = self._item(number)
+                    yield Job(number, item, item.name, [])
+
+    def needs_digest(self, number: int) -> bool:
+        return self._group_of(number) is not None
+
+    def note_examined(self, number: int, digest: bytes | None) -> None:
+        if group := self._group_of(number):
+            self._execute("UPDATE lookalikes SET digest = ? WHERE number = ?", (digest, number))
+            self._execute("UPDATE groups SET unexamined = unexamined - 1 WHERE likeness = ?", group[:1])
+
+    def can_judge(self, number: int) -> bool:
+        group = self._group_of(number)
+        return not (group and group[2])
+
+    def judge(self, number: int, digest: bytes | None) -> list[Finding]:
+        """The first of identical files is the one to keep."""
+        query = "SELECT number FROM lookalikes WHERE digest = ? ORDER BY number LIMIT 2"
+        same = [each for (each,) in self._execute(query, (digest,))] if digest else []
+        if len(same) < 2:
+            return []
+        original, second = (self._item(each).path for each in same)
+        if number != same[0]:
+            return [finding("duplicate", f"it is a byte-identical duplicate of {original}", other=original)]
+        (count,) = self._execute("SELECT count(*) FROM lookalikes WHERE digest = ?", (digest,)).fetchone()
+        more = f" and {count - 2:,} more" if count > 2 else ""
+        return [finding("duplicated", f"its bytes are duplicated in {second}{more}", other=second)]
+
+    def _tasks(self) -> Iterator[dict[int, str]]:
+        rows = self._execute("SELECT number, item FROM files ORDER BY number")
+        while page := rows.fetchmany(_FILES_A_TASK):
+            yield {number: pickle.loads(item).path for number, item in page}
+
+    def _item(self, number: int) -> Input:
+        (pickled,) = self._execute("SELECT item FROM files WHERE number = ?", (number,)).fetchone()
+        item: Input = pickle.loads(pickled)
+        return item
+
+    def _group_of(self, number: int) -> tuple[str | int, int, int] | None:
+        query = "SELECT groups.* FROM lookalikes JOIN groups USING (likeness) WHERE number = ?"
+        group: tuple[str | int, int, int] | None = self._execute(query, (number,)).fetchone()
+        return group
 
 
 def digest_of(source: ByteSource) -> bytes:
@@ -48,27 +134,9 @@ def digest_of(source: ByteSource) -> bytes:
     return digest.digest()
 
 
-def judge_duplicates(items: Sequence[Input], digests: Mapping[int, bytes]) -> dict[int, Finding]:
-    """By place in `items`. The first of identical files is the one to keep."""
-    groups: dict[bytes, list[int]] = {}
-    for place, digest in sorted(digests.items()):
-        groups.setdefault(digest, []).append(place)
-    findings = {}
-    for first, *copies in groups.values():
-        if copies:
-            original, second = items[first].path, items[copies[0]].path
-            more = f" and {len(copies) - 1:,} more" if len(copies) > 1 else ""
-            findings[first] = finding(
-                "duplicated", f"its bytes are duplicated in {second}{more}", other=second
-            )
-            copy = finding("duplicate", f"it is a byte-identical duplicate of {original}", other=original)
-            findings.update(dict.fromkeys(copies, copy))
-    return findings
-
-
 def _fingerprints(paths: dict[int, str], report: Reporter) -> dict[int, str]:
     prints = {}
-    for place, path in paths.items():
+    for number, path in paths.items():
         with contextlib.suppress(VidprepError), watched_source(path, report) as source:
-            prints[place] = fingerprint(source)  # a file that cannot be read fails later, by name
+            prints[number] = fingerprint(source)  # a file that cannot be read fails later, by name
     return prints

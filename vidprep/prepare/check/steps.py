@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vidprep.batch.executor import Execution
 from vidprep.batch.inputs import input_arguments
 from vidprep.batch.lists import Listing
+from vidprep.batch.plan import parse_part
 from vidprep.prepare.check.examine import Depth
 from vidprep.prepare.check.findings import KINDS
 from vidprep.prepare.check.result import CheckResult
 from vidprep.prepare.check.targets import Targets
-from vidprep.prepare.lerobot.layout import datasets_among
 from vidprep.text import count_text
 
-_LIST = "good.txt"
 _BEYOND_REPAIR = {
     code for code, kind in KINDS.items() if kind.severity == "error" and not kind.transcoding_cures
 }
@@ -34,68 +34,90 @@ class Invocation(NamedTuple):
     root: str | None
     depth: Depth
     targets: Targets
+    names_dataset: bool  # one of LeRobot's
+    execution: Execution
+    part: str | None
 
 
-def next_steps(results: Sequence[CheckResult], asked: Invocation) -> list[Step]:
-    return list(_steps(results, asked))
+class Needs:
+    """What the steps depend on, gathered as results come. Most of it describes the files to keep."""
+
+    def __init__(self) -> None:
+        self.broken = self.copies = self.kept = self.curable = self.unindexed = 0
+        self.codes: set[str] = set()
+        self.rates: Counter[int] = Counter()
+        self.sizes: set[tuple[int, int]] = set()
+
+    def add(self, result: CheckResult) -> None:
+        codes = {each.code for each in result.findings}
+        if codes & _BEYOND_REPAIR:
+            self.broken += 1
+        elif "duplicate" in codes:
+            self.copies += 1
+        else:
+            self.kept += 1
+            self.curable += bool(codes & _CURABLE)
+            self.unindexed += not result.indexed
+            self.codes |= codes
+            self.rates[max(1, round(result.fps or 0))] += 1
+            self.sizes.add((result.width or 1, result.height or 1))
 
 
-def _steps(results: Sequence[CheckResult], asked: Invocation) -> Iterator[Step]:
+def next_steps(needs: Needs, asked: Invocation) -> list[Step]:
+    return list(_steps(needs, asked)) if needs.kept else []
+
+
+def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
     depth = asked.depth
     shared = [*_option("--root", asked.root), *_option("--stream", depth.stream)]
     shared += _option("--index-dir", depth.index_dir)
+    if asked.execution.executor != "local":
+        shared += ["--executor", asked.execution.executor, *_option("--address", asked.execution.address)]
+    shared += _option("--part", asked.part)
     inputs = shlex.join(input_arguments(asked.inputs, asked.listings))
     check = " ".join(["vidprep check", inputs, *shared])
 
-    broken = sum(_has(each, _BEYOND_REPAIR) for each in results)
-    kept = [each for each in results if not _has(each, _BEYOND_REPAIR | {"duplicate"})]
-    if not kept:
-        return
     if not depth.deep:
         yield Step("Decode every frame once, since most damage shows only then", f"{check} --deep")
-    if len(kept) < len(results):
-        copies = len(results) - len(kept) - broken
-        counts = ((broken, "broken file"), (copies, "duplicate"))
+    if needs.broken or needs.copies:
+        counts = ((needs.broken, "broken file"), (needs.copies, "duplicate"))
+        listed = f"good-{parse_part(asked.part).index}.txt" if asked.part else "good.txt"
         what = " and ".join(count_text(count, noun) for count, noun in counts if count)
-        options = " --deep" * depth.deep + " --fail-on duplicate" * bool(copies)
-        yield Step(f"List the files to keep, without {what}", f"{check}{options} --good > {_LIST}")
-        if not (asked.listings or datasets_among(asked.inputs, asked.root)):  # which a bare list would undo
-            inputs = f"- < {_LIST}"
+        options = " --deep" * depth.deep + " --fail-on duplicate" * bool(needs.copies)
+        yield Step(f"List the files to keep, without {what}", f"{check}{options} --good > {listed}")
+        if not (asked.listings or asked.names_dataset or asked.part):  # which a bare list would undo
+            inputs = f"- < {listed}"
 
-    if curable := sum(_has(each, _CURABLE) for each in kept):
-        options = " ".join([*_transcode_options(kept, asked.targets), *shared, "-o prepared/"])
+    if curable := needs.curable:
+        options = " ".join([*_transcode_options(needs, asked.targets), *shared, "-o prepared/"])
         yield Step(
             f"Transcode, for the findings in {count_text(curable, 'file')} "
             "(`vidprep recommend` weighs other profiles)",
             f"vidprep transcode {options} {inputs}",
         )
-    elif any(_has(each, {"bad-index"}) for each in kept):
+    elif "bad-index" in needs.codes:
         yield Step("Rebuild the indexes", " ".join(["vidprep index --force", *shared, inputs]))
-    elif asked.targets.reader.skips_pictures and (bare := sum(not each.indexed for each in kept)):
+    elif asked.targets.reader.skips_pictures and (bare := needs.unindexed):
         yield Step(
             f"Index {count_text(bare, 'file')}, so that opening need not scan and later damage shows",
             " ".join(["vidprep index", *shared, inputs]),
         )
 
 
-def _transcode_options(kept: Sequence[CheckResult], targets: Targets) -> Iterator[str]:
+def _transcode_options(needs: Needs, targets: Targets) -> Iterator[str]:
     """8-bit 4:2:0 H.264 is what every reader and every hardware decoder takes, within a size."""
     yield f"--profile {'train-short-gop' if targets.reader.skips_pictures else 'train-gop2'}"
-    if targets.reader.needs_constant_rate and any(_has(each, {"variable-rate"}) for each in kept):
-        yield f"--fps {Counter(max(1, round(each.fps or 0)) for each in kept).most_common(1)[0][0]}"
+    if targets.reader.needs_constant_rate and "variable-rate" in needs.codes:
+        yield f"--fps {needs.rates.most_common(1)[0][0]}"
     limits = [limit.value for gpu in targets.gpus if (limit := gpu.decoders["h264"].largest)]
     fitting = [
         min(width, height) * min(most_width / width, most_height / height)
-        for width, height in {(each.width or 1, each.height or 1) for each in kept}
+        for width, height in needs.sizes
         for most_width, most_height in limits
         if width > most_width or height > most_height
     ]
     if fitting:
         yield f"--short-side {max(2, int(min(fitting)) // 2 * 2)}"
-
-
-def _has(result: CheckResult, codes: set[str]) -> bool:
-    return any(each.code in codes for each in result.findings)
 
 
 def _option(name: str, value: str | int | None) -> list[str]:

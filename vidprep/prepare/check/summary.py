@@ -1,7 +1,7 @@
 """Adds the results up into a description of the dataset."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from vidprep.prepare.check.findings import KINDS
@@ -11,7 +11,7 @@ from vidprep.prepare.check.result import CheckResult
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Apart from `files`, `failed` and `findings`, it describes the files that open."""
+    """Apart from `files`, `failed`, `clean` and `findings`, it describes the files that open."""
 
     files: int
     failed: int
@@ -27,26 +27,59 @@ class Summary:
     mean_pictures: float
     max_pictures: int
     unindexed: int
+    clean: int = 0  # the files with no finding
 
 
-def summarise(results: Sequence[CheckResult]) -> Summary:
-    opened = [each for each in results if each.frames]
-    frames = sum(each.frames or 0 for each in opened)
-    codes = Counter(code for each in results for code in {found.code for found in each.findings})
-    return Summary(
-        files=len(results),
-        failed=sum(each.status == "failed" for each in results),
-        findings={code: codes[code] for code in KINDS if codes[code]},
-        frames=frames,
-        seconds=sum(each.duration or 0 for each in opened),
-        bytes=sum(each.bytes for each in opened),
-        codecs=dict(Counter(map(_codec_text, opened)).most_common()),
-        sizes=dict(Counter(f"{each.width}x{each.height}" for each in opened).most_common()),
-        rates=dict(Counter(f"{round(each.fps or 0, 2):g}" for each in opened).most_common()),
-        mean_pictures=sum((each.mean_pictures or 0) * (each.frames or 0) for each in opened) / max(1, frames),
-        max_pictures=max((each.max_pictures or 0 for each in opened), default=0),
-        unindexed=sum(not each.indexed for each in opened),
-    )
+class Totals:
+    def __init__(self) -> None:
+        self._files = self._failed = self._clean = self._unindexed = 0
+        self._frames = self._bytes = self._max_pictures = 0
+        self._seconds = self._pictures = 0.0
+        self._codes: Counter[str] = Counter()
+        self._codecs: Counter[str] = Counter()
+        self._sizes: Counter[str] = Counter()
+        self._rates: Counter[str] = Counter()
+
+    def add(self, result: CheckResult) -> None:
+        self._files += 1
+        self._failed += result.status == "failed"
+        self._clean += not result.findings
+        self._codes.update({found.code for found in result.findings})
+        if not result.frames:
+            return
+        self._frames += result.frames
+        self._seconds += result.duration or 0
+        self._bytes += result.bytes
+        self._codecs[_codec_text(result)] += 1
+        self._sizes[f"{result.width}x{result.height}"] += 1
+        self._rates[f"{round(result.fps or 0, 2):g}"] += 1
+        self._pictures += (result.mean_pictures or 0) * result.frames
+        self._max_pictures = max(self._max_pictures, result.max_pictures or 0)
+        self._unindexed += not result.indexed
+
+    def summary(self) -> Summary:
+        return Summary(
+            files=self._files,
+            failed=self._failed,
+            findings={code: self._codes[code] for code in KINDS if self._codes[code]},
+            frames=self._frames,
+            seconds=self._seconds,
+            bytes=self._bytes,
+            codecs=dict(self._codecs.most_common()),
+            sizes=dict(self._sizes.most_common()),
+            rates=dict(self._rates.most_common()),
+            mean_pictures=self._pictures / max(1, self._frames),
+            max_pictures=self._max_pictures,
+            unindexed=self._unindexed,
+            clean=self._clean,
+        )
+
+
+def summarise(results: Iterable[CheckResult]) -> Summary:
+    totals = Totals()
+    for result in results:
+        totals.add(result)
+    return totals.summary()
 
 
 def _codec_text(result: CheckResult) -> str:
