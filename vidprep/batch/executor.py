@@ -61,9 +61,21 @@ def execution_of(
 
 
 @contextlib.contextmanager
-def open_executor(execution: Execution, task_count: int) -> Iterator[Executor]:
-    """`task_count` is the most tasks that a run will have: a few tasks get more threads each."""
-    yield _Local(*share_cpus(task_count, execution.jobs), execution.stall_seconds)
+def open_executor(
+    execution: Execution, task_count: int, *, reads: Iterable[str] = (), writes: Iterable[str] = ()
+) -> Iterator[Executor]:
+    """`task_count` is the most tasks that a run will have: a few tasks get more threads each.
+
+    A cluster's nodes must show that they see the files in `reads`, and share the folders in `writes`.
+    """
+    if execution.executor == "local":
+        yield _Local(*share_cpus(task_count, execution.jobs), execution.stall_seconds)
+        return
+    from vidprep.batch.cluster.connection import connected
+    from vidprep.batch.cluster.dispatch import RayExecutor
+
+    with connected(execution.address):
+        yield RayExecutor(task_count, execution.jobs, execution.stall_seconds, list(reads), list(writes))
 
 
 @dataclass(frozen=True)

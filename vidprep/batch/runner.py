@@ -3,19 +3,21 @@
 import contextlib
 import math
 import os
+import pickle
+import select
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable
-from multiprocessing.connection import Pipe, wait
-from typing import Generic, TypeVar
+from collections.abc import Callable, Container, Generator, Iterable, Mapping
+from multiprocessing.connection import Pipe
+from typing import TypeVar
 
-from vidprep.batch.worker import GRACE_SECONDS, Outcome, Reporter
+from vidprep.batch.worker import GRACE_SECONDS, SHARE, Outcome, Reporter
 
 DEFAULT_STALL_SECONDS = 600.0
 
-_POLL_SECONDS = 0.25
+POLL_SECONDS = 0.25
 
 Task = TypeVar("Task")
 
@@ -33,46 +35,59 @@ def run_tasks(
     At `deadline`, on the monotonic clock, whatever has not ended is dropped.
     """
     pending = iter(tasks)
-    workers: list[_Worker[Task]] = []
+    idle: list[Worker] = []
+    busy: dict[int, tuple[Worker, Task]] = {}  # by descriptor
+    poller = select.poll()
     try:
         while time.monotonic() < deadline:
-            while sum(each.is_busy for each in workers) < jobs and (task := next(pending, None)) is not None:
-                if all(each.is_busy for each in workers):
-                    workers.append(_Worker())
-                next(each for each in workers if not each.is_busy).begin(function, task)
-            busy = [each for each in workers if each.is_busy]
+            while len(busy) < jobs and (task := next(pending, None)) is not None:
+                order = order_for(function, task)
+                worker = idle.pop() if idle else Worker()
+                busy[worker.descriptor] = worker, task
+                poller.register(worker.descriptor, select.POLLIN)
+                worker.begin(order)
             if not busy:
                 return
-            began = time.monotonic()
-            ready = wait([each.connection for each in busy], _POLL_SECONDS)
-            # Time that we spent suspended, or in the caller, is not the worker's silence.
-            waited = min(time.monotonic() - began, 2 * _POLL_SECONDS)
-            for worker in busy:
-                message = (
-                    worker.receive() if worker.connection in ready else worker.wait(waited, stall_seconds)
-                )
+            ready, waited = wait_for(poller, POLL_SECONDS)
+            for descriptor, (worker, task) in list(busy.items()):
+                message = worker.receive() if descriptor in ready else worker.wait(waited, stall_seconds)
                 if isinstance(message, float):
-                    on_progress(worker.task, message)
+                    on_progress(task, message)
                 elif message is not None:
-                    worker.is_busy = False
-                    if worker.connection.closed:
-                        workers.remove(worker)
-                    yield worker.task, message
+                    poller.unregister(descriptor)
+                    del busy[descriptor]
+                    if worker.is_alive:
+                        idle.append(worker)
+                    yield task, pickle.loads(message)
     finally:
+        workers = [*idle, *(worker for worker, _ in busy.values())]
         for worker in workers:
             worker.ask_to_stop()
         for worker in workers:
             worker.stop()
 
 
-class _Worker(Generic[Task]):
-    """A new interpreter: `fork` is unsafe in a caller with threads, and `spawn` runs its script again."""
+def order_for(function: Callable[[Task, Reporter], object], task: Task) -> bytes:
+    return pickle.dumps((function, task))
 
-    task: Task
 
-    def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        self.is_busy = False
+def wait_for(poller: "select.poll", seconds: float) -> tuple[Container[int], float]:
+    """The descriptors that are ready, and for how long the others were silent."""
+    began = time.monotonic()
+    ready = dict(poller.poll(1000 * seconds))
+    # Time that we spent suspended, or in the caller, is not the worker's silence.
+    return ready, min(time.monotonic() - began, 2 * seconds)
+
+
+class Worker:
+    """A new interpreter: `fork` is unsafe in a caller with threads, and `spawn` runs its script again.
+
+    Orders and outcomes stay pickled, so that a process which only relays them imports nothing for them.
+    """
+
+    def __init__(self, folder: str | None = None, environment: Mapping[str, str] = os.environ) -> None:
+        self._connection, theirs = Pipe()
+        self.descriptor = self._connection.fileno()
         self._silent_seconds: float | None = None
         program = "import sys; sys.path[:] = sys.argv[2:]; import vidprep.batch.worker as w; w.serve()"
         with theirs:
@@ -82,42 +97,43 @@ class _Worker(Generic[Task]):
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                cwd=folder,
+                env={**environment, "OPENBLAS_NUM_THREADS": "1"},
             )
 
-    def begin(self, function: object, task: Task) -> None:
-        self.task, self.is_busy, self._silent_seconds = task, True, None
-        with contextlib.suppress(ConnectionError):  # `receive` will tell how it died
-            self.connection.send((function, task))
+    @property
+    def is_alive(self) -> bool:
+        return not self._connection.closed
 
-    def receive(self) -> float | Outcome:
+    def begin(self, order: bytes) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` will tell how it died
+            self._connection.send_bytes(order)
+
+    def receive(self) -> float | bytes:
+        """The share that is done, or the outcome."""
         self._silent_seconds = 0.0
         try:
-            message: float | Outcome = self.connection.recv()
-        except (EOFError, ConnectionError):
+            message = self._connection.recv_bytes()
+        except (EOFError, OSError):
             code = self.stop()
             cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             way_out = (
                 "try fewer --jobs if memory ran out" if code == -signal.SIGKILL else "the file may be damaged"
             )
-            return Outcome(None, f"the process working on it died ({cause}); {way_out}", was_killed=True)
-        return message
+            return _killed(f"the process working on it died ({cause}); {way_out}")
+        return float(SHARE.unpack(message)[0]) if len(message) == SHARE.size else message
 
-    def wait(self, seconds: float, stall_seconds: float) -> Outcome | None:
+    def wait(self, seconds: float, stall_seconds: float) -> bytes | None:
         if self._silent_seconds is None:  # still importing
             return None
         self._silent_seconds += seconds
         if self._silent_seconds < stall_seconds:
             return None
         self.stop()
-        return Outcome(
-            None,
-            f"no progress for {stall_seconds:g} s; raise --stall-timeout if it was only slow",
-            was_killed=True,
-        )
+        return _killed(f"no progress for {stall_seconds:g} s; raise --stall-timeout if it was only slow")
 
     def ask_to_stop(self) -> None:
-        self.connection.close()
+        self._connection.close()
         if self._process.stdin:
             self._process.stdin.close()
 
@@ -128,3 +144,7 @@ class _Worker(Generic[Task]):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         return self._process.wait()
+
+
+def _killed(error: str) -> bytes:
+    return pickle.dumps(Outcome(None, error, was_killed=True))

@@ -1,7 +1,9 @@
 """The process that runs a batch's tasks, one at a time. It leads a process group with whatever it starts."""
 
 import os
+import pickle
 import signal
+import struct
 import sys
 import threading
 import time
@@ -12,6 +14,8 @@ from typing import Any, NamedTuple
 from vidprep.errors import VidprepError, VidprepWarning
 
 GRACE_SECONDS = 3  # to clean up in, before being killed
+
+SHARE = struct.Struct("d")  # a report of progress; any longer message is a pickled `Outcome`
 
 _REPORT_INTERVAL_SECONDS = 0.05
 
@@ -46,7 +50,7 @@ class Reporter:
             self._next_report = time.monotonic() + _REPORT_INTERVAL_SECONDS
             with self._lock:
                 if self._connection:
-                    self._connection.send(self._share)
+                    self._connection.send_bytes(SHARE.pack(self._share))
 
     def close(self) -> None:
         with self._lock:
@@ -58,13 +62,14 @@ def serve() -> None:
     threading.Thread(target=_end_with_coordinator, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     try:
+        function, task = connection.recv()
+        Reporter(connection)()  # the imports are done, so silence counts from here on
         while True:
-            function, task = connection.recv()
             report = Reporter(connection)
-            report()
             outcome = _attempt(function, task, report)
             report.close()
-            connection.send(outcome)
+            connection.send_bytes(pickle.dumps(outcome))
+            function, task = connection.recv()
     except (EOFError, ConnectionError):
         os._exit(0)  # nothing is left to clean up, and tearing the interpreter down takes a while
 
