@@ -156,18 +156,29 @@ def test_from_a_store_to_a_store(raw, reference, bucket):
 
 
 def test_frames_in_a_store_and_a_signed_url(raw, bucket, tmp_path):
-    api.extract(raw / "val", tmp_path / "frames", every=10, jobs=1)
-    for each in filter(os.path.isfile, (tmp_path / "frames").rglob("*")):
-        bucket.put(str(each.relative_to(tmp_path)), each)
+    api.extract(raw / "val", f"{bucket.url}/frames", every=10, jobs=1)
     bucket.put("a.mp4", raw / "val/cat/d.mp4")
     with warnings.catch_warnings(action="ignore", category=VidprepWarning):
         results = pack([f"{bucket.url}/frames", bucket.http("a.mp4")], tmp_path / "out", shards=1)
     assert statuses(results) == ["ok"] * 3
     samples = all_samples(tmp_path / "out")
     assert samples[results[0].key]["mp4"] == (raw / "val/cat/d.mp4").read_bytes()
-    assert samples[results[2].key]["000001.jpg"] == (tmp_path / "frames/dog/e/000010.jpg").read_bytes()
+    assert samples[results[2].key]["000001.jpg"] == bucket.get("frames/dog/e/000010.jpg")
     written = b"".join(each.read_bytes() for each in (tmp_path / "out").rglob("*") if each.is_file())
     assert b"Signature" not in written + repr(results).encode()
+
+
+def test_clips_that_were_transcoded_into_a_store(raw, bucket, tmp_path):
+    (raw / "train.csv").write_text("path,start,end,label\nval/dog/e.mp4,0.2,0.6,x\nval/dog/e.mp4,0.6,0.8,y\n")
+    api.transcode([], output=f"{bucket.url}/clips", manifest=raw / "train.csv", profile="train-short-gop")
+    results = pack(f"{bucket.url}/clips", tmp_path / "out", shards=None, group_by="frames")
+    found = [samples_in(each.shard)[each.key] for each in results]
+    assert [os.path.basename(each.shard) for each in results] == [
+        f"train-frames={n}-000000.tar" for n in (10, 5)
+    ]
+    assert [list(each) for each in found] == [["mp4", "json"]] * 2
+    assert [each["json"]["label"] for each in found] == ["x", "y"]
+    assert [each["json"]["_vidprep"]["source_range"] for each in found] == [[5, 15], [15, 20]]
 
 
 def test_the_command(raw, reference, tmp_path):

@@ -118,8 +118,8 @@ def test_other_containers_keep_their_extensions(raw, tmp_path):
         api.pack(raw / "val", tmp_path / "out", jobs=1)
     samples = all_samples(tmp_path / "out")
     assert list(samples["cat/f"]) == list(samples["cat/g"]) == ["ts", "vpidx", "json"]
-    dataset = VideoDataset(tmp_path / "out", pattern="uniform:2")
-    assert [shown(dataset[1]), shown(dataset[2])] == [[201, 203], [211, 213]]
+    dataset = VideoDataset(tmp_path / "out", pattern="uniform:4")
+    assert [shown(dataset[1]), shown(dataset[2])] == [[200, 201, 202, 203], [210, 211, 212, 213]]
 
 
 def test_lmdb(raw, tmp_path):
@@ -146,7 +146,7 @@ def test_an_lmdb_grows(tmp_path):
 
 def test_tfrecord(raw, tmp_path):
     tfrecord = pytest.importorskip("tfrecord")
-    api.pack(raw, tmp_path / "out", format="tfrecord", jobs=1)
+    api.pack(raw / "train", tmp_path / "out", format="tfrecord", root=raw, jobs=1)
     shard = tmp_path / "out/train-000000.tfrecord"
     found = {
         bytes(each["key"]).decode(): (bytes(each["video"]), json.loads(bytes(each["json"]))["label"])

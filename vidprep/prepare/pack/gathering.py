@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from vidprep.batch.catalog.rows import ITEM_KEYS
+from vidprep.batch.catalog.sources import is_list
 from vidprep.batch.inputs import Manifests, Paths, open_lists
 from vidprep.batch.items import IMAGES_EXTENSION, Input, Request
 from vidprep.batch.lists import Listing, labels_as_given, places
@@ -16,6 +17,7 @@ from vidprep.batch.lists.names import is_subset_name
 from vidprep.batch.plan import Job, open_plan
 from vidprep.batch.record import MANIFEST_NAME
 from vidprep.batch.scratch import from_blob, open_scratch, to_blob
+from vidprep.batch.tree import anchored
 from vidprep.batch.walk import is_video_name
 from vidprep.batch.worker import about
 from vidprep.errors import UnreadableVideoError, VidprepError
@@ -34,7 +36,6 @@ from vidprep.storage.locations import (
 )
 from vidprep.storage.source import JoinedSegments, StrPath, open_source
 
-_LIST_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".txt", ".list", ".lst")
 _MADE_KEYS = ("frames", "width", "height", "fps", "duration", "bytes", "source_range", "source_seconds")
 
 
@@ -71,10 +72,10 @@ class _Gathering:
         lists = []
         for each in map(location_of, named):
             self._has_urls |= is_url(each)
-            place = each if self._root is None or files.exists(each) else join(self._root, each)
+            place = anchored(each, self._root)
             is_video = is_url(place) and is_video_name(os.path.basename(place))  # spares a request
             is_folder = not is_video and places.is_folder(place)
-            if _has_a_list(place) if is_folder else place.lower().endswith(_LIST_EXTENSIONS):
+            if _has_a_list(place) if is_folder else is_list(place):
                 lists.append(place)
                 continue
             self._database.execute("INSERT INTO paths VALUES (?)", [to_blob(with_secrets(each))])

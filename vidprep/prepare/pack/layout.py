@@ -96,7 +96,7 @@ class Layout:
     def _deal_within_limit(self, group: _Group, first: int) -> int:
         limit = self._sizing.shard_bytes or group.weight
         query = "SELECT sum(min(weight, ?)) FROM lots WHERE lot = ?"
-        count = math.ceil(self._run(query, (limit, group.identity)).fetchone()[0] / limit)
+        count: int = math.ceil(self._run(query, (limit, group.identity)).fetchone()[0] / limit)
         while (fullest := self._deal(group, first, count)) > limit:
             count = min(group.samples, count + math.ceil(count * min(fullest / limit - 1, 0.1)))
         return count

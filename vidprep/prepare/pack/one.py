@@ -58,7 +58,7 @@ def pack_shard(task: ShardTask, report: Reporter) -> tuple[Note, bool]:
         if is_done and standing.note and _fails_as_before(task, standing.note, report):
             return standing.note, True
         with contextlib.closing(WRITERS[task.settings.format](temporary)) as writer:
-            samples = []
+            samples: list[Note] = []
             for item in task.items:
                 report(len(samples) / len(task.items))
                 samples.append(_attempt(task, item, writer, report))
