@@ -11,7 +11,6 @@ from vidprep import api
 from vidprep.advise import sources
 from vidprep.advise.diagnosis import remedies
 from vidprep.advise.measure.mirror import open_mirror
-from vidprep.batch.inputs import Input
 from vidprep.compat import decord
 from vidprep.compat.torchcodec.decoders import VideoDecoder
 from vidprep.encode.library import load_profile
@@ -85,9 +84,10 @@ def test_a_mirror_fetches_each_byte_once(bucket):
         assert (mirror.read_ranges(ranges), bucket.requests) == (expected, [])
 
 
-def test_the_sizes_of_many_urls_come_from_a_sample(bucket, monkeypatch):
+def test_the_sizes_of_many_urls_come_from_a_sample(bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "_MOST_SIZES_ASKED", 3)
-    items = [Input(bucket.put(f"{each}.mp4", b"1234567"), f"{each}.mp4", 0) for each in range(9)]
+    (tmp_path / "a.txt").write_text("\n".join(bucket.put(f"{each}.mp4", b"1234567") for each in range(9)))
+    items, _ = sources.find_videos((), api.read_lists(tmp_path / "a.txt"), None)
     assert [each.size_bytes for each in sources.with_sizes(items)] == [7] * 9
     assert len(bucket.requests) == 3
 

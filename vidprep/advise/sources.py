@@ -50,8 +50,8 @@ class Sources:
 
 
 def find_videos(inputs: Paths, listings: Sequence[Listing], root: StrPath | None) -> tuple[list[Input], bool]:
-    """Each video once, and whether a manifest asks for only a part of any."""
-    requests = find_requests(inputs, listings, root)
+    """Each video once, and whether a manifest asks for only a part of any. See `with_sizes`."""
+    requests = find_requests(inputs, listings, root, with_sizes=False)
     return inputs_of(requests), any(each.span for each in requests)
 
 

@@ -104,6 +104,7 @@ def test_a_signed_list_is_read_and_never_shown(bucket):
     ("name", "content"),
     [
         ("a.csv", f"path,label\n{SIGNED},3\n"),
+        ("a.csv", f"path,label\n{SIGNED},3\nTotal,3\n"),
         ("a.csv", f"url,label\n{SIGNED},3\n"),
         ("a.csv", f"link,label\n{SIGNED},3\n"),
         ("a.csv", f"{SIGNED},3\n"),

@@ -225,7 +225,12 @@ class _Reads:
 class _Clocked(ByteSource):
     def __init__(self, place: str | InShard) -> None:
         began = time.perf_counter()
-        self._source = as_source(place) if isinstance(place, str) else open_extent(*place)
+        # The dataset has just read it, so the storage cache need not ask for its version, as no worker would.
+        self._source = (
+            as_source(place, checked_since=0)
+            if isinstance(place, str)
+            else open_extent(*place, checked_since=0)
+        )
         self.name, self.size_bytes = self._source.name, self._source.size_bytes
         self.is_remote, self.version = self._source.is_remote, self._source.version
         self._reads = _Reads(time.perf_counter() - began, [])

@@ -92,7 +92,7 @@ class RowMaker:
         if not self._table.is_text or self._role != "path":
             return len(records)
         cells = [fields[self._columns[0]].strip() for _, fields in records[-_FOOTER_SAMPLE_ROWS:]]
-        names = list(itertools.takewhile(_EXTENSION.search, cells))
+        names = list(itertools.takewhile(lambda each: _EXTENSION.search(each) or is_url(each), cells))
         footer = cells[len(names) :]
         if not names or any(
             not each
