@@ -99,6 +99,16 @@ def test_packed_images_give_their_true_frames_and_times(prepared, tmp_path, with
         VideoDataset(shards, "clip:4")[0]
 
 
+def test_one_packed_image_is_read_and_arrays_are_refused(prepared, tmp_path):
+    for kind in ("jpg", "npy"):
+        api.extract(prepared / "b.mp4", tmp_path / kind, uniform=1, format=kind)
+        api.pack(tmp_path / kind, tmp_path / f"{kind}-shards", jobs=1)
+    sample = VideoDataset(tmp_path / "jpg-shards")[0]
+    assert shown(sample["video"]) == (sample["frames"] + 200).tolist() == [250]
+    with pytest.raises(vidprep.UsageError, match="extract them as jpg or png"):
+        VideoDataset(tmp_path / "npy-shards")[0]
+
+
 def change(shard, member, offset):
     with tarfile.open(shard) as tar:
         info = tar.getmember(member)

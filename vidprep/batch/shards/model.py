@@ -1,5 +1,6 @@
 """What the table says of a sample, and what vidprep adds to the sample's JSON."""
 
+import json
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -64,8 +65,7 @@ def own_fields(
 
 
 def labels_in(fields: Mapping[str, Any]) -> Fields:
-    """Of a sample's JSON. Where they had to change for other readers, the originals are kept aside."""
+    """Of a sample's JSON. Where they had to change for other readers, the originals are kept as JSON text."""
     originals = fields.get(OWN_KEY, {}).get("labels")
-    return {
-        key: value for key, value in (fields if originals is None else originals).items() if key != OWN_KEY
-    }
+    labels = fields if originals is None else json.loads(originals)
+    return {key: value for key, value in labels.items() if key != OWN_KEY}

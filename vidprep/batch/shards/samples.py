@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from vidprep.batch.lists.model import Fields
 from vidprep.batch.shards.model import OWN_KEY, TAIL_BYTES, Member, Sample, labels_in
-from vidprep.errors import StaleIndexError
+from vidprep.errors import StaleIndexError, UsageError
 from vidprep.index.model import Index
 from vidprep.index.stored import open_stored
 from vidprep.storage.images import DEFAULT_IMAGE_RATE, ImageSequence
@@ -23,6 +23,7 @@ class Description(NamedTuple):
     labels: Fields
     member: str
     name: str
+    extension: str
     images: Sequence[Sequence[int]]
     frame_numbers: Sequence[int]  # of the images, in the video that they were extracted from
     times: Sequence[float]
@@ -66,6 +67,10 @@ def open_sample(extent: ByteSource, sample: Sample) -> OpenSample:
     )
     name = os.path.join(shard, description.member)
     source: ByteSource = part(sample.video, name)
+    if description.extension == "npy":
+        raise UsageError(
+            f"{name}: its frames are .npy arrays; extract them as jpg or png, or pack the videos"
+        )
     if description.images:
         source = _PackedImages(source, [Member(*each) for each in description.images], shard)
     elif sample.index is None:
@@ -111,7 +116,7 @@ def _description(data: bytes) -> Description:
     fields: dict[str, Any] = json.loads(data)
     own = fields[OWN_KEY]
     images = (own.get(key, ()) for key in ("images", "frame_numbers", "times"))
-    return Description(labels_in(fields), own["member"], own["name"], *images)
+    return Description(labels_in(fields), own["member"], own["name"], own.get("extension", ""), *images)
 
 
 def _checked(data: bytes, member: Member, shard: str) -> bytes:
