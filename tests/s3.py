@@ -35,8 +35,9 @@ rm -rf "$folder" $leftovers
 """
 
 
+@functools.cache
 def forget_accounts():
-    """Replaces the user's cloud settings in this process's environment by dummies that lead nowhere."""
+    """Replaces, once, the user's cloud settings in this process by dummies that lead nowhere."""
     for name in list(os.environ):
         if name.startswith(("AWS_", "FSSPEC_", "GOOGLE_", "GCSFS_")) or name == "STORAGE_EMULATOR_HOST":
             del os.environ[name]
@@ -194,7 +195,8 @@ def _comes_up(server, launch, keeper):
 
 @contextlib.contextmanager
 def serving():
-    """Gives a running Server."""
+    """Gives a running Server, and leaves its dummy keys in the environment."""
+    forget_accounts()
     name = os.environ.get("VIDPREP_TEST_S3") or ("seaweedfs" if shutil.which("weed") else "moto")
     for _ in range(3):  # Another process may take a port between its choice and its use.
         folder = Path(tempfile.mkdtemp(prefix="s3-"))

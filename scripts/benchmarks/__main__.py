@@ -3,6 +3,7 @@ import functools
 import importlib
 import importlib.metadata
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,12 +26,17 @@ TABLES = {
     "extract-pipe": ("extraction", "to_a_pipe", ["clips", "work"]),
     "loader": ("loading", "throughput", ["clips"]),
     "growth": ("growth", "worker_growth", ["work"]),
+    "shards": ("shards", "against_loose_files", ["clips", "work"]),
+    "table": ("shards", "ten_million", ["work"]),
+    "s3": ("stores", "from_a_store", ["clips"]),
+    "ray": ("cluster", "against_local_jobs", ["clips", "work"]),
+    "driver": ("driver", "alone", ["work"]),
     "diagnose": ("diagnosis", "staged_bottlenecks", ["work"]),
     "gpu": ("gpu", "on_a_gpu", ["videos", "work"]),
     "lerobot": ("robots", "cameras", ["videos", "work"]),
 }
 ONLY_WHEN_NAMED = ("gpu", "lerobot")  # they need a GPU, and an environment of their own
-PACKAGES = ("vidprep", "av", "torchcodec", "decord", "opencv-python-headless", "lerobot")
+PACKAGES = ("vidprep", "av", "torchcodec", "decord", "opencv-python-headless", "lerobot", "s3fs", "ray")
 
 
 def main() -> None:
@@ -39,6 +45,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=TABLES, help="can be repeated")
     parser.add_argument("--keep", metavar="DIR", help="keep the encoded clips here, for the next run")
     arguments = parser.parse_args()
+    sys.path.append(str(Path(__file__).resolve().parents[2]))  # for the servers in tests/
 
     versions = {each.name: each.version for each in importlib.metadata.distributions()}
     print(", ".join(f"{name} {versions[name]}" for name in PACKAGES if name in versions))

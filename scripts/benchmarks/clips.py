@@ -1,8 +1,10 @@
 """The files that are read: short pieces of the footage, encoded in each layout."""
 
+import contextlib
 import functools
 import math
 import subprocess
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +15,9 @@ import numpy as np
 
 from vidprep import api
 from vidprep.batch.cpus import usable_cpus
+from vidprep.index.scan import scan_fully
+from vidprep.index.store import embed_index
+from vidprep.storage.source import open_source
 
 FRAMES = 132
 MOST_LINES = 360
@@ -24,6 +29,7 @@ RECIPES = {
 }
 BASELINE = "x264 -g 2"
 
+_STREAM_COPY = ("-c", "copy", "-movflags", "+faststart")
 _PSNR_TOLERANCE_DB = 0.05
 _DB_PER_CRF = 0.55
 
@@ -35,6 +41,21 @@ class Clip:
     def encoded(self, layout: str) -> Path:
         """By a recipe; or by a profile, at a CRF that gives no less than the baseline's PSNR."""
         return _by_recipe(self, layout) if layout in RECIPES else _at_equal_psnr(self, layout)
+
+    def looped(self, layout: str, seconds: int) -> Path:
+        """Repeated by stream copy, with its header in front. A profile's file gets its index, as ever."""
+        short = self.encoded(layout)
+        path = self.reference.with_name(f"{layout}, {seconds} s, {zlib.crc32(short.read_bytes()):08x}.mp4")
+        if not path.exists():
+            partial = path.with_name("partial.mp4")
+            with av.open(str(short)) as container:
+                repeats = math.ceil(seconds * av.time_base / container.duration)
+            ffmpeg("-stream_loop", str(repeats - 1), "-i", str(short), *_STREAM_COPY, str(partial))
+            if layout not in RECIPES:
+                with contextlib.closing(open_source(partial)) as source:
+                    embed_index(scan_fully(source), source)
+            partial.rename(path)
+        return path
 
     def psnr(self, path: Path) -> float:
         """Of the luma, from the mean squared error of all frames."""

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -10,11 +9,9 @@ from typing import Any
 
 from benchmarks.commands import run
 from benchmarks.timing import ROUNDS, print_table, spread
+from tests.advise.diagnosis.staging import staged
 from vidprep import api
 from vidprep.torch import VideoDataset, loader
-
-sys.path.append(str(Path(__file__).parents[2]))
-from tests.advise.diagnosis.staging import staged
 
 RUNS = 10
 _BATCH_SIZE = 4
