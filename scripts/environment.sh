@@ -25,6 +25,18 @@ enter_environment() {
     export PATH="$folder/bin:$PATH"
 }
 
+# The S3 server for tests and benchmarks, from conda-forge. 4.18 holds back writes for 15 seconds at each start.
+export PATH="$checkout/.seaweedfs/bin:$PATH"
+install_seaweedfs() {
+    if command -v weed >/dev/null; then
+        return
+    elif command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$checkout/.seaweedfs" --channel conda-forge seaweedfs=4.09 >&2
+    else
+        echo "Neither SeaweedFS nor micromamba is on PATH, so moto's server stands in for S3" >&2
+    fi
+}
+
 # Prints a Python of 3.12 or later, which gets a newer PyAV than 3.11 can.
 newer_python() {
     local each
@@ -44,7 +56,7 @@ enter_peer_environment() {
         exit 1
     fi
     enter_environment .venv-peers --editable "$checkout" torch==2.14.1 torchvision==0.29.1 'torchcodec==1.0.*' \
-        decord==0.6.0 opencv-python-headless 'fsspec[http]' qwen-vl-utils==0.0.14 pytest
+        decord==0.6.0 opencv-python-headless 'fsspec[http]' qwen-vl-utils==0.0.14 pytest ray s3fs
 }
 
 # LeRobot needs Python 3.12, and pins an older PyAV than vidprep's, so it is installed first.

@@ -3,6 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,33 @@ from tests import s3
 from tests.clips import SHARED_MEDIA
 from tests.hard_inputs import BAD_INPUTS, HARD_INPUTS
 from tests.proxy import Proxy, proxying
+
+#: Workers take whole files. A slow one that started last would leave the other cores idle.
+SLOWEST_FIRST = (
+    "prepare/test_transcode_hard_inputs.py",
+    "read/test_sparse_equals_linear.py",
+    "advise/test_tradeoff.py",
+    "prepare/test_transcode_profiles.py",
+    "*cluster*",
+    "prepare/test_transcode_clips.py",
+    "read/test_hard_inputs.py",
+    "advise/*",
+    "cli/*",
+    "prepare/*",
+    "torch/*",
+    "test_package.py",
+    "storage/*",
+    "*",
+)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    def place(item: pytest.Item) -> int:
+        name = item.nodeid.partition("::")[0].removeprefix("tests/")
+        return next(number for number, each in enumerate(SLOWEST_FIRST) if fnmatch(name, each))
+
+    if hasattr(config, "workerinput"):
+        items.sort(key=place)
 
 
 def pytest_configure() -> None:
