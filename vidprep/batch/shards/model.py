@@ -24,7 +24,8 @@ class Sample(NamedTuple):
     shard: str  # from the packed folder
     video: Member  # for images, from the start of the first to the end of the last; its CRC is then unused
     json: Member
-    index: Member | None  # None only if the video ends with a valid index, or is to be scanned
+    # None only if the video ends with a valid index, or is to be scanned.
+    index: Member | None  # type: ignore[assignment]
     span: Span | None
     frame_count: int  # within the span
     seconds: float  # those frames over the nominal rate

@@ -119,13 +119,12 @@ class Table:
     def _crc_in(self, trailer: bytes) -> int:
         if len(trailer) < TRAILER.size or not trailer.endswith(MAGIC):
             raise self._damaged()
-        crc: int
         _, crc, version, _ = TRAILER.unpack(trailer)
         if version > FORMAT_VERSION:
             raise IndexFormatError(f"{self.location}: it is of format {version}; upgrade vidprep to use it")
         if version < 1:
             raise self._damaged()
-        return crc
+        return int(crc)
 
     def _parse(self, data: memoryview, header: dict[str, Any]) -> None:
         self._count: int = header["samples"]
