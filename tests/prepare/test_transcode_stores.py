@@ -1,6 +1,7 @@
 """Sources and outputs in an object store, on a real server, with faults."""
 
 import os
+import pickle
 import signal
 import subprocess
 from pathlib import Path
@@ -206,7 +207,7 @@ def test_secrets_reach_nothing_that_is_printed_or_stored(bucket, clips):
     extracted = api.extract(urls, f"{bucket.url}/frames", uniform=1)
     assert [each.status for each in extracted] == ["ok", "failed", "failed"]
     with vidprep.open(f"{bucket.url}/out/b.mp4") as video:
-        said = [repr(video._index.provenance).encode(), repr(extracted).encode()]
+        said = [repr(video._index.provenance).encode(), pickle.dumps(extracted)]
     said += [dry.stdout, dry.stderr, done.stdout, done.stderr, *map(bucket.get, bucket.keys())]
     assert not [secret for secret in secrets for text in said if secret.encode() in text]
     assert api.transcode(bucket.http("raw/b.mkv"), f"{bucket.url}/out")[0].status == "skipped"

@@ -216,23 +216,24 @@ class Ledger:
         )
 
     def _result(self, job: Job, outputs: list[Made], warnings: tuple[str, ...]) -> TranscodeResult:
-        item = job.item
+        path = str(job.item.path)  # which has no secrets
         good = [each for each in outputs if not each.error]
-        error = about(item.path, next((each.error for each in outputs if each.error), None))
+        error = about(path, next((each.error for each in outputs if each.error), None))
         if not good:
-            return TranscodeResult(item.path, None, "failed", error, warnings=warnings)
+            return TranscodeResult(path, None, "failed", error, warnings=warnings)
         clips = (
-            Clip(self._path(each.name), each.facts["frames"], each.facts.get("source_range")) for each in good
+            Clip(str(self._path(each.name)), each.facts["frames"], each.facts.get("source_range"))
+            for each in good
         )
         is_dry = any(each.command for each in good)
         return TranscodeResult(
-            input=item.path,
-            output=self._path(good[0].name),
+            input=path,
+            output=str(self._path(good[0].name)),
             status="failed" if error else "skipped" if all(each.was_done for each in good) else "ok",
             error=error,
             frames=sum(each.facts["frames"] for each in good),
             bytes=None if is_dry else sum(each.facts["bytes"] for each in good),
-            source_bytes=item.size_bytes,
+            source_bytes=job.item.size_bytes,
             max_pictures=None if is_dry else max(each.facts["max_pictures"] for each in good),
             warnings=warnings,
             clips=tuple(clips) if good[0].name != job.name else (),

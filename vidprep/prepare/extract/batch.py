@@ -62,7 +62,7 @@ class Extraction:
     def conclude(
         self, job: Job, outcome: Outcome, *, was_settled: bool
     ) -> Iterator[tuple[int, ExtractResult]]:
-        path, spans = job.item.path, spans_of(job)
+        path, spans = str(job.item.path), spans_of(job)
         folders = outcome.value or [Extracted(job.name, error=outcome.error)] * len(spans)
         by_span: dict[Span | None, Extracted] = dict(zip(spans, folders, strict=True))
         rows = [self._row(request, by_span[request.span]) for _, request in job.requests]
@@ -73,7 +73,7 @@ class Extraction:
                 place,
                 ExtractResult(
                     path,
-                    None if made.error else join(self._folder, made.name),
+                    None if made.error else str(join(self._folder, made.name)),
                     "failed" if made.error else "skipped" if made.was_done else "ok",
                     about(path, made.error),
                     **{key: made.facts[key] for key in ("frames", "bytes", "width", "height") if made.facts},

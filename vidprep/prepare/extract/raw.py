@@ -22,9 +22,9 @@ def write_raw(
     """Ends at the first failure, after which the reader could no longer tell whose frames it gets."""
     shape = None
     for request in requests:
-        path = request.item.path
+        path = str(request.item.path)
         try:
-            with watched_source(path, lambda: None) as source, options.open(source) as video:
+            with watched_source(request.item.path, lambda: None) as source, options.open(source) as video:
                 shape = shape or video.shape[1:]
                 if video.shape[1:] != shape:
                     raise UsageError(
