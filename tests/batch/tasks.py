@@ -24,3 +24,21 @@ def act(task, report):
     elif task == "bug":
         raise KeyError("oops")
     return os.getpid()
+
+
+def surroundings(name, report):
+    return os.getcwd(), os.environ.get(name)
+
+
+def kill_actor(tally, report):
+    """Does so as often as the file's name says, and notes each attempt in it."""
+    with open(tally, "a") as file:
+        file.write("x")
+    if os.path.getsize(tally) <= int(os.path.basename(tally)):
+        os.kill(os.getppid(), signal.SIGKILL)
+        time.sleep(600)
+    return "done"
+
+
+def nothing(task, report):
+    return task

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from unittest import mock
@@ -43,12 +44,25 @@ def connected(address: str | None) -> Iterator[None]:
     if address != "auto":
         _knock(address)
     _joined.append(address)
-    try:
-        _join(address)
-        yield
-    finally:
-        _joined.clear()
-        ray.shutdown()
+    with _notices_on_stderr():
+        try:
+            _join(address)
+            yield
+        finally:
+            _joined.clear()
+            ray.shutdown()
+
+
+def _notices_on_stderr() -> contextlib.AbstractContextManager[object]:
+    """Ray tells of a dead node on stdout, among our results, and has no setting for that."""
+    worker = sys.modules.get("ray._private.worker")
+    if not (show := getattr(worker, "print_to_stdstream", None)):
+        return contextlib.nullcontext()
+
+    def show_as_error(notice: dict[str, object], *more: object, **named: object) -> None:
+        show({**notice, "is_err": True}, *more, **named)
+
+    return mock.patch.object(worker, "print_to_stdstream", show_as_error)
 
 
 def _join(address: str) -> None:

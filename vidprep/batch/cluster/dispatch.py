@@ -70,7 +70,8 @@ class RayExecutor:
 
 
 def _cpus_by_node() -> list[int]:
-    return [cpus for each in ray.nodes() if each["Alive"] and (cpus := int(each["Resources"].get("CPU", 0)))]
+    list_nodes: Callable[[], list[dict[str, Any]]] = ray.nodes
+    return [cpus for each in list_nodes() if each["Alive"] and (cpus := int(each["Resources"].get("CPU", 0)))]
 
 
 @dataclass(slots=True)
@@ -228,6 +229,9 @@ class _Run(Generic[Task]):
     def _lose(self, job: _Job[Task], answer: Future[Any]) -> Iterator[tuple[Task, Outcome]]:
         self._busy.remove(job)
         ray.kill(job.actor)  # one that is only out of reach must not carry on
+        while self._idle:  # they may have died with it, and would use up its tasks' attempts
+            self._busy.add(other := self._idle.pop())
+            self._expect(other, other.actor.work.remote([], 0))
         for order in reversed(job.orders):
             order.losses += 1
             if order.losses < MAX_ATTEMPTS:
