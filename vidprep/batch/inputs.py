@@ -50,7 +50,7 @@ def as_paths(paths: Paths) -> list[str]:
 
 def input_arguments(paths: Sequence[str], listings: Sequence[Listing]) -> list[str]:
     """How a suggested command names these inputs."""
-    named = [f"./{each}" if each.startswith("-") else each for each in paths]
+    named = [f"./{each}" if each.startswith("-") else str(location_of(each)) for each in paths]
     options = dict.fromkeys(pair for each in listings for pair in each.arguments)
     return [*(named if len(named) <= _MAX_SUGGESTED_PATHS else ["INPUT..."]), *chain.from_iterable(options)]
 
