@@ -17,7 +17,7 @@ from tests.cluster import Cluster
 from vidprep.batch.cpus import usable_cpus
 
 #: Each command's files for each core. A task of the first takes about a second, and of the second far less.
-COMMANDS = {"transcode": 9, "index": 120}
+COMMANDS = {"transcode": 9, "index": 500}
 
 
 @contextlib.contextmanager
@@ -61,12 +61,17 @@ def against_local_jobs(clips: Sequence[Clip], work: Path) -> None:
 def _copy(videos: list[Path], count: int, folder: Path) -> None:
     folder.mkdir()
     for number in range(count):
-        shutil.copy(videos[number % len(videos)], folder / f"{number}.mp4")
+        if number < len(videos):
+            shutil.copy(videos[number], folder / f"{number}.mp4")
+        else:
+            os.link(folder / f"{number % len(videos)}.mp4", folder / f"{number}.mp4")
 
 
 def _time(command: str, videos: Path, work: Path, options: list[str]) -> float:
     shutil.rmtree(work / "out", ignore_errors=True)
-    output = "-o" if command == "transcode" else "--index-dir"
+    for sidecar in videos.glob("*.vpidx"):  # under --index-dir, copies would share one index
+        sidecar.unlink()
+    output = ["-o", work / "out"] if command == "transcode" else []
     began = time.perf_counter()
-    run(sys.executable, "-m", "vidprep", command, videos, output, work / "out", *options)
+    run(sys.executable, "-m", "vidprep", command, videos, *output, *options)
     return time.perf_counter() - began
