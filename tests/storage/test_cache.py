@@ -5,6 +5,7 @@ import pytest
 
 import vidprep
 from tests.clips import numbers_in
+from tests.web import serving
 from vidprep.storage.cache import DiskCache
 from vidprep.storage.objects import as_source
 
@@ -36,13 +37,29 @@ def test_a_replaced_object_is_not_served_from_the_cache(bucket, folder, twins):
     assert numbers_in([vidprep.open(as_source(url, checked_since=time.time()))[5]]) == [305]
 
 
-def test_a_new_signature_finds_the_same_bytes_and_is_not_stored(bucket, folder, minute):
-    bucket.put("a.mp4", minute)
-    vidprep.open(as_source(bucket.http("a.mp4"), checked_since=0))[0]
-    bucket.requests.clear()
-    vidprep.open(as_source(bucket.http("a.mp4").replace("Signature=", "Signature=0"), checked_since=0))[900]
-    assert bucket.requests == []
+def test_a_new_signature_finds_the_same_bytes_and_is_not_stored(folder, minute):
+    with serving(minute.parent) as top:
+        vidprep.open(as_source(f"{top}/{minute.name}?Signature=old&Expires=1", checked_since=0))[0]
+        source = as_source(f"{top}/{minute.name}?Signature=new&Expires=2", checked_since=0)
+    assert numbers_in([vidprep.open(source)[1000]]) == [10]  # with the server gone
     assert not any(b"Signature" in each.read_bytes() for each in folder.glob("*/??/*"))
+
+
+@pytest.mark.parametrize("name", ["ss", "sig"])
+def test_videos_that_only_a_query_tells_apart_are_not_mixed_up(folder, twins, name):
+    with serving(folder) as top:
+        for number, twin in enumerate(twins):
+            (folder / "clip.mp4").write_bytes(twin)  # as a server that goes by the query would answer
+            video = vidprep.open(as_source(f"{top}/clip.mp4?{name}={number}", checked_since=0))
+            assert numbers_in([video[5]]) == [300 * number + 5]
+
+
+def test_a_server_that_ignores_range_fills_every_block_at_once(bucket, folder, minute, monkeypatch):
+    monkeypatch.setattr("vidprep.storage.cache._MOST_WHOLE_BYTES", 0)
+    monkeypatch.setattr("vidprep.storage.cache._BLOCK_BYTES", 1 << 19)
+    bucket.inject("ignore-range", times=None)
+    assert numbers_in(vidprep.open(bucket.put("a.mp4", minute))[[5, 500, 1000]]) == [5, 50, 10]
+    assert [each.method for each in bucket.requests] == ["HEAD", "GET"]
 
 
 def test_a_cache_that_is_cut_short_too_small_or_unwritable_changes_no_frame(

@@ -12,6 +12,7 @@ import vidprep
 from tests.clips import numbers_in
 from vidprep.storage import files
 from vidprep.storage.atomic import remove_leftovers, write_atomically
+from vidprep.storage.remote import RemoteObject
 from vidprep.storage.scratch import scratch_file
 
 
@@ -63,6 +64,18 @@ def test_every_kind_of_store_writes_lists_reads_and_removes(folder, minute):
     assert entry.version
     video = vidprep.open(f"{folder}/deep/a.mp4")
     assert (video.is_indexed, numbers_in(video[[1000, 5]])) == (True, [10, 5])
+
+
+def test_googles_store_is_cached_and_its_changes_are_seen(gs_bucket, twins, tmp_path, monkeypatch):
+    monkeypatch.setenv("VIDPREP_STORAGE_CACHE", str(tmp_path))
+    write_atomically(url := f"{gs_bucket}/a.mp4", twins[0])
+    assert numbers_in([vidprep.open(url)[5]]) == [5]
+    target = RemoteObject(url)
+    target.fetch(0, 10)
+    write_atomically(url, twins[1])
+    assert numbers_in([vidprep.open(url)[5]]) == [305]
+    with pytest.raises(vidprep.StaleIndexError):
+        target.fetch(10, 20)
 
 
 def test_a_listing_goes_on_over_pages_and_faults(bucket, monkeypatch):

@@ -10,6 +10,7 @@ from vidprep.storage.locations import (
     location_of,
     parent,
     relative,
+    unsigned_query,
     with_secrets,
     without_secrets,
 )
@@ -30,6 +31,8 @@ def test_no_part_of_a_password_is_kept(password):
         ("simplecache::ftp://me:secret@host/a.mp4", "simplecache::ftp://host/a.mp4"),
         ("abfs://videos@account/a.mp4", "abfs://videos@account/a.mp4"),
         ("s3://bucket/why? #1.mp4", "s3://bucket/why? #1.mp4"),
+        ("s3://bucket/watch?v=1.mp4", "s3://bucket/watch?v=1.mp4"),
+        ("s3://bucket/a.mp4?Expires=1&Signature=secret", "s3://bucket/a.mp4"),
     ],
 )
 def test_a_locations_text_has_no_secrets_and_they_are_not_lost(url, shown):
@@ -43,6 +46,12 @@ def test_urls_that_differ_in_their_queries_stay_apart():
     assert len({first, second, location_of("https://host/a.mp4?v=1")}) == 2
     pages = [str(location_of(f"https://host/get?id={n}&Signature={s}")) for n, s in ("1a", "1b", "2a")]
     assert pages[0] == pages[1] != pages[2]
+
+
+def test_a_parameter_is_part_of_a_signature_only_beside_one():
+    assert unsigned_query("https://host/get?ss=10&policy=low&sig=1") == "ss=10&policy=low"
+    assert unsigned_query("https://host/get?id=1&sv=2&ss=b&st=3&sig=4") == "id=1"
+    assert unsigned_query("https://host/get?st=1&Policy=2&Signature=3&Key-Pair-Id=4") == "st=1"
 
 
 def test_names_are_joined_and_split_as_each_store_spells_them():

@@ -1,3 +1,4 @@
+import io
 import multiprocessing
 import pickle
 import shutil
@@ -99,15 +100,18 @@ def test_a_video_that_was_turned_in_place_is_scanned_again(bucket, minute):
     assert (video.is_indexed, video.shape[1:3]) == (False, (160, 120))
 
 
-@pytest.mark.parametrize("has_folder", [False, True])
-def test_an_index_is_found_beside_an_object_or_in_a_folder(bucket, twins, has_folder):
-    url, folder = bucket.put("é #1?.mp4", twins[0]), f"{bucket.url}/indexes" if has_folder else None
+@pytest.mark.parametrize(
+    ("key", "has_folder"), [("é #1?.mp4", False), ("a::b?v=1.mp4", False), ("a.mp4", True)]
+)
+def test_an_index_is_found_beside_an_object_or_in_a_folder(bucket, twins, key, has_folder):
+    url, folder = bucket.put(key, twins[0]), f"{bucket.url}/indexes" if has_folder else None
     assert not vidprep.open(url, index_dir=folder).is_indexed
     save_index(scan_fully(open_source(url)), open_source(url), folder)
     bucket.requests.clear()
     video = vidprep.open(url, index_dir=folder)
     assert (video.is_indexed, numbers_in([video[30]])) == (True, [30])
     assert sent_bytes(bucket) < len(twins[0]) / 2
+    assert (video.path, len(bucket.requests)) == (url, 7)
 
 
 def test_a_member_of_a_shard_reads_as_its_file_does(bucket, minute):
@@ -117,6 +121,19 @@ def test_a_member_of_a_shard_reads_as_its_file_does(bucket, minute):
     assert len(bucket.requests) <= 4
     with pytest.raises(vidprep.StaleIndexError, match="ends too early"):
         open_member(url, 512, 2 * len(data), "a.mp4").read(len(data), 4096)
+
+
+def test_only_the_member_is_kept_of_a_shard_that_came_whole(bucket):
+    url = bucket.put("a.tar", bytes(1 << 20) + b"member" + bytes(1 << 20))
+    bucket.inject("ignore-range", times=None)
+    member = open_member(url, 1 << 20, 6, "a.txt")
+    assert (member.read(1, 9), [each.data for each in member._kept]) == (b"ember", [b"member"])
+
+
+def test_a_file_object_that_is_named_by_a_url_is_only_a_file(bucket, twins):
+    file = io.BytesIO(twins[0])
+    file.name = bucket.http("a.mp4")
+    assert ("Signature" in repr(vidprep.open(file)), bucket.requests) == (False, [])
 
 
 def _read_in_child(video, number):

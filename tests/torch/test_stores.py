@@ -4,7 +4,7 @@ import warnings
 import pytest
 
 import vidprep
-from tests.clips import make_clip
+from tests.clips import ffmpeg, make_clip
 from tests.torch.samples import contents, shown
 from tests.torch.shards import pack
 from tests.web import serving
@@ -51,6 +51,55 @@ def test_workers_share_one_download_of_the_table(prepared, packed, bucket, conte
     batches = loader(dataset, 4, shuffle=False, num_workers=1, multiprocessing_context=context)
     assert shown(next(iter(batches))["video"]) == [shown(each["video"])[0] for each in VideoDataset(prepared)]
     assert {each.key for each in bucket.requests} == {"data/0.tar", "data/1.tar"}
+
+
+@pytest.mark.parametrize("kind", ["prepared", "packed"])
+def test_new_workers_make_no_request_in_a_cached_second_epoch(request, bucket, kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("VIDPREP_STORAGE_CACHE", str(tmp_path))
+    folder = request.getfixturevalue(kind)
+    batches = loader(VideoDataset(upload(bucket, folder)), 2, num_workers=1, persistent_workers=False)
+    for _ in range(2):
+        bucket.requests.clear()
+        for batch in batches:
+            assert shown(batch["video"]) == (200 * batch["item"] + batch["frames"][:, 0]).tolist()
+    assert bucket.requests == []
+
+
+def test_many_web_addresses_cost_no_request_until_they_are_read(bucket):
+    urls = [bucket.http(name).partition("?")[0] for name in "ab"]
+    assert (len(VideoDataset(urls)), bucket.requests) == (2, [])
+
+
+def test_a_preloaded_object_costs_no_further_request(prepared, bucket):
+    dataset = VideoDataset(bucket.put("a.mp4", prepared / "a.mp4"), preload=True)
+    bucket.requests.clear()
+    dataset[0]
+    assert bucket.requests == []
+
+
+def test_a_subclass_has_its_say_in_a_batch_from_a_store(packed, bucket):
+    class Relabelled(VideoDataset):
+        def __getitem__(self, item):
+            return super().__getitem__(item) | {"label": 7}
+
+    assert [each["label"] for each in Relabelled(upload(bucket, packed)).__getitems__([0, 1])] == [7, 7]
+
+
+@pytest.mark.filterwarnings("ignore::vidprep.VidprepWarning")
+def test_replacing_gives_up_soon_on_a_store_that_is_down(packed, bucket, monkeypatch):
+    monkeypatch.setenv("VIDPREP_RETRIES", "0")
+    dataset = VideoDataset(upload(bucket, packed), on_error="replace")
+    bucket.inject("503", times=None)
+    with pytest.raises(StorageError, match="store failed for 3 replacements") as caught:
+        dataset[0]
+    assert caught.value.status == 503
+
+
+def test_the_segments_of_a_playlist_are_no_videos_of_a_folder(tmp_path):
+    clip, folder = make_clip(tmp_path / "a.mp4", "-g", 25, frames=50), tmp_path / "videos" / "run"
+    folder.mkdir(parents=True)
+    ffmpeg("-i", clip, "-c", "copy", "-hls_time", 1, folder / "a.m3u8")
+    assert [each["path"] for each in VideoDataset(folder.parent)] == [str(folder / "a.m3u8")]
 
 
 def test_prefixes_lists_and_index_folders_in_a_store(bucket, tmp_path):

@@ -48,7 +48,8 @@ def find_index(
 ) -> StoredIndex | None:
     """A stored index of exactly these bytes. A stale one is passed over, and a damaged one warned of."""
     folder = resolve_index_dir(index_dir)
-    if source.is_remote or is_url(folder):  # where looking for a file costs a request
+    # There, looking for a file costs a request. A preloaded object is in memory, but has its URL for a name.
+    if source.is_remote or is_url(source.name) or is_url(folder):
         return _embedded(source, stream_index) or _in_a_file(source, folder, stream_index)
     return _in_a_file(source, folder, stream_index) or _embedded(source, stream_index)
 
@@ -126,7 +127,8 @@ def _open_file(path: str, video: ByteSource) -> StoredIndex | None:
         file = open_beside(video, path) if is_url(path) else LocalFile(path)
     except StorageError as error:
         # Stores refuse, and do not say "absent", to those who may not list or whose URL is signed.
-        if error.status in (400, 401, 403) or isinstance(error, MissingObjectError):
+        is_refusal = error.status in range(400, 500) and error.status not in (408, 429)
+        if is_refusal or isinstance(error, MissingObjectError):
             return None
         raise
     except UnreadableVideoError as error:

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vidprep.errors import MissingObjectError, StaleIndexError, VidprepWarning
-from vidprep.storage.locations import unsigned_query, without_secrets
+from vidprep.storage.locations import unsigned_query, with_secrets, without_secrets
 from vidprep.storage.ranges import ByteSource
-from vidprep.storage.remote import RemoteObject
+from vidprep.storage.remote import Piece, RemoteObject
 from vidprep.storage.stores import request
 from vidprep.storage.threads import concurrently
 from vidprep.text import parse_bytes
@@ -27,6 +27,15 @@ _MOST_WHOLE_BYTES = 1 << 25
 _BLOCK_BYTES = 1 << 22
 _DISK_BLOCK_BYTES = 4096
 _SHARE_LEFT_BY_EVICTION = 0.9
+#: Variables that can choose the store behind a URL, and are the same for all processes of a run.
+_STORE_SETTINGS = (
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_PROFILE",
+    "FSSPEC_S3_ENDPOINT_URL",
+    "STORAGE_EMULATOR_HOST",
+    "AZURE_STORAGE_ACCOUNT_NAME",
+)
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{32})?")
 
 
@@ -50,8 +59,11 @@ class DiskCache:
         finally:
             os.close(descriptor)
 
-    def write(self, key: str, data: bytes) -> None:
-        """A cache that cannot be written only makes reads slower."""
+    def write(self, key: str, data: bytes, *, may_be_lost: bool = False) -> None:
+        """A cache that cannot be written only makes reads slower.
+
+        A power cut can leave zeros in place of what `may_be_lost`.
+        """
         path = Path(self._path(key))
         temporary = path.with_suffix(f".{uuid.uuid4().hex}")
         try:
@@ -62,7 +74,7 @@ class DiskCache:
             with contextlib.suppress(FileNotFoundError), temporary.open("r+b") as file:
                 file.write(data)
                 file.flush()
-                if len(data) > _DISK_BLOCK_BYTES:  # a smaller one that a power cut empties is only a miss
+                if not may_be_lost:
                     os.fsync(file.fileno())
                 with self._locked():  # so that an eviction counts it under one of its names
                     os.replace(temporary, path)
@@ -124,7 +136,7 @@ class CachedFile(ByteSource):
         assert target.known is not None
         self.name, (self._start, self.size_bytes), self.version = name, window, target.known[1]
         self._cache, self._object = cache, target
-        self._key = f"{_identity(target.url)} {target.known}"
+        self._key = f"{_store()} {without_secrets(target.url)} {unsigned_query(target.url)} {target.known}"
         is_small = self.size_bytes <= min(_MOST_WHOLE_BYTES, cache.limit_bytes // 4)
         self._block_bytes = max(1, self.size_bytes) if is_small else _BLOCK_BYTES
         self._unkept: tuple[str, bytes] = ("", b"")  # the last block, where the cache could not take it
@@ -155,7 +167,10 @@ class CachedFile(ByteSource):
             return kept
         unkept_key, data = self._unkept
         if unkept_key != key:
-            data = self._object.exactly(start, end)
+            piece = self._object.fetch(start, end)
+            if piece.offset_bytes <= self._start and len(piece.data) > end - start:
+                self._keep_others(piece, block)
+            data = piece.data[start - piece.offset_bytes : end - piece.offset_bytes]
             if len(data) != end - start:
                 raise StaleIndexError(
                     f"{self.name}: {self._object.url} ends too early for it; restore that file"
@@ -164,6 +179,14 @@ class CachedFile(ByteSource):
             if self._cache.read(key, 0, 0) is None:
                 self._unkept = (key, data)
         return data[offset_bytes : offset_bytes + size_bytes]
+
+    def _keep_others(self, piece: Piece, but: int) -> None:
+        """A server that ignores Range would send all of it again for each block."""
+        for block in range(-(-self.size_bytes // self._block_bytes)):
+            key, start, end = self._place(block)
+            data = piece.data[start - piece.offset_bytes : end - piece.offset_bytes]
+            if block != but and len(data) == end - start and not self._cache.read(key, 0, 1):
+                self._cache.write(key, data)
 
 
 def open_cached(
@@ -192,7 +215,8 @@ def open_cached(
 
 def _current(cache: DiskCache, url: str, checked_since: float | None) -> tuple[int, str]:
     """The size, which is negative if there is no such object, and the version."""
-    key = _identity(url)
+    # By the whole URL, of which only a digest is stored: a user or a signature may be all that names a video.
+    key = f"{_store()} {with_secrets(url)}"
     if checked_since is not None:
         with contextlib.suppress(ValueError):
             checked, size_bytes, version = json.loads(cache.read(key, 0, _DISK_BLOCK_BYTES) or b"")
@@ -201,13 +225,12 @@ def _current(cache: DiskCache, url: str, checked_since: float | None) -> tuple[i
     checked, entry = time.time(), request(url, lambda store, whole: store.stat(whole))
     found = (entry.size_bytes, entry.version) if entry else (-1, "")
     if checked_since is not None:
-        cache.write(key, json.dumps([checked, *found]).encode())
+        cache.write(key, json.dumps([checked, *found]).encode(), may_be_lost=True)
     return found
 
 
-def _identity(url: str) -> str:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
-    return f"{endpoint} {without_secrets(url)} {unsigned_query(url)}"
+def _store() -> str:
+    return " ".join(os.environ.get(each, "") for each in _STORE_SETTINGS)
 
 
 def _on_disk(size_bytes: int) -> int:

@@ -13,11 +13,18 @@ _URL = re.compile(r"(?:[a-z]+::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _HOST = re.compile(r"(\[.*\]|[^:]*)(:\d*)?")
 _PAGE_EXTENSIONS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
 #: What S3, CloudFront, Google and Azure add to a URL to sign it. None of it says which object is meant.
+#: What must be hidden is more (batch/lists/credentials.py), as a `key` can be a secret or a video's name.
 _SIGNING = re.compile(
-    r"(x-amz-.*|x-goog-.*|x-id|response-.*|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid"
-    r"|sig|se|sp|spr|sr|srt|ss|st|sv|sk(oid|tid|t|e|s|v))=",
-    re.IGNORECASE,
+    r"x-amz-.*|x-goog-.*|x-id|response-.*|signature|sig|key-pair-id|awsaccesskeyid|googleaccessid"
 )
+#: Part of a signature only beside these parameters. Elsewhere `ss` or `st` can be where a clip starts.
+_SIGNED = {
+    ("signature",): re.compile("expires|policy"),
+    ("sig", "sv"): re.compile("se|sp|spr|sr|srt|ss|st|sv|sk(oid|tid|t|e|s|v)"),
+}
+_KEYED_SCHEMES = ("s3://", "s3a://", "gs://", "gcs://")
+_QUERY = r"\?[\w-]+="
+_SECRET_QUERY = r"\?(.*&)?[\w-]*(sig|token|secret|key|passw|credential)[\w-]*="
 
 
 class SecretUrl(str):
@@ -83,14 +90,20 @@ def without_secrets(url: str) -> str:
         rest = rest.rpartition("@")[2]
     elif is_web_url(url) or ":" in user:  # elsewhere a bare name, as Azure's container, is no secret
         rest = host + rest[len(authority) :]
-    return f"{scheme.lower()}://{_split_query(rest, is_web_url(url))[0]}"
+    return f"{scheme.lower()}://{_split_query(rest, url)[0]}"
 
 
 def unsigned_query(location: str) -> str:
     """What of the query may say which object is meant. It can still hold a token, so never show it."""
-    query = _split_query(with_secrets(location), is_web_url(location))[1] if is_url(location) else ""
+    query = _split_query(with_secrets(location), location)[1] if is_url(location) else ""
     pairs = query.partition("#")[0].removeprefix("?").split("&")
-    return "&".join(each for each in pairs if each and not _SIGNING.match(each))
+    names = [each.partition("=")[0].lower() if "=" in each else "" for each in pairs]
+    signing = [_SIGNING, *(each for marks, each in _SIGNED.items() if set(marks) <= set(names))]
+    return "&".join(
+        pair
+        for pair, name in zip(pairs, names, strict=True)
+        if pair and not any(each.fullmatch(name) for each in signing)
+    )
 
 
 def absolute(location: StrPath) -> str:
@@ -166,15 +179,19 @@ def _unquoted(name: str) -> str:
 
 def _parts(url: str) -> tuple[str, str, str]:
     """The scheme with the host, the path, and the query."""
-    before, query = _split_query(with_secrets(url), is_web_url(url))
+    before, query = _split_query(with_secrets(url), url)
     scheme, _, rest = before.partition("://")
     host, slash, path = rest.partition("/")
     return f"{scheme}://{host}", slash + path, query
 
 
-def _split_query(text: str, is_web: bool) -> tuple[str, str]:
-    """The name of an object can hold a ? or a #, unless it is on the web."""
-    found = re.search("[?#]" if is_web else r"\?[\w-]+=", text)
+def _split_query(text: str, url: str) -> tuple[str, str]:
+    """The name of an object can hold a ? or a #, unless it is on the web.
+
+    S3 and Google take no query, so `watch?v=1.mp4` is a name there. What looks like a secret is still hidden.
+    """
+    in_a_store = _SECRET_QUERY if url.lower().startswith(_KEYED_SCHEMES) else _QUERY
+    found = re.search("[?#]" if is_web_url(url) else in_a_store, text, re.IGNORECASE)
     return (text[: found.start()], text[found.start() :]) if found else (text, "")
 
 

@@ -7,7 +7,7 @@ from typing import IO, Any, TypeAlias
 
 from vidprep.errors import UnreadableVideoError, UsageError
 from vidprep.storage.cache import CachedFile, open_cached
-from vidprep.storage.locations import absolute, is_url, location_of
+from vidprep.storage.locations import absolute, is_url, location_of, without_secrets
 from vidprep.storage.source import ByteSource, MemoryBytes, StrPath, open_source
 
 Location: TypeAlias = StrPath | bytes | bytearray | memoryview | IO[bytes] | ByteSource
@@ -34,6 +34,8 @@ def as_source(location: Location, *, checked_since: float | None = None) -> Byte
             f"a {type(thing).__name__} is no video; give a path, bytes or a file opened with 'rb'"
         )
     name = own if isinstance(own := getattr(thing, "name", None), str) else "<file>"
+    if is_url(name):  # which must be neither shown whole nor asked for an index
+        name = f"<{without_secrets(name)}>"
     try:
         # Callers close their file as soon as the reader exists. A descriptor of our own outlasts that.
         if isinstance(getattr(thing, "raw", thing), io.FileIO) and thing.seekable():

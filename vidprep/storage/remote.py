@@ -132,12 +132,17 @@ class RemoteFile(ByteSource):
         )
         fetched = list(concurrently(lambda span: self._object.fetch(*span), spans))
         assert self._object.known is not None
-        whole = [each for each in fetched if len(each.data) == self._object.known[0]]  # Range was ignored
+        # Where Range was ignored. Of a shard only the member is kept, as many of those are open at once.
+        first, end = self._span(0, self.size_bytes)
+        whole = next((each for each in fetched if len(each.data) == self._object.known[0]), None)
+        if whole is not None:
+            self._kept = [Piece(first, whole.data[first:end])]
+            return self._kept
         total_bytes = 0
         older = [
             each for each in self._kept if (total_bytes := total_bytes + len(each.data)) <= _MOST_KEPT_BYTES
         ]
-        self._kept = whole[:1] or fetched + older[:_MOST_KEPT_PIECES]
+        self._kept = fetched + older[:_MOST_KEPT_PIECES]
         return fetched + kept
 
 

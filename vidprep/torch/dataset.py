@@ -1,6 +1,5 @@
 """The dataset: turns an item's number into a sample."""
 
-import contextlib
 import dataclasses
 import functools
 import random
@@ -14,7 +13,7 @@ from torch.utils.data import Dataset
 
 from vidprep.batch.catalog.rows import Sources
 from vidprep.device.engines import DECODERS_AT_ONCE
-from vidprep.errors import FrameRangeError, UnreadableVideoError, UsageError, VidprepError
+from vidprep.errors import FrameRangeError, StorageError, UnreadableVideoError, UsageError, VidprepError
 from vidprep.index.store import resolve_index_dir
 from vidprep.media.pixels import Pixels
 from vidprep.prepare.cuts import frames_in, overruns
@@ -34,6 +33,7 @@ from vidprep.torch.videos import InShard, is_outage
 Item = dict[str, Any]
 
 _MOST_REPLACEMENTS = 32
+_MOST_OUTAGES = 3  # among a sample's replacements; each has been waited for already
 _REMOTE_SAMPLES_AT_ONCE = 16
 
 
@@ -134,7 +134,10 @@ class VideoDataset(Dataset[Item]):
     def __getitems__(self, items: Sequence[int]) -> list[Item]:
         """As a DataLoader asks for a batch. Its samples are read at once on a GPU, and from a store."""
         is_remote = self._readers.are_remote
-        if self.device == "cpu" and not is_remote:
+        is_overridden = any(
+            getattr(type(self), each) is not getattr(VideoDataset, each) for each in ("__getitem__", "sample")
+        )
+        if is_overridden or (self.device == "cpu" and not is_remote):
             return [self[each] for each in items]
         with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
             drawn = list(pool.map(functools.partial(self._draw, epoch=self.epoch), items))
@@ -174,17 +177,20 @@ class VideoDataset(Dataset[Item]):
         try:
             return self._read(item, rng)
         except VidprepError as error:
-            # A `for` loop over the dataset would take an IndexError for its end.
-            kind = UnreadableVideoError if isinstance(error, IndexError) else type(error)
             if not self._replaces:
-                raise kind(f"{error} (item {item}; on_error='replace' takes another)") from None
+                raise _noted(error, f"item {item}; on_error='replace' takes another") from None
             path, _, cause = str(error).partition(": ")
             self._counters.add("replaced")
             self._readers.warn_once(path, f"{cause}; stats().replaced counts such samples", kind="replaced")
+            outages = 0
             for _ in range(_MOST_REPLACEMENTS):
-                with contextlib.suppress(VidprepError):
+                try:
                     return self._read(rng.randrange(len(self)), rng)
-            raise kind(f"{error} ({_MOST_REPLACEMENTS} others failed too; run `vidprep check`)") from None
+                except VidprepError as other:
+                    outages += is_outage(other)
+                    if outages == _MOST_OUTAGES:
+                        raise _noted(other, f"the store failed for {outages} replacements") from None
+            raise _noted(error, f"{_MOST_REPLACEMENTS} others failed too; run `vidprep check`") from None
 
     def _read(self, item: int, rng: random.Random) -> Item:
         entry, part = self._catalog[item]
@@ -266,6 +272,14 @@ class VideoDataset(Dataset[Item]):
             raise UsageError(f"{paths[0]}: its cameras differ in size; give size= or crop=")
         axes = [len(views)] * bool(self._views) + [len(paths)] * self._has_cameras
         return torch.stack(arrays).reshape(*axes, *arrays[0].shape) if axes else arrays[0]
+
+
+def _noted(error: VidprepError, note: str) -> VidprepError:
+    # A `for` loop over the dataset would take an IndexError for its end.
+    noted = (UnreadableVideoError if isinstance(error, IndexError) else type(error))(f"{error} ({note})")
+    if isinstance(error, StorageError):
+        vars(noted).update(vars(error))  # its status
+    return noted
 
 
 def video_behind(dataset: VideoDataset, item: int) -> str | InShard:

@@ -16,6 +16,7 @@ from vidprep.batch.lists.places import place_of
 from vidprep.batch.shards.table import Table
 from vidprep.errors import UsageError, suggest
 from vidprep.storage.locations import StrPath, absolute, join, parent
+from vidprep.storage.playlist import files_named_by, names_a_playlist
 
 __all__ = [
     "ITEM_KEYS",
@@ -74,17 +75,20 @@ def choose_rows(rows: list[Row], subset: str | Iterable[str] | None, classes: Se
 def find_rows(
     sources: Sources, root: StrPath | None, rows_of: Callable[[Table], Iterable[Row]]
 ) -> Iterator[Row]:
-    for source in [sources] if isinstance(sources, str | os.PathLike | Listing) else sources:
-        found = source if isinstance(source, Listing) else identify(source, root)
+    given = [sources] if isinstance(sources, str | os.PathLike | Listing) else list(sources)
+    for source in given:
+        found = source if isinstance(source, Listing) else identify(source, root, is_alone=len(given) == 1)
         if isinstance(found, str):
             yield Row(found, None, {})
         elif isinstance(found, Table):
             yield from rows_of(found)
         else:
             for listing in open_lists([found.location if isinstance(found, ListAt) else found], root):
-                by_folder = labels_by_folder(listing)
+                by_folder, segments = labels_by_folder(listing), _segments_in(listing)
                 for row in listing.rows:
                     path = absolute(row.path)
+                    if segments and os.path.realpath(path) in segments:
+                        continue
                     labels = by_folder.get(path, {}) | labels_as_given(listing, row, ITEM_KEYS)
                     yield Row(path, row.span, labels)
 
@@ -98,6 +102,13 @@ def labels_by_folder(listing: Listing) -> dict[str, Fields]:
             for _, record in class_table(place_of(folder)).records:
                 found[join(folder, record.pop("file_name"))] = record
     return found
+
+
+def _segments_in(listing: Listing) -> set[str]:
+    """Of a plain folder's playlists. They are named like videos, but are parts of one."""
+    if not os.path.isdir(listing.path):
+        return set()
+    return {each for row in listing.rows if names_a_playlist(row.path) for each in files_named_by(row.path)}
 
 
 def _of_subsets(rows: list[Row], wanted: list[str]) -> list[Row]:

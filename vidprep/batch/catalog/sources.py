@@ -32,7 +32,7 @@ class ListAt(NamedTuple):
     location: str
 
 
-def identify(source: StrPath, root: StrPath | None) -> str | ListAt | Table:
+def identify(source: StrPath, root: StrPath | None, *, is_alone: bool) -> str | ListAt | Table:
     """A `str` is the location of one video."""
     location = location_of(source)
     if not is_url(location) and is_list(location):
@@ -52,7 +52,9 @@ def identify(source: StrPath, root: StrPath | None) -> str | ListAt | Table:
     if is_video_name(name) and not location.endswith("/"):
         return location
     if is_web_url(location):
-        return _on_the_web(location)
+        # Asking about each of many addresses would take hours.
+        may_be_folder = location.endswith("/") or (is_alone and not isinstance(location, SecretUrl))
+        return _on_the_web(location) if may_be_folder else location
     if not location.endswith("/") and "/" in location.partition("://")[2] and files.stat(location):
         return location
     return _folder(location)
@@ -75,17 +77,16 @@ def _folder(location: str) -> ListAt | Table:
 
 
 def _on_the_web(url: str) -> str | ListAt | Table:
-    """A server lists nothing, and any address can be a video's. One with a query is, unless it ends in /."""
-    if url.endswith("/") or not isinstance(url, SecretUrl):
-        # By their content, as some servers answer for any path. A failure shows when the video is read.
-        is_packed = is_output = False
-        with contextlib.suppress(StorageError):
-            is_packed = is_table(join(url, TABLE_NAME))
-        if is_packed:
-            return Table(url)
-        manifest = join(url, MANIFEST_NAME)
-        with contextlib.suppress(StorageError), contextlib.closing(open_source(manifest)) as source:
-            is_output = source.read(0, len(_MANIFEST_START)) == _MANIFEST_START
-        if is_output:
-            return ListAt(manifest)
+    """A server lists nothing, and any address can be a video's."""
+    # By their content, as some servers answer for any path. A failure shows when the video is read.
+    is_packed = is_output = False
+    with contextlib.suppress(StorageError):
+        is_packed = is_table(join(url, TABLE_NAME))
+    if is_packed:
+        return Table(url)
+    manifest = join(url, MANIFEST_NAME)
+    with contextlib.suppress(StorageError), contextlib.closing(open_source(manifest)) as source:
+        is_output = source.read(0, len(_MANIFEST_START)) == _MANIFEST_START
+    if is_output:
+        return ListAt(manifest)
     return url

@@ -35,7 +35,9 @@ _LONGEST_WAIT_SECONDS = 20
 
 
 def store_for(url: str) -> Store:
-    scheme = "" if "::" in url and not url.startswith("http") else url.partition("://")[0]
+    scheme = url.partition("://")[0]
+    if "::" in url and scheme not in _KINDS:  # a chain of fsspec's, and not a key with colons
+        scheme = ""
     timeout_seconds = _setting("VIDPREP_TIMEOUT", _TIMEOUT_SECONDS) or _TIMEOUT_SECONDS
     key = (scheme, timeout_seconds, *map(os.environ.get, _SETTINGS))
     with _lock:

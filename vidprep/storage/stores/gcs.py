@@ -4,16 +4,25 @@ import contextlib
 from urllib.parse import quote
 
 from vidprep.storage.stores.generic import GenericStore, system_of, translated
-from vidprep.storage.stores.model import Entry, Page, Reply, range_header, reply_of
+from vidprep.storage.stores.model import Entry, Failure, Page, Reply, range_header, reply_of
 
 
 class GcsStore(GenericStore):
     takes_suffix_ranges = True
 
     def __init__(self, timeout_seconds: float) -> None:
-        pass
+        self._replies_tell_versions = True  # Google's do, and an emulator's may not
 
     def get(self, url: str, start: int, end: int | None) -> Reply:
+        if self._replies_tell_versions and (reply := self._range(url, start, end)).version:
+            return reply
+        self._replies_tell_versions = False
+        before, reply = self.stat(url), self._range(url, start, end)
+        if before is None or self.stat(url) != before:
+            raise Failure("it keeps changing", is_passing=True)
+        return reply._replace(version=before.version)
+
+    def _range(self, url: str, start: int, end: int | None) -> Reply:
         bucket, key = _split(url)
         with translated():
             system = system_of(url)[0]
