@@ -10,7 +10,8 @@ from http import HTTPStatus
 from itertools import islice
 
 from vidprep.batch.items import IMAGES_EXTENSION, Input, Request
-from vidprep.batch.lists.model import Listing, ListRow
+from vidprep.batch.lists.model import Listing, unpack_row
+from vidprep.batch.lists.spool import Spooled
 from vidprep.batch.scratch import from_blob, open_scratch, to_blob
 from vidprep.batch.tree import Tree, anchored, as_name, checked_root, choice_in_query, with_choice
 from vidprep.batch.walk import is_searched, walk, walk_prefix
@@ -25,7 +26,8 @@ _SCHEMA = """
 CREATE TABLE named (location, is_folder);
 CREATE TABLE inputs (
     number INTEGER PRIMARY KEY, key UNIQUE, location, name, size, version, is_listed, is_mine
-)
+);
+CREATE TABLE listed (number, place, listing, row, PRIMARY KEY (number, place)) WITHOUT ROWID
 """
 _PAGE_ROWS = 1000
 _MOST_FAULTS = 32
@@ -42,7 +44,7 @@ class Inventory:
         self._is_mine = is_mine
         self._named_count = 0
         self._sizes = _Sizes()
-        self._rows: dict[int, list[tuple[int, Listing, ListRow]]] = {}  # lists are in memory anyway
+        self._listings: Sequence[Listing] = ()
 
     def close(self) -> None:
         self.database.close()
@@ -65,12 +67,8 @@ class Inventory:
             tree.show_list(listing)
         for location, is_folder in self._named():
             self._add_named(location, is_folder, tree, output)
-        place = self._named_count = self.count
-        for listing in listings:
-            for row in listing.rows:
-                number = self._add(row.path, tree.name_of(row.path))
-                self._rows.setdefault(number, []).append((place, listing, row))
-                place += 1
+        self._named_count, self._listings = self.count, listings
+        self.database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?)", self._add_listed(tree))
         if not self.count:
             named = [*first, *(os.fspath(each.path) for each in listings)][:_MOST_NAMED_IN_ERRORS]
             raise UsageError(
@@ -104,9 +102,25 @@ class Inventory:
     def requests_for(self, number: int, item: Input) -> list[tuple[int, Request]]:
         """Each with its place among all requests."""
         named = [(number, Request(item))] if number < self._named_count else []
-        return named + [
-            (place, Request(item, listing, row)) for place, listing, row in self._rows.get(number, ())
-        ]
+        if not self._listings:
+            return named
+        query = "SELECT place, listing, row FROM listed WHERE number = ? ORDER BY place"
+        for place, at, kept in self.database.execute(query, (number,)):
+            listing = self._listings[at]
+            row = listing.rows[kept] if isinstance(kept, int) else unpack_row(pickle.loads(kept))
+            named.append((place, Request(item, listing, row)))
+        return named
+
+    def _add_listed(self, tree: Tree) -> Iterator[tuple[int, int, int, int | bytes]]:
+        """A row that is in memory is kept as its index. Others are copied, since jobs come in any order."""
+        place = self.count
+        for at, listing in enumerate(self._listings):
+            rows = listing.rows
+            kept: Iterable[int | bytes]
+            kept = map(pickle.dumps, rows.packed()) if isinstance(rows, Spooled) else range(len(rows))
+            for path, row in zip(listing.paths(), kept, strict=True):
+                yield self._add(path, tree.name_of(path)), place, at, row
+                place += 1
 
     def _take_named(self, locations: Iterable[str], tree: Tree, output: str | None) -> None:
         """The tree is known only after the last of them, so they are kept for a second pass."""

@@ -93,15 +93,21 @@ class Tree:
             return
         base = absolute(listing.base)
         top = without_secrets(base) if is_url(base) else base
-        own = [row.path for row in listing.rows if is_url(row.path) == is_url(top)]
-        outside = [each for each in own if relative(each, top) is None]
-        if not outside and (own or not listing.rows):
+        has_own = has_others = has_outside = is_any_there = False
+        for path in listing.paths():
+            is_own = is_url(path) == is_url(top)
+            has_own, has_others = has_own or is_own, has_others or not is_own
+            if is_own and relative(path, top) is None:
+                has_outside = True
+                if is_any_there := is_url(top) or os.path.lexists(path):
+                    break
+        if not has_outside and (has_own or not listing.rows):
             self.show(top, is_folder=True)
-        elif outside and not is_url(top) and not any(map(os.path.lexists, outside)):
+        elif has_outside and not is_any_there:
             self._local_missing.widen(top)
-        for row in listing.rows:
-            if outside or is_url(row.path) != is_url(top):
-                self.show(row.path, is_folder=False)
+        for path in listing.paths() if has_outside or has_others else ():
+            if has_outside or is_url(path) != is_url(top):
+                self.show(path, is_folder=False)
 
     def name_of(self, location: str) -> str:
         if not is_url(location):

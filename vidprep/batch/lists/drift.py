@@ -10,6 +10,7 @@ from vidprep.batch.lists import values
 from vidprep.batch.lists.model import Listing
 from vidprep.batch.lists.names import snake_case
 from vidprep.batch.lists.nested import keys_in
+from vidprep.batch.lists.spool import pages_of
 
 _SAMPLE_ROWS = 200
 _SHORTEST_SERIES = 16
@@ -49,9 +50,10 @@ _RESIZED = _Change("resizing", (_PIXEL_WORDS,), (), is_in_time=False)
 def drift_warnings(listing: Listing, *, cut: bool, retimed: bool, resized: bool) -> list[str]:
     """One for each kind of change, judged by the names and a sample of the values."""
     columns = [each for each in listing.columns if not _is_judged(listing, each)]
+    samples = _samples(listing, columns) if columns and (cut or retimed or resized) else {}
     warnings = []
     for change in itertools.compress((_CUT, _RETIMED, _RESIZED), (cut, retimed, resized)):
-        if doubtful := [repr(each) for each in columns if _may_drift(each, _sample(listing, each), change)]:
+        if doubtful := [repr(each) for each in columns if _may_drift(each, samples[each], change)]:
             remedy = "; --column time=NAME or frame=NAME has times and frame numbers rewritten"
             warnings.append(
                 f"{listing.path}: {', '.join(doubtful)} may not fit the outputs after {change.text}, "
@@ -67,9 +69,23 @@ def _is_judged(listing: Listing, column: str) -> bool:
     return role not in (None, "label", "caption") or _NOT_JUDGED.match(snake_case(column)) is not None
 
 
-def _sample(listing: Listing, column: str) -> list[Any]:
-    filled = [each for row in listing.rows if (each := row.fields.get(column)) not in (None, "")]
-    return [values.as_list(each) or each for each in filled[:: len(filled) // _SAMPLE_ROWS + 1]]
+def _samples(listing: Listing, columns: list[str]) -> dict[str, list[Any]]:
+    """Evenly spread over each column's filled cells."""
+    counts, seen = dict.fromkeys(columns, 0), dict.fromkeys(columns, 0)
+    for column, cells in _filled(listing, columns):
+        counts[column] += len(cells)
+    samples: dict[str, list[Any]] = {each: [] for each in columns}
+    for column, cells in _filled(listing, list(samples)):
+        step = counts[column] // _SAMPLE_ROWS + 1
+        samples[column] += [values.as_list(each) or each for each in cells[-seen[column] % step :: step]]
+        seen[column] += len(cells)
+    return samples
+
+
+def _filled(listing: Listing, columns: list[str]) -> Iterator[tuple[str, list[Any]]]:
+    for page in pages_of(listing.rows):
+        for column in columns:
+            yield column, [each for row in page if (each := row.fields.get(column)) not in (None, "")]
 
 
 def _may_drift(column: str, cells: list[Any], change: _Change) -> bool:

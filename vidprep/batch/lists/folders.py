@@ -5,13 +5,23 @@ from collections.abc import Iterable
 
 from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.names import is_subset_name
-from vidprep.batch.lists.places import Folder, Place, walk, within
+from vidprep.batch.lists.places import Folder, Place, names_under, walk, within
 from vidprep.batch.record import MANIFEST_NAME
 from vidprep.batch.walk import is_video_name
-from vidprep.errors import UsageError
+from vidprep.errors import StorageError, UsageError
+from vidprep.storage import files as storage
 from vidprep.text import count_text
 
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def is_plain_output(folder: Place) -> bool:
+    """Whether only vidprep's manifest describes it, which can be told without holding its files' names."""
+    try:
+        has_manifest = storage.stat(within(folder, MANIFEST_NAME)) is not None
+    except StorageError:
+        return False
+    return has_manifest and not any(name.lower() in METADATA_NAMES for name in names_under(folder))
 
 
 def lists_in(folder: Place, tree: Iterable[Folder]) -> tuple[list[tuple[str, ...]], list[str]]:

@@ -21,6 +21,7 @@ from vidprep.storage.locations import (
 )
 
 _MOST_PROBES = 8
+_MOST_REMEMBERED_FOLDERS = 1000
 _NAME_AND_QUERY = re.compile(r"([^?]+\.\w{2,4})(\?[^\s=]+=\S*)")
 
 
@@ -118,20 +119,48 @@ def best_locator(folders: Sequence[str], paths: Sequence[str]) -> Locator:
     return next((each for each in locators if each.has_any(map(each.by_path, names))), locators[0])
 
 
-def top_folder(start: str, paths: Iterable[str]) -> Place:
+class TopFolder:
     """`start`, or the deepest folder that holds all the videos if some lie outside it."""
-    one_of_each = {each.rpartition("/")[0]: each for each in paths}
-    local = {os.path.abspath(folder) for folder, path in one_of_each.items() if not is_url(path)}
-    remote = [parent(path) for path in one_of_each.values() if is_url(path)]
-    if is_url(start):
-        is_inside = [relative(each, start) is not None for each in remote]
-        if remote and not all(is_inside):
-            return common_folder([start] * any(is_inside) + remote) or start
-        real = [each for each in local if os.path.isdir(each)]
-        return Path(os.path.commonpath(real)) if real and not remote else start
-    if remote and not local and (shared := common_folder(remote)):
-        return shared
-    start = os.path.abspath(start)
-    inside = {each for each in local if (each + "/").startswith(os.path.join(start, ""))}
-    outside = [each for each in local - inside if os.path.isdir(each)]  # a typing error moves nothing
-    return Path(os.path.commonpath([*outside, start] if inside or not outside else outside))
+
+    def __init__(self, start: str) -> None:
+        self._start = start if is_url(start) else os.path.abspath(start)
+        self._seen: set[str] = set()
+        self._has_local = self._has_inside = self._has_remote_outside = False
+        self._outside: list[str] = []  # one folder that holds the local ones
+        self._remote: list[str] = []  # one that holds the URLs, or two that have nothing in common
+
+    def show(self, path: str) -> None:
+        folder = path.rpartition("/")[0]
+        if folder in self._seen:
+            return
+        if len(self._seen) > _MOST_REMEMBERED_FOLDERS:
+            self._seen.clear()
+        self._seen.add(folder)
+        if is_url(path):
+            self._show_remote(parent(path))
+            return
+        self._has_local, folder = True, os.path.abspath(folder)
+        if (folder + "/").startswith(os.path.join(self._start, "")):
+            self._has_inside = True
+        elif os.path.isdir(folder):  # a typing error moves nothing
+            self._outside = [os.path.commonpath([*self._outside, folder])]
+
+    def place(self) -> Place:
+        start, outside, remote = self._start, self._outside, self._remote
+        if is_url(start):
+            if self._has_remote_outside:
+                return common_folder([start] * self._has_inside + remote) or start
+            return Path(outside[0]) if outside and not remote else start
+        if remote and not self._has_local and (shared := common_folder(remote)):
+            return shared
+        return Path(os.path.commonpath([*outside, start] if self._has_inside or not outside else outside))
+
+    def _show_remote(self, folder: str) -> None:
+        if is_url(self._start):
+            is_inside = relative(folder, self._start) is not None
+            self._has_inside |= is_inside
+            self._has_remote_outside |= not is_inside
+        if len(self._remote) < 2:
+            self._remote.append(folder)
+            if len(self._remote) == 2 and (shared := common_folder(self._remote)):
+                self._remote = [shared]

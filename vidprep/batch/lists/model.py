@@ -1,11 +1,13 @@
 """A user's manifest, which the code calls a *list* to tell it from the manifest that vidprep writes."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias
 
 from vidprep.batch.lists.places import Place
+from vidprep.batch.lists.spool import Spooled
 from vidprep.errors import UsageError
 
 Fields: TypeAlias = dict[str, Any]
@@ -29,6 +31,22 @@ class ListRow:
     fields: Mapping[str, Any]  # every column, as read, but for the credentials in URLs
     part: int = 0  # which of the clips or videos of its line it is
     per_clip: tuple[str, ...] = ()  # the columns that held a list, of which `fields` has this clip's item
+
+
+def pack_row(row: ListRow) -> tuple[Any, ...]:
+    """In plain values, which are pickled many times faster than dataclasses and fractions."""
+    span = row.span
+    times = span and (span.start.as_integer_ratio(), span.end and span.end.as_integer_ratio(), span.unit)
+    return row.path, times, row.subset, row.line, row.fields, row.part, row.per_clip
+
+
+def unpack_row(packed: tuple[Any, ...]) -> ListRow:
+    path, times, subset, line, fields, part, per_clip = packed
+    span = times and Span(_fraction(*times[0]), times[1] and _fraction(*times[1]), times[2])
+    return ListRow(path, span, subset, line, fields, part, per_clip)
+
+
+_fraction = functools.lru_cache(maxsize=256)(Fraction)  # times repeat
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +94,7 @@ class Table:
     path: Place
     format: str
     columns: Sequence[str]
-    records: list[tuple[int, Fields]]
+    records: Sequence[tuple[int, Fields]]
     dialect: Dialect = Dialect()
     unit: str = "line"  # what the records' numbers count
     is_text: bool = False  # numbers and lists are spelt out in the cells
@@ -92,7 +110,7 @@ class Listing:
     path: Place
     name: str  # unique in a run, and where it is written back, from the output folder
     base: Place  # the top of the mirrored tree
-    rows: list[ListRow]
+    rows: Sequence[ListRow]  # a list, or if they are many, read from a temporary file
     warnings: list[str]
     format: str
     columns: Sequence[str]
@@ -101,6 +119,12 @@ class Listing:
     path_key: str | None = None  # under which a nested path column holds its paths
     number_columns: Mapping[str, type] = field(default_factory=dict)  # text, but all int or all float
     arguments: Sequence[tuple[str, str]] = ()  # the options and values with which a command reads it
+
+    def paths(self) -> Iterator[str]:
+        """Of the rows, without the cost of building those of a long list."""
+        if isinstance(self.rows, Spooled):
+            return (packed[0] for packed in self.rows.packed())
+        return (row.path for row in self.rows)
 
     def path_column(self, fields: Mapping[str, Any]) -> str | None:
         """The one that this row fills. None if the list gives only ids or URLs."""

@@ -10,6 +10,7 @@ from vidprep.errors import MissingObjectError, StorageError
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
 from vidprep.storage.locations import base_name, is_url, parent
+from vidprep.storage.remote import pieces_of
 
 _REFUSALS = (400, 401, 403)
 
@@ -42,6 +43,9 @@ def _note_path(path: Place) -> Place:
 
 def _digest(path: Place) -> str:
     if is_url(path):
-        return hashlib.sha256(files.read_bytes(os.fspath(path))).hexdigest()
+        digest = hashlib.sha256()
+        for piece in pieces_of(os.fspath(path)):
+            digest.update(piece)
+        return digest.hexdigest()
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """Where a list or a folder is: a `Path` on this machine, or else a URL."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -62,6 +63,27 @@ def walk(top: StrPath) -> Iterator[Folder]:
     """Each folder with its files, sorted, but for hidden ones and vidprep's output folders below `top`."""
     location = os.fspath(top)
     return _walk_store(location) if is_url(location) else _walk_disk(location)
+
+
+def names_under(top: StrPath) -> Iterator[str]:
+    """Of the files that `walk` gives and perhaps more, in any order, without holding a folder's names."""
+    location = os.fspath(top)
+    if is_url(location):
+        return (each.name.rpartition("/")[2] for each in files.list_tree(location))
+    return _names_on_disk(location, set())
+
+
+def _names_on_disk(folder: str, linked: set[str]) -> Iterator[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
+                yield entry.name
+            elif not entry.name.startswith("."):
+                if entry.is_symlink():
+                    if (real := os.path.realpath(entry)) in linked:
+                        continue
+                    linked.add(real)
+                yield from _names_on_disk(entry.path, linked)
 
 
 def _walk_disk(top: str) -> Iterator[Folder]:

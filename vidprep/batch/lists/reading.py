@@ -6,13 +6,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import cast
 
 from vidprep.batch.lists import folders
 from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats import OWN_FORMAT, checked_format, read_table
-from vidprep.batch.lists.locate import Locator, best_locator, top_folder
-from vidprep.batch.lists.model import Fields, Listing, ListRow, Table
+from vidprep.batch.lists.locate import Locator, TopFolder, best_locator
+from vidprep.batch.lists.model import Listing, ListRow, Table, pack_row, unpack_row
 from vidprep.batch.lists.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.batch.lists.nested import paths_in
 from vidprep.batch.lists.ownership import origin_of
@@ -28,6 +27,7 @@ from vidprep.batch.lists.places import (
 )
 from vidprep.batch.lists.roles import CUTTING_ROLES, assign_roles, checked_columns
 from vidprep.batch.lists.rows import RowMaker, check_encoding
+from vidprep.batch.lists.spool import Spool, pages_of
 from vidprep.batch.record import MANIFEST_NAME
 from vidprep.errors import UsageError
 from vidprep.storage import files
@@ -78,10 +78,14 @@ class _Reader:
     root: str | None
     named: Mapping[str, str]
     format: str | None
+    spool: Spool = dataclasses.field(default_factory=Spool)  # one open file, however many lists
 
     def read(self, path: Place) -> Iterator[Listing]:
         if not is_folder(path):
             yield self._file(path, None, ())
+            return
+        if folders.is_plain_output(path):
+            yield self._file(within(path, MANIFEST_NAME), path, ())
             return
         tree = list(walk(path))
         lists, warnings = folders.lists_in(path, tree)
@@ -138,17 +142,15 @@ class _Reader:
         paths = [each for _, fields in spread for each in paths_in(fields.get(path_column or ""), path_key)]
         locator = best_locator(starts, paths)
         maker = RowMaker(table, roles, named, path_key, locator)
-        rows = maker.rows(subset, is_cut=is_cut)
+        top = TopFolder(os.fspath(dataset or locator.folder))
+        made = maker.rows(subset, is_cut=is_cut)
+        rows = self.spool.keep(_shown(made, top) if self.root is None else made, pack_row, unpack_row)
         if table.has_stray_bytes:
             check_encoding(table, rows, roles)
-        if self.root is not None:
-            base = place_of(absolute(self.root))
-        else:
-            base = top_folder(os.fspath(dataset or locator.folder), (row.path for row in rows))
+        base = top.place() if self.root is None else place_of(absolute(self.root))
         missing = _all_missing(
             table, roles, locator, [row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]]
         )
-        _drop_credentials(rows)
         return Listing(
             path=table.path,
             name=base_name(os.fspath(table.path)),
@@ -164,13 +166,11 @@ class _Reader:
         )
 
 
-def _drop_credentials(rows: list[ListRow]) -> None:
-    """Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets."""
+def _shown(rows: Iterable[ListRow], top: TopFolder) -> Iterator[ListRow]:
+    """Spares a pass over the file that long lists are kept in."""
     for row in rows:
-        fields = cast(Fields, row.fields)
-        for column, cell in fields.items():
-            if type(cell) is not str or ":" in cell:
-                fields[column] = without_credentials(cell)
+        top.show(row.path)
+        yield row
 
 
 def _all_missing(table: Table, roles: Mapping[str, str], locator: Locator, paths: list[str]) -> list[str]:
@@ -185,17 +185,21 @@ def _all_missing(table: Table, roles: Mapping[str, str], locator: Locator, paths
 
 def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     """Judged by whole columns, so that a column has one type."""
-    found: dict[str, type] = {}
-    for column in table.columns if table.is_text else ():
-        if roles.get(column) in ("path", "id", "caption", "subset"):
-            continue
-        for kind, pattern in _NUMBER_PATTERNS.items():
-            cells: Iterable[str] = (fields.get(column, "") for _, fields in table.records)
+    columns = table.columns if table.is_text else ()
+    found: dict[str, type] = {
+        c: int for c in columns if roles.get(c) not in ("path", "id", "caption", "subset")
+    }
+    for page in pages_of(table.records):
+        if not found:
+            break
+        for column, kind in list(found.items()):
+            cells = {fields.get(column, "") for _, fields in page}
             if table.dialect.has_decimal_comma:
-                cells = (each.replace(",", ".") for each in cells)
-            if all(map(pattern.fullmatch, cells)):
-                found[column] = kind
-                break
+                cells = {each.replace(",", ".") for each in cells}
+            if not all(map(_NUMBER_PATTERNS[kind].fullmatch, cells)):
+                found[column] = float
+                if not all(map(_NUMBER_PATTERNS[float].fullmatch, cells)):
+                    del found[column]
     return found
 
 

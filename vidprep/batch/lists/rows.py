@@ -4,10 +4,11 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from vidprep.batch.lists import values
+from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.locate import Locator
 from vidprep.batch.lists.model import Fields, ListRow, Table
 from vidprep.batch.lists.names import is_subset_name, squeezed
@@ -22,6 +23,16 @@ _KINETICS_COLUMNS = ("youtubeid", "timestart", "timeend")
 _EXTENSION = re.compile(r"\.\w{2,4}$")
 _FOOTER_SAMPLE_ROWS = 50
 _UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class _Lines:
+    """As much of some lines as a warning needs."""
+
+    count = first = 0
+
+    def add(self, line: int) -> None:
+        self.first = self.first if self.count else line
+        self.count += 1
 
 
 class RowMaker:
@@ -47,34 +58,37 @@ class RowMaker:
         self._kinetics_times = [by_name[each] for each in _KINETICS_COLUMNS[1:]] if is_kinetics else []
         self._must_cut = any(named.get(role) for role in CUTTING_ROLES)
 
-    def rows(self, subset: str | None, *, is_cut: bool) -> list[ListRow]:
+    def rows(self, subset: str | None, *, is_cut: bool) -> Iterator[ListRow]:
         """`is_cut` says that the list describes clips which vidprep has cut already."""
         table = self._table
         is_trimmed = bool(self._kinetics_times) and not self._must_cut
         if not is_cut:
             self._spans.check_length()
-        rows: list[ListRow] = []
-        left_out, named_after, startless = [], [], []
+        footer, left_out, named_after, startless = _Lines(), _Lines(), _Lines(), _Lines()
         count = self._count_above_footer()
-        self._warn([line for line, _ in table.records[count:]], "left out as a footer")
-        for line, record in table.records[:count]:
+        for line, _ in table.records[count:]:
+            footer.add(line)
+        self._warn(footer, "left out as a footer")
+        for line, record in itertools.islice(table.records, count):
             own_subset = self._subset(record) or subset
             paths = self._paths(line, record, own_subset)
-            first = len(rows)
+            part = 0
             for fields, per_clip in self._spans.clips(line, record):
                 span = None if is_cut or is_trimmed else self._spans.span(line, fields)
                 if span and len(paths) > 1:
                     raise table.fault(line, "it has times and several videos; give each video its own row")
                 if span and paths and not self._must_cut and is_named_after(paths[0], span):
                     span = None
-                    named_after.append(line)
+                    named_after.add(line)
                 if span and not span.start and self._spans.lacks_start(fields):
-                    startless.append(line)
+                    startless.add(line)
+                _drop_credentials(fields)
                 for path in paths:
-                    rows.append(ListRow(path, span, own_subset, line, fields, len(rows) - first, per_clip))
-            if len(rows) == first:
-                left_out.append(line)
-        if not rows:
+                    yield ListRow(path, span, own_subset, line, fields, part, per_clip)
+                    part += 1
+            if not part:
+                left_out.add(line)
+        if left_out.count == count:
             raise UsageError(f"{table.path}: it lists no videos; check that it is the right file")
         self._warn(left_out, "left out for naming no video or clip")
         self._warn(named_after, "not cut, since the file is named after its times and so is cut already")
@@ -84,7 +98,6 @@ class RowMaker:
                 f"{table.path}: it has Kinetics' columns, so its videos count as trimmed already; "
                 f"to cut them add --column start={self._kinetics_times[0]}"
             )
-        return rows
 
     def _count_above_footer(self) -> int:
         """A spreadsheet's totals and notes come last, and are no file name where all the others are."""
@@ -104,11 +117,11 @@ class RowMaker:
             return len(records)
         return len(records) - len(footer)
 
-    def _warn(self, lines: list[int], what: str) -> None:
-        if lines:
+    def _warn(self, lines: _Lines, what: str) -> None:
+        if lines.count:
             self.warnings.append(
-                f"{self._table.path}: {count_text(len(lines), 'row')} {what} "
-                f"(the first is {self._table.unit} {lines[0]})"
+                f"{self._table.path}: {count_text(lines.count, 'row')} {what} "
+                f"(the first is {self._table.unit} {lines.first})"
             )
 
     def _subset(self, record: Fields) -> str | None:
@@ -148,13 +161,20 @@ class RowMaker:
         return found[0] if found else self._locator.by_path(f"{stems[0]}.mp4")
 
 
+def _drop_credentials(fields: Fields) -> None:
+    """Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets."""
+    for column, cell in fields.items():
+        if type(cell) not in (int, float) and (type(cell) is not str or ":" in cell):
+            fields[column] = without_credentials(cell)
+
+
 @functools.lru_cache(maxsize=64)
 def _subset_name(text: str) -> str:
     text = text.strip()
     return text.lower() if is_subset_name(text) else text
 
 
-def check_encoding(table: Table, rows: list[ListRow], roles: Mapping[str, str]) -> None:
+def check_encoding(table: Table, rows: Iterable[ListRow], roles: Mapping[str, str]) -> None:
     """Bytes that are not UTF-8 are right only in the name of a file that exists."""
     for row in rows:
         for column, cell in row.fields.items():

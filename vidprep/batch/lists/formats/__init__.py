@@ -32,8 +32,8 @@ def checked_format(name: str | None) -> str | None:
 
 
 def read_table(path: Place, format: str | None, named_columns: Collection[str]) -> Table:
-    content = Content.of(path, named_columns)
-    table = _FORMATS[format][0](content) if format else _read_by_content(content)
+    with Content.open(path, named_columns) as content:
+        table = _FORMATS[format][0](content) if format else _read_by_content(content)
     return own.labels_of(table) if own.is_own(table) else table
 
 
@@ -43,7 +43,7 @@ def write_table(table: Table, file: IO[bytes]) -> None:
 
 def _read_by_content(content: Content) -> Table:
     """Extensions mislead: many a `train.csv` has spaces for commas, and many a `.json` one object a line."""
-    if content.data.startswith(parquet.MAGIC) or content.extension == ".parquet":
+    if content.start.startswith(parquet.MAGIC) or content.extension == ".parquet":
         return parquet.read(content)
     if jsons.is_json(content):
         return jsons.read(content)

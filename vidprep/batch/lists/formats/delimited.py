@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -12,11 +12,12 @@ from vidprep.batch.lists.formats.content import Content, text_writer
 from vidprep.batch.lists.formats.formulas import guarded, guarded_path, unguarded
 from vidprep.batch.lists.model import Dialect, Fields, Table
 from vidprep.batch.lists.names import KNOWN_NAMES, LOCATING_NAMES, VIDEO_NAME_END, squeezed
+from vidprep.batch.lists.spool import spooled
 from vidprep.errors import UsageError
 
 _DELIMITERS = ",;\t|"
 _LONGEST_CELL = 2**30
-_SHARED_CELLS = 50_000
+_SHARED_CELLS = 2000
 _NUMBER = re.compile(r"[-0-9.\s]*")
 _DECIMAL_COMMA = re.compile(r"\s*-?[0-9]+,[0-9]+\s*")
 _DECIMAL_POINT = re.compile(r"\s*-?[0-9]+\.[0-9]+\s*")
@@ -52,16 +53,20 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
         raise UsageError(f"{content.path}: no header names a column of videos; add --column path=NAME")
     columns = _columns(content, layout)
     try:
-        records = list(_records(content, layout, columns, has_quotes=True))
+        records = spooled(_records(content, layout, columns, has_quotes=True))
     except UsageError:
         if layout.delimiter != "\t":
             raise
-        records = list(_records(content, layout, columns, has_quotes=False))  # as many TSV writers mean them
-    for column, cell in zip(list(columns), layout.cells, strict=True):
-        if not cell.strip() and not any(fields[column].strip() for _, fields in records):
-            columns.remove(column)  # a spreadsheet's margin
-            for _, fields in records:
-                del fields[column]
+        # as many TSV writers mean them
+        records = spooled(_records(content, layout, columns, has_quotes=False))
+    margins = [  # of a spreadsheet
+        column
+        for column, cell in zip(columns, layout.cells, strict=True)
+        if not cell.strip() and not any(fields[column].strip() for _, fields in records)
+    ]
+    if margins:
+        columns = [each for each in columns if each not in margins]
+        records = spooled((line, {each: fields[each] for each in columns}) for line, fields in records)
     dialect = dataclasses.replace(
         content.dialect,
         delimiter=layout.delimiter,
@@ -212,9 +217,11 @@ def _fitted(content: Content, line: int, cells: list[str], width: int) -> list[s
     return cells[:width] + [""] * (width - len(cells))
 
 
-def _has_decimal_comma(records: list[tuple[int, Fields]], delimiter: str) -> bool:
-    cells = [each for _, fields in records[:1000] for each in fields.values()]
-    commas, points = (list(filter(each.fullmatch, cells)) for each in (_DECIMAL_COMMA, _DECIMAL_POINT))
+def _has_decimal_comma(records: Sequence[tuple[int, Fields]], delimiter: str) -> bool:
+    commas, points = (
+        {each for _, fields in itertools.islice(records, 1000) for each in fields.values() if matches(each)}
+        for matches in (_DECIMAL_COMMA.fullmatch, _DECIMAL_POINT.fullmatch)
+    )
     if not all(map(_MAYBE_THOUSANDS.fullmatch, points)):
         return False
     return not all(map(_MAYBE_THOUSANDS.fullmatch, commas)) or (bool(commas) and delimiter == ";")

@@ -5,12 +5,14 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats.content import Content, text_writer
 from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.nested import is_too_deep
+from vidprep.batch.lists.spool import spooled
 from vidprep.batch.lists.values import strict_json
 from vidprep.batch.walk import is_video_name
 from vidprep.errors import OutputError, UsageError
@@ -43,7 +45,7 @@ def read(content: Content) -> Table:
 
 def read_lines(content: Content) -> Table:
     parser = _Parser(content)
-    items = [(at, parser.parse(line, at)) for at, line in enumerate(content.lines(), start=1) if line.strip()]
+    items = ((at, parser.parse(line, at)) for at, line in enumerate(content.lines(), start=1) if line.strip())
     return _table(content, "jsonl", items, _Envelope())
 
 
@@ -61,7 +63,7 @@ def read_document(content: Content) -> Table:
             rows = [{_KEY_COLUMN: key} | each for key, each in rows.items()]
     if not isinstance(rows, list):
         raise UsageError(f"{content.path}: it does not hold one array of rows; save one object a video")
-    return _table(content, "json", list(enumerate(rows, start=1)), envelope)
+    return _table(content, "json", enumerate(rows, start=1), envelope)
 
 
 class _Parser:
@@ -90,20 +92,32 @@ def _object(pairs: list[tuple[str, Any]]) -> Fields:
     return fields
 
 
-def _table(content: Content, format: str, items: list[tuple[int, Any]], envelope: _Envelope) -> Table:
+def _table(content: Content, format: str, items: Iterable[tuple[int, Any]], envelope: _Envelope) -> Table:
     unit = "line" if format == "jsonl" else "item"
-    if all(isinstance(item, str) for _, item in items):
-        envelope = dataclasses.replace(envelope, is_only_paths=True)
-        items = [(number, {"path": item}) for number, item in items]
     columns: Fields = {}
-    for number, item in items:
-        if not isinstance(item, dict):
-            raise UsageError(f"{content.path}, {unit} {number}: it is no object; write one for each video")
-        if is_too_deep(item):
-            raise UsageError(f"{content.path}, {unit} {number}: it is nested too deeply; flatten it")
-        columns.update(item)
+    fault, is_only_paths = None, True
+
+    def checked() -> Iterator[tuple[int, Fields]]:
+        """A fault waits for the end, since text is one only among objects."""
+        nonlocal fault, is_only_paths
+        for number, item in items:
+            is_only_paths = is_only_paths and isinstance(item, str)
+            if not isinstance(item, dict):
+                fault = fault or f"{number}: it is no object; write one for each video"
+            elif is_too_deep(item):
+                fault = fault or f"{number}: it is nested too deeply; flatten it"
+            if is_only_paths or not fault:
+                fields = {"path": item} if is_only_paths else item
+                columns.update(fields)
+                yield number, fields
+
+    records = spooled(checked())
+    if is_only_paths:
+        envelope = dataclasses.replace(envelope, is_only_paths=True)
+    elif fault:
+        raise UsageError(f"{content.path}, {unit} {fault}")
     dialect = dataclasses.replace(content.dialect, envelope=envelope)
-    return Table(content.path, format, list(columns), items, dialect, unit, False, content.has_stray_bytes)
+    return Table(content.path, format, list(columns), records, dialect, unit, False, content.has_stray_bytes)
 
 
 def write_lines(table: Table, file: IO[bytes]) -> None:

@@ -1,9 +1,11 @@
 """vidprep's own `manifest.jsonl`, as a list of its outputs."""
 
 import dataclasses
+from collections.abc import Iterator
 
-from vidprep.batch.lists.model import Table
+from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.names import RESERVED_KEYS
+from vidprep.batch.lists.spool import spooled
 from vidprep.batch.rows import FORMAT_VERSION
 from vidprep.text import count_text
 
@@ -22,17 +24,23 @@ def is_own(table: Table) -> bool:
 
 
 def labels_of(table: Table) -> Table:
-    records = []
-    for line, row in table.records:
-        if not isinstance(row["version"], int) or row["version"] > FORMAT_VERSION:
-            raise table.fault(line, f"it is of format {row['version']}; upgrade vidprep to read it")
-        if row["status"] == "ok":
-            records.append((line, {key: value for key, value in row.items() if key not in _DROPPED}))
+    columns: Fields = {}
+
+    def labels() -> Iterator[tuple[int, Fields]]:
+        for line, row in table.records:
+            if not isinstance(row["version"], int) or row["version"] > FORMAT_VERSION:
+                raise table.fault(line, f"it is of format {row['version']}; upgrade vidprep to read it")
+            if row["status"] == "ok":
+                fields = {key: value for key, value in row.items() if key not in _DROPPED}
+                columns.update(fields)
+                yield line, fields
+
+    records = spooled(labels())
     failed = len(table.records) - len(records)
     return dataclasses.replace(
         table,
         format=OWN_FORMAT,
-        columns=list(dict.fromkeys(key for _, fields in records for key in fields)),
+        columns=list(columns),
         records=records,
         warnings=[f"{table.path}: {count_text(failed, 'failed row')} left out"] if failed else [],
     )

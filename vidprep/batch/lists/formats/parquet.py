@@ -1,28 +1,40 @@
 """Parquet, through pyarrow, which is an extra."""
 
+from collections.abc import Iterator
 from typing import IO, Any
 
 from vidprep.batch.lists.formats.content import Content
-from vidprep.batch.lists.model import Dialect, Table
+from vidprep.batch.lists.model import Dialect, Fields, Table
 from vidprep.batch.lists.places import Place
+from vidprep.batch.lists.spool import spooled
 from vidprep.batch.lists.values import strict_json
 from vidprep.errors import UsageError
 
 MAGIC = b"PAR1"
 
+_BATCH_ROWS = 1000
+_BUFFER_BYTES = 1 << 16  # without one, a row group's columns are read whole
+
 
 def read(content: Content) -> Table:
     arrow = _arrow(content.path)
     try:
-        stored = arrow.parquet.ParquetFile(arrow.BufferReader(content.data)).read(use_threads=False)
-        schema = stored.schema
-        for at, field in enumerate(schema):
-            if field.type == arrow.float32():  # widened directly, 0.04 would become 0.03999999910593033
-                stored = stored.set_column(at, field.name, stored[at].cast("string").cast("float64"))
-        records = list(enumerate(stored.to_pylist(), start=1))
+        file = arrow.parquet.ParquetFile(content.file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        schema = file.schema_arrow
+        records = spooled(enumerate(_rows(arrow, file), start=1))
     except (arrow.ArrowException, OSError, ValueError) as error:
         raise UsageError(f"{content.path}: it cannot be read as Parquet ({error}); fetch it again") from error
     return Table(content.path, "parquet", schema.names, records, Dialect(envelope=schema), unit="row")
+
+
+def _rows(arrow: Any, file: Any) -> Iterator[Fields]:
+    for group in range(file.num_row_groups):
+        for batch in file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
+            stored = arrow.Table.from_batches([batch])
+            for at, field in enumerate(batch.schema):
+                if field.type == arrow.float32():  # widened directly, 0.04 would become 0.03999999910593033
+                    stored = stored.set_column(at, field.name, stored[at].cast("string").cast("float64"))
+            yield from stored.to_pylist()
 
 
 def write(table: Table, file: IO[bytes]) -> None:

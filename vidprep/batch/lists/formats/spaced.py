@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 from vidprep.batch.lists.credentials import without_credentials
@@ -11,6 +12,7 @@ from vidprep.batch.lists.formats.formulas import guarded_path
 from vidprep.batch.lists.model import Fields, Table
 from vidprep.batch.lists.names import LOCATING_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.batch.lists.places import may_exist
+from vidprep.batch.lists.spool import spooled
 from vidprep.errors import OutputError
 from vidprep.storage.locations import is_url, join, parent
 
@@ -54,11 +56,15 @@ def read_dali_frames(content: Content) -> Table:
     return _dali(content, *_lines(content), "dali-frames", ("start_frame", "end_frame"))
 
 
-def _lines(content: Content) -> tuple[list[_Line], list[str]]:
+def _lines(content: Content) -> tuple[Sequence[_Line], list[str]]:
+    warnings: list[str] = []
+    return spooled(_each_line(content, warnings)), warnings
+
+
+def _each_line(content: Content, warnings: list[str]) -> Iterator[_Line]:
     """Paths can hold spaces, so one ends at its extension, or else before the numbers that end the line."""
     has_extensions = any(map(VIDEO_NAME_END.search, content.head))
-    lines: list[_Line] = []
-    warnings = []
+    is_first = True
     for number, line in enumerate(map(str.strip, content.lines()), start=1):
         ends = [each.end() for each in VIDEO_NAME_END.finditer(line)]
         if not line or (line.startswith("#") and (line[1:2].isspace() or not ends)):
@@ -72,42 +78,58 @@ def _lines(content: Content) -> tuple[list[_Line], list[str]]:
         else:
             match = _TRAILING_NUMBERS.fullmatch(line)
             path, rest = (match[1], match[2]) if match else (line, "")
-            may_be_title = not lines and (has_extensions or squeezed(line.split()[0]) in LOCATING_NAMES)
+            may_be_title = is_first and (has_extensions or squeezed(line.split()[0]) in LOCATING_NAMES)
             if may_be_title and not (is_url(path) or may_exist(join(parent(os.fspath(content.path)), path))):
                 title = without_credentials(line)[:60]
                 warnings.append(f"{content.path}, line {number}: left out as a title: {title}")
                 continue
-        lines.append((number, path, rest.strip()))
-    return lines, warnings
+        is_first = False
+        yield number, path, rest.strip()
 
 
-def _kinetics(content: Content, lines: list[_Line], warnings: list[str]) -> Table:
+def _kinetics(content: Content, lines: Sequence[_Line], warnings: list[str]) -> Table:
     columns = ["path", "label"] if any(rest for _, _, rest in lines) else ["path"]
-    records = [(number, dict(zip(columns, (path, rest), strict=False))) for number, path, rest in lines]
+    records = ((number, dict(zip(columns, (path, rest), strict=False))) for number, path, rest in lines)
     return _table(content, "kinetics", columns, records, warnings)
 
 
 def _dali(
-    content: Content, lines: list[_Line], warnings: list[str], format: str, span: tuple[str, str]
+    content: Content, lines: Sequence[_Line], warnings: list[str], format: str, span: tuple[str, str]
 ) -> Table:
     columns = ["path", "label", *span]
-    records = []
+    return _table(content, format, columns, _dali_records(content, lines, columns), warnings)
+
+
+def _dali_records(
+    content: Content, lines: Iterable[_Line], columns: list[str]
+) -> Iterator[tuple[int, Fields]]:
     for number, path, rest in lines:
         if len(rest.split()) > 3:
             raise content.fault(number, "it has more than `file label start end`; correct the line")
         label, start, end = [*rest.split(), "", "", ""][:3]
         end = end if end.strip("0.") else ""  # to DALI, 0 is the video's end
-        records.append((number, dict(zip(columns, (path, label, start, end), strict=True))))
-    return _table(content, format, columns, records, warnings)
+        yield number, dict(zip(columns, (path, label, start, end), strict=True))
 
 
 def _table(
-    content: Content, format: str, columns: list[str], records: list[tuple[int, Fields]], warnings: list[str]
+    content: Content,
+    format: str,
+    columns: list[str],
+    records: Iterable[tuple[int, Fields]],
+    warnings: list[str],
 ) -> Table:
     delimiter = "\t" if any("\t" in line.strip() for line in content.head) else " "
     dialect = dataclasses.replace(content.dialect, delimiter=delimiter, has_header=False)
     return Table(
-        content.path, format, columns, records, dialect, "line", True, content.has_stray_bytes, warnings
+        content.path,
+        format,
+        columns,
+        spooled(records),
+        dialect,
+        "line",
+        True,
+        content.has_stray_bytes,
+        warnings,
     )
 
 
