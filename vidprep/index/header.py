@@ -6,6 +6,7 @@ vidprep can add fields without a new version, provided that it also reads header
 
 import base64
 import json
+from collections import deque
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +16,8 @@ from vidprep.media.format import MATRIX_NAMES, MATRIX_RGB, Appearance, DecoderSe
 from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 
 _Load: TypeAlias = Callable[[Any], Any]  # raises ValueError or TypeError
+
+_MAX_RECENT = 8
 
 
 class Header(NamedTuple):
@@ -31,14 +34,14 @@ def dump_header(header: Header) -> bytes:
 
 
 def load_header(data: bytes) -> Header:
-    fields = json.loads(data)
+    fields = json.loads(data.decode())
     max_pictures, mean_pictures = fields["costs"]
     header = Header(
         _text(fields["fingerprint"]),
-        _record(VideoInfo)(fields["info"]),
+        _load_info(fields["info"]),
         Costs(_count(max_pictures), float(mean_pictures)),
-        _optional(_record(Provenance))(fields["provenance"]),
-        _optional(_each(_ticks))(fields.get("head")),
+        _load_provenance(fields["provenance"]),
+        _load_head(fields.get("head")),
     )
     look, timing = header.info.appearance, header.info.timing
     left, top, width, height = look.crop or (0, 0, look.width, look.height)
@@ -63,6 +66,20 @@ def _record(kind: type) -> _Load:
     return lambda fields: kind(
         **{name: load(fields[name]) for name, load in _FIELDS[kind].items() if name in fields}
     )
+
+
+def _usually_repeated(load: _Load) -> _Load:
+    """A dataset's videos share a few of these, and comparing is several times as fast as loading."""
+    recent: deque[tuple[Any, Any]] = deque(maxlen=_MAX_RECENT)
+
+    def load_or_recall(fields: Any) -> Any:
+        for seen, loaded in tuple(recent):
+            if seen == fields:
+                return loaded
+        recent.appendleft((fields, loaded := load(fields)))
+        return loaded
+
+    return load_or_recall
 
 
 def _exactly(kind: type, allowed: Callable[[Any], bool] | None = None) -> _Load:
@@ -109,10 +126,10 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "audio_streams": _count,
         "frame_count": _within(1, MAX_FRAMES + 1),
         "picture_count": _count,
-        "setup": _record(DecoderSetup),
-        "appearance": _record(Appearance),
+        "setup": _usually_repeated(_record(DecoderSetup)),
+        "appearance": _usually_repeated(_record(Appearance)),
         "timing": _record(Timing),
-        "parameter_sets": _each(_bytes),
+        "parameter_sets": _usually_repeated(_each(_bytes)),
         "direct": _flag,
         "decoded": _flag,
     },
@@ -148,10 +165,10 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "matrix_is_guessed": _flag,
     },
     Timing: {
-        "time_base": _ratio,
+        "time_base": _usually_repeated(_ratio),
         "start_pts": _ticks,
         "end_pts": _ticks,
-        "rate": _ratio,
+        "rate": _usually_repeated(_ratio),
         "even": _flag,
         "repaired": _flag,
     },
@@ -163,3 +180,5 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "source_facts": _optional(_exactly(dict)),
     },
 }
+_load_info, _load_provenance = _record(VideoInfo), _optional(_record(Provenance))
+_load_head = _optional(_each(_ticks))

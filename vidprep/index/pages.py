@@ -1,7 +1,8 @@
 """Packs runs of pictures and of frames into pages of narrow integer columns (docs/index-format.md)."""
 
-import operator
 import struct
+import sys
+from array import array
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -36,45 +37,41 @@ def pack_pictures(first_position: int, pictures: Sequence[Picture]) -> bytes:
 
 
 class PicturePage:
-    """Builds a row only when it is asked for: a read needs a handful."""
+    """Works a row out only when it is asked for: a read needs a handful."""
 
     def __init__(self, data: bytes, first_position: int, row_count: int) -> None:
         columns = _Columns(data)
         first_offset = columns.take(1)[0]
-        (
-            gaps,
-            self._sizes,
-            self._crcs,
-            self._flags,
-            self._keyframes,
-            self._numbers,
-            self._parameter_ids,
-            counts,
-        ) = (columns.take(row_count) for _ in range(8))
-        self._reference_edges = list(accumulate(counts, initial=0))
+        (self._gap_base, gaps), *self._columns, (count_base, counts) = columns.take_raw(*[row_count] * 8)
+        self._reference_edges = list(accumulate(_plus(count_base, counts), initial=0))
         self._distances = columns.take(self._reference_edges[-1])
-        self._end_offsets = list(accumulate(map(operator.add, gaps, self._sizes), initial=first_offset))[1:]
+        self._gaps, self._first_offset = gaps, first_offset
         self._first_position = first_position
 
     def __getitem__(self, row: int) -> Picture:
-        position, flags, size = self._first_position + row, self._flags[row], self._sizes[row]
+        position = self._first_position + row
+        size, crc, flags, keyframe, number, parameters_id = [base + rest[row] for base, rest in self._columns]
         distances = self._distances[self._reference_edges[row] : self._reference_edges[row + 1]]
-        if not 0 <= self._keyframes[row] <= position or any(not 0 < each <= position for each in distances):
+        if not 0 <= keyframe <= position or (
+            distances and not 0 < min(distances) <= max(distances) <= position
+        ):
             raise ValueError("a picture refers to one that is not before it")
+        size_base, sizes = self._columns[0]
+        before = size_base * row + sum(sizes[:row]) + self._gap_base * (row + 1) + sum(self._gaps[: row + 1])
         return Picture(
-            self._end_offsets[row] - size,
+            self._first_offset + before,
             size,
-            self._crcs[row],
+            crc,
             flags & ~_NUMBERED,
-            position - self._keyframes[row],
-            self._numbers[row] if flags & _NUMBERED else NO_FRAME,
-            self._parameter_ids[row],
+            position - keyframe,
+            number if flags & _NUMBERED else NO_FRAME,
+            parameters_id,
             tuple([position - each for each in distances]),
         )
 
     def keyframe_numbers(self) -> list[int]:
-        rows = zip(self._keyframes, self._flags, self._numbers, strict=True)
-        return [number for distance, flags, number in rows if distance == 0 and flags & _NUMBERED]
+        rows = zip(*(_plus(*each) for each in self._columns[2:5]), strict=True)
+        return [number for flags, distance, number in rows if distance == 0 and flags & _NUMBERED]
 
 
 def pack_frames(first_number: int, frames: Sequence[Frame]) -> bytes:
@@ -92,21 +89,20 @@ def pack_frames(first_number: int, frames: Sequence[Frame]) -> bytes:
 class FramePage:
     def __init__(self, data: bytes, first_number: int, row_count: int) -> None:
         columns = _Columns(data)
-        first_pts = columns.take(1)[0]
-        self.pts = list(accumulate(columns.take(row_count - 1), initial=first_pts))
-        if not -(2**63) < min(self.pts) <= max(self.pts) < 2**63:
-            raise ValueError("a time is out of range")
-        self._positions, self._checksums, self._source_frames = (columns.take(row_count) for _ in range(3))
+        self._first_pts = columns.take(1)[0]
+        (self._step_base, self._steps), *self._columns = columns.take_raw(row_count - 1, *[row_count] * 3)
         self._first_number = first_number
 
     def __getitem__(self, row: int) -> Frame:
         number = self._first_number + row
-        return Frame(
-            number + self._positions[row],
-            self.pts[row],
-            self._checksums[row],
-            number + self._source_frames[row],
-        )
+        position, checksum, source_frame = [base + rest[row] for base, rest in self._columns]
+        pts = self._first_pts + self._step_base * row + sum(self._steps[:row])
+        if not -(2**63) < pts < 2**63:
+            raise ValueError("a time is out of range")
+        return Frame(number + position, pts, checksum, number + source_frame)
+
+    def all_pts(self) -> list[int]:
+        return list(accumulate(_plus(self._step_base, self._steps), initial=self._first_pts))
 
 
 def _pack_columns(*columns: Sequence[int]) -> bytes:
@@ -130,13 +126,27 @@ class _Columns:
         self._offset = 0
 
     def take(self, count: int) -> Sequence[int]:
-        base, width = _COLUMN_HEAD.unpack_from(self._data, self._offset)
-        start = self._offset + _COLUMN_HEAD.size
-        self._offset = start + width * count
-        # A picture's references all differ, so even that column is constant only if it is short.
-        if count < 0 or (width == 0 and count > ROWS_PER_PAGE) or self._offset > len(self._data):
-            raise ValueError("a column is impossibly long")
-        if width == 0:
-            return [base] * count
-        values = struct.unpack_from(f"<{count}{_TYPE_CODES[width]}", self._data, start)
-        return [value + base for value in values] if base else values
+        return _plus(*self.take_raw(count)[0])
+
+    def take_raw(self, *counts: int) -> list[tuple[int, Sequence[int]]]:
+        """For each count, a column's base and what to add to that."""
+        data, offset, columns = self._data, self._offset, []
+        for count in counts:
+            base, width = _COLUMN_HEAD.unpack_from(data, offset)
+            start = offset + _COLUMN_HEAD.size
+            offset = start + width * count
+            # A picture's references all differ, so even that column is constant only if it is short.
+            if count < 0 or (width == 0 and count > ROWS_PER_PAGE) or offset > len(data):
+                raise ValueError("a column is impossibly long")
+            values: Sequence[int] = data[start:offset] if width else bytes(count)
+            if width > 1:
+                values = array(_TYPE_CODES[width], values)
+                if sys.byteorder == "big":
+                    values.byteswap()
+            columns.append((base, values))
+        self._offset = offset
+        return columns
+
+
+def _plus(base: int, values: Sequence[int]) -> Sequence[int]:
+    return [base + each for each in values] if base else values

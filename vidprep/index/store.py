@@ -36,6 +36,8 @@ def resolve_index_dir(index_dir: StrPath | None) -> str | None:
 
 def companion_path(video: str, suffix: str) -> str:
     """The video's location with a suffix added, its name shortened if it would otherwise be too long."""
+    if len(video) + len(suffix) <= _MAX_NAME_BYTES // 4 + video.rfind("/") and not is_url(video):
+        return video + suffix
     folder, name = (parent(video), base_name(video)) if is_url(video) else os.path.split(video)
     encoded = os.fsencode(name)
     if len(encoded) + len(suffix) > _MAX_NAME_BYTES:
@@ -101,8 +103,8 @@ def _embedded(source: ByteSource, stream_index: int | None) -> StoredIndex | Non
     video_bytes = source.size_bytes - index.size_bytes - _BOX_HEAD_BYTES
     if video_bytes <= 0:
         return None
-    # The pictures have CRCs of their own, so the fingerprint's other samples are not worth a request each.
-    if index.head and source.is_remote:
+    # The pictures have CRCs of their own, so the fingerprint's other samples are not worth a read each.
+    if index.head:
         return index if index.head == _head_of(source, video_bytes) else None
     return index if index.fingerprint == fingerprint(source, video_bytes) else None
 

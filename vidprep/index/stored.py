@@ -109,7 +109,10 @@ class StoredIndex(Index):
         return picture
 
     def frame(self, frame_number: int) -> Frame:
-        return self._frame_page(frame_number // ROWS_PER_PAGE)[frame_number % ROWS_PER_PAGE]
+        try:
+            return self._frame_page(frame_number // ROWS_PER_PAGE)[frame_number % ROWS_PER_PAGE]
+        except _MALFORMED as error:
+            raise self._damaged() from error
 
     def costs(self) -> Costs:
         return self._costs
@@ -123,7 +126,10 @@ class StoredIndex(Index):
 
     def all_pts(self) -> NDArray[np.int64]:
         pages = map(self._frame_page, range(_page_count(self.info.frame_count)))
-        return np.concatenate([np.array(page.pts, np.int64) for page in pages])
+        try:
+            return np.concatenate([np.array(page.all_pts(), np.int64) for page in pages])
+        except OverflowError as error:
+            raise self._damaged() from error
 
     def prefetch(self, frame_numbers: Iterable[int]) -> None:
         """Guesses the pages of their pictures as well, which spares waiting for those of the frames first."""
