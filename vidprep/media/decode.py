@@ -103,7 +103,7 @@ def acquire_decoder(setup: DecoderSetup, threads: int = 1) -> Decoder:
     with _lock:
         idle = _idle.get(setup.gpu, [])
         for place in reversed(range(len(idle))):
-            if idle[place].threads == threads and idle[place].setup == setup:
+            if idle[place].threads == threads and (idle[place].setup is setup or idle[place].setup == setup):
                 return idle.pop(place)
     return Decoder(setup, threads)
 

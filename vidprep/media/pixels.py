@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of, is_full_range
 from vidprep.media.decode import DecodedFrame, plane_bytes
+from vidprep.media.direct import Job, direct_conversion
 from vidprep.media.format import MATRIX_RGB, Appearance
 
 Pixels: TypeAlias = NDArray[Any]
@@ -70,6 +71,7 @@ class Converter:
         self.window = np.s_[top : top + height, left : left + width]
         is_upright = not (appearance.crop or appearance.mirrored or appearance.quarter_turns)
         self._is_plain = is_upright and view.dtype == "uint8" and self._width % 2 == self._height % 2 == 0
+        self._is_whole = view.window == (0, 0, self._width, self._height) and not view.flipped
 
     @property
     def scaled_size(self) -> tuple[int, int]:
@@ -89,16 +91,36 @@ class Converter:
         pixels = pixels[self.window][:, :: -1 if self.view.flipped else 1]
         return (pixels * 65535 + 0.5).astype(np.uint16) if self.view.dtype == "uint16" else pixels
 
+    def to_array(self, frame: DecodedFrame) -> Pixels:
+        """The same pixels in a contiguous array."""
+        if not self._is_plain:
+            return np.ascontiguousarray(self(frame))
+        pixels = np.empty(self.view.shape, np.uint8)
+        self.write(frame, pixels)
+        return pixels
+
     def write(self, frame: DecodedFrame, target: Pixels) -> None:
         """The same pixels into `target`, by the fastest way. Its channels may lie in planes."""
-        if not (self._is_plain and frame.format.name in _HAS_FAST_RGB_PATH):
+        name = frame.format.name
+        if not (self._is_plain and name in _HAS_FAST_RGB_PATH):
             target[...] = self(frame)
             return
         matrix, full_range = self.colour_of(frame)
         if (self._width, self._height) != (frame.width, frame.height):
-            frame = rescale(
-                frame, self._width, self._height, "yuv422p", _FLAGS, **_keeping(matrix, full_range)
+            name = "yuv422p"
+            frame = rescale(frame, self._width, self._height, name, _FLAGS, **_keeping(matrix, full_range))
+        if self._is_whole and target.strides[2] == 1:
+            job = Job(
+                self._width,
+                self._height,
+                name,
+                _from(matrix, full_range)["src_colorspace"],
+                full_range,
+                _FLAGS,
             )
+            convert = direct_conversion(job, _by_pyav)
+            if convert and convert(frame, target):
+                return
         left, top, width, height = self.view.window
         if self.view.flipped or self._width * self._height - width * height > _PIXELS_WORTH_CUTTING:
             frame, left, top = _cut(frame, self.view)
@@ -175,6 +197,12 @@ def _to_uint8(frame: DecodedFrame, width: int, height: int, matrix: int, full_ra
     converted = rescale(frame, width, height, "rgb24", _FLAGS, **colour)
     pixels = converted.to_ndarray()
     return pixels.copy() if converted is frame else pixels  # never expose the decoder's own buffer
+
+
+def _by_pyav(frame: DecodedFrame, job: Job) -> Pixels:
+    colour_range = RANGE_FULL if job.full_range else RANGE_LIMITED
+    colour = {"src_colorspace": job.colour_space, "src_color_range": colour_range}
+    return rescale(frame, job.width, job.height, "rgb24", job.flags, **colour).to_ndarray()
 
 
 def _cut(frame: DecodedFrame, view: View) -> tuple[DecodedFrame, int, int]:

@@ -34,12 +34,10 @@ def chunked(
 def read_chunk(
     cursor: Cursor, convert: Converter, numbers: Sequence[int], batch_size: int | None, *, go_on: bool
 ) -> list[Pixels]:
-    """Batches, or else single frames, which keep the scaler's own memory and so are never copied."""
+    """Batches, or else single frames."""
     if batch_size is None:
         frames: dict[int, Pixels] = {}
-        cursor.read(
-            numbers, lambda n, frame: frames.__setitem__(n, np.ascontiguousarray(convert(frame))), go_on=go_on
-        )
+        cursor.read(numbers, lambda n, frame: frames.__setitem__(n, convert.to_array(frame)), go_on=go_on)
         return [frames[n].copy() if n in numbers[:place] else frames[n] for place, n in enumerate(numbers)]
     counts = [min(batch_size, len(numbers) - each) for each in range(0, len(numbers), batch_size)]
     batches = [np.empty((count, *convert.view.shape), convert.view.dtype) for count in counts]

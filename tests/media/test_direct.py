@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import vidprep
+from tests.clips import make_clip
+from vidprep.media import pixels
+from vidprep.media.direct import DirectConversion, Job, direct_conversion
+
+
+@pytest.mark.parametrize("size", [None, (48, 64)])
+@pytest.mark.parametrize("levels", ["tv", "pc"])
+@pytest.mark.parametrize(("matrix", "pixel_format"), [("bt709", "yuv420p"), ("smpte170m", "yuv422p")])
+def test_it_is_used_and_gives_the_bytes_of_pyavs_scaler(
+    tmp_path, monkeypatch, matrix, pixel_format, levels, size
+):
+    tags = ("-colorspace", matrix, "-color_range", levels, "-pix_fmt", pixel_format)
+    path = make_clip(tmp_path / "a.mp4", "-vf", "noise=alls=40", *tags, frames=3)
+    done, convert = [], DirectConversion.__call__
+    monkeypatch.setattr(DirectConversion, "__call__", lambda *given: done.append(convert(*given)) or done[-1])
+    direct = vidprep.open(path, size=size)[:]
+    assert done[-3:] == [True] * 3
+    monkeypatch.setattr(pixels, "direct_conversion", lambda *given: None)
+    np.testing.assert_array_equal(direct, vidprep.open(path, size=size)[:])
+
+
+def test_it_is_not_used_where_its_bytes_would_differ():
+    job = Job(64, 48, "yuv420p", 1, False, pixels._FLAGS)
+    assert direct_conversion(job, pixels._by_pyav)
+    assert not direct_conversion(job, lambda frame, job: pixels._by_pyav(frame, job._replace(colour_space=5)))
+    assert not direct_conversion(job._replace(width=66), pixels._by_pyav)
