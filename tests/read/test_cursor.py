@@ -114,3 +114,18 @@ def test_far_reads_through_a_demuxer_are_exact(tmp_path, suffix):
     )
     video, numbers = vidprep.open(path), [399, 100, 250, 0, 330, 70]
     assert numbers_in(video[number] for number in numbers) == numbers
+
+
+def test_an_open_reader_goes_on_in_a_long_gop_and_only_a_few_wait(tmp_path, fed):
+    path = make_clip(tmp_path / "clip.mp4", *LAYOUTS["h264-long"], frames=102, size=(96, 64))
+    videos, went_on = [vidprep.open(path) for _ in range(12)], 0
+    for video in videos:
+        assert numbers_in([video[90], video[20]]) == [90, 20]
+    for video in videos:
+        fed.clear()
+        assert numbers_in([video[45]]) == [45]
+        went_on += 0 not in fed
+    assert 1 <= went_on <= 8
+    for video in videos:
+        assert numbers_in([video[30], video[101], video[2]]) == [30, 101, 2]
+        video.close()

@@ -1,5 +1,6 @@
 """The seek policy: when to go on decoding, when to start afresh, and what to try when a frame fails."""
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
@@ -14,7 +15,9 @@ from vidprep.storage.source import ByteSource
 # Keeping a decoder going costs it some pictures of lookahead, which pays only if the next read is near:
 # within a few frames, or deep in a GOP that is longer than the training profiles' are.
 _NEAR_FRAMES = 4
-_SHORT_GOP_PICTURES = 34
+_SHORT_GOP_PICTURES = 50
+# A decoder that waits in a long GOP for a read that may never come holds its pictures, so few may.
+_MOST_WAITING_CURSORS = 8
 
 
 class Cursor:
@@ -27,6 +30,7 @@ class Cursor:
         self._threads = threads
         self._pass: DecodePass | None = None
         self._last_number: int | None = None
+        self._last_root = -1
         self.pictures_fed = 0
 
     def read(self, frame_numbers: Sequence[int], emit: Emit, *, go_on: bool | None = None) -> None:
@@ -40,7 +44,10 @@ class Cursor:
             self.prefetch(frame_numbers)
         runs = plan_runs(self._index, frame_numbers)
         if go_on is None:
-            go_on = self._last_number is not None and self.is_near(self._last_number, min(frame_numbers))
+            go_on = self._last_number is not None and (
+                self.is_near(self._last_number, min(frame_numbers)) or self._may_wait(runs[-1].root)
+            )
+        self._last_root = runs[-1].root
         self._last_number = max(frame_numbers)
         try:
             for run, following in zip_longest(runs, runs[1:]):
@@ -83,6 +90,7 @@ class Cursor:
 
     def close(self) -> None:
         self._end_pass()
+        _waiting.discard(self)
         self._fetcher.close()
 
     def is_near(self, number: int, later_number: int) -> bool:
@@ -92,6 +100,18 @@ class Cursor:
         position = self._index.frame(later_number).position
         depth = position - self._index.picture(position).keyframe_position
         return depth > _SHORT_GOP_PICTURES and depth >= gap
+
+    def _may_wait(self, root: int) -> bool:
+        """After two reads in one long GOP, the third is as likely to lie ahead as behind."""
+        deep = min(root + _SHORT_GOP_PICTURES, self._index.info.picture_count - 1)
+        if (
+            root != self._last_root
+            or deep - self._index.picture(deep).keyframe_position < _SHORT_GOP_PICTURES
+        ):
+            return False
+        if len(_waiting) < _MOST_WAITING_CURSORS:
+            _waiting.add(self)
+        return self in _waiting
 
     def _read_run(self, run: Run, emit: Emit, *, go_on: bool) -> None:
         positions = self._pass.continuation(run) if self._pass else None
@@ -103,6 +123,7 @@ class Cursor:
             self._recover(Run(run.root, failed), emit, go_on=go_on)
         if not (go_on and self._pass and self._pass.is_live):
             self._end_pass()
+            _waiting.discard(self)
 
     def _recover(self, run: Run, emit: Emit, *, go_on: bool) -> None:
         """Decodes every picture: from the keyframe, then from earlier ones, and at last from the start."""
@@ -163,3 +184,6 @@ class Cursor:
         following = next((each for each in self._index.keyframes() if each > number), None)
         way_out = "fetch the file again" + (f", or go on from frame {following}" if following else "")
         return DamagedFrameError(f"{self._name}: frame {number} {cause}; {way_out}")
+
+
+_waiting: weakref.WeakSet[Cursor] = weakref.WeakSet()

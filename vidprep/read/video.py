@@ -40,6 +40,9 @@ from vidprep.text import parse_rate
 
 _Result = TypeVar("_Result")
 
+# Iterating plans several frames at once, and holds them decoded.
+_MOST_HELD_FRAMES, _MOST_HELD_PIXELS = 32, 1 << 24
+
 
 class Video:
     """Random access to the frames of a video, as RGB arrays of height x width x 3.
@@ -127,19 +130,28 @@ class Video:
             return frame
         decoded: dict[int, DecodedFrame] = {}
         self._using_index(lambda: self._cursor.read([number], decoded.__setitem__))
-        return np.ascontiguousarray(self._convert(decoded[number]))
+        return self._convert.to_array(decoded[number])
 
     def __iter__(self) -> Iterator[Pixels]:
         """Every frame in order, from a decoder of its own, so that other reads do not disturb it."""
         decoded: dict[int, DecodedFrame] = {}
 
-        def read(number: int) -> None:
-            own_cursor().read([number], decoded.__setitem__, go_on=True)
+        def read(numbers: Sequence[int]) -> None:
+            own_cursor().read(numbers, decoded.__setitem__, go_on=True)
 
+        pixels = self._appearance.width * self._appearance.height
+        step = max(1, min(_MOST_HELD_FRAMES, _MOST_HELD_PIXELS // pixels))
         with self._own_cursor() as own_cursor:
-            for number in range(len(self)):
-                self._using_index(read, number)
-                yield np.ascontiguousarray(self._convert(decoded.pop(number)))
+            for first in range(0, len(self), step):
+                numbers = range(first, min(first + step, len(self)))
+                try:
+                    self._using_index(read, numbers)
+                except UnreadableVideoError:  # the frames before the fault still come out
+                    decoded.clear()
+                for number in numbers:
+                    if number not in decoded or self._closed:
+                        self._using_index(read, [number])
+                    yield self._convert.to_array(decoded.pop(number))
 
     def get_batch(
         self,
