@@ -9,3 +9,7 @@ structure: pyramid
 b_frames: 15
 max_pictures: 6
 audio: drop
+options:
+  enable-dlf: 0  # deblocking and motion fields cost more time to read than they save bytes
+  enable-mfmv: 0
+  enable-tf: 0  # filtering over time would leave the pyramid's top frames furthest from their source
