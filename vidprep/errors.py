@@ -36,6 +36,12 @@ class StorageError(UnreadableVideoError):
 
     status: int | None = None  # HTTP's
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether another try, or another machine, may get what this one did not."""
+        is_passing = self.status is None or self.status in (408, 429) or self.status >= 500
+        return is_passing and not isinstance(self, MissingObjectError)
+
 
 class MissingObjectError(StorageError):
     """There is nothing at a URL."""

@@ -140,3 +140,12 @@ def test_a_token_changes_no_name(web):
 def test_no_name_leads_out_of_the_tree(web):
     for name in names(f"{web}/a.mp4", f"{web}/../../b.mp4", f"{web}/%2e%2e/%2e%2e%2fc.mp4"):
         assert Path("out", name).resolve().is_relative_to(Path("out").resolve())
+
+
+def test_a_part_asks_only_about_its_own_objects(bucket):
+    urls = put(bucket, *(f"raw/{each}.mp4" for each in range(8)))
+    with open_plan(urls, [], None, part="0/2") as plan:
+        bucket.requests.clear()
+        assert [each.path for each in plan.items()] == urls
+        assert plan.files < len(urls)
+        assert not bucket.requests

@@ -78,6 +78,13 @@ def test_a_prefix_gets_its_indexes_and_exports_beside_it_or_in_a_folder_of_the_s
     assert not vidprep.open(url).is_indexed
 
 
+def test_a_scan_takes_few_requests(bucket):
+    clip = make_clip(Path("long.mkv"), "-vf", "noise=alls=30:allf=t", "-qp", 8, frames=200)
+    (result,) = api.index(bucket.put("a.mkv", clip))
+    assert result.frames == 200
+    assert sum(each.key == "a.mkv" for each in bucket.requests) < 15
+
+
 def test_a_web_address_needs_an_index_folder_and_its_signature_is_never_shown(bucket):
     bucket.put("a.mp4", Path("raw/a.mp4"))
     url = bucket.http("a.mp4")

@@ -67,8 +67,8 @@ class Plan:
             yield Job(number, item, from_blob(output), self._inventory.requests_for(number, item))
 
     def items(self) -> Iterator[Input]:
-        """All inputs in their order, those of other parts too."""
-        return self._inventory.items()
+        """All inputs in their order, those of other parts too. No store is asked for the sizes of those."""
+        return self._inventory.items(with_sizes=False)
 
 
 @contextlib.contextmanager

@@ -17,11 +17,10 @@ from vidprep.index.exports import EXPORTS, Keyframe, keyframe_table
 from vidprep.index.model import Index
 from vidprep.index.scan import scan_fully
 from vidprep.index.store import companion_path, resolve_index_dir, save_index
-from vidprep.prepare.sources import watched_source, whole_stored_index
+from vidprep.prepare.sources import Watched, watched_source, whole_stored_index
 from vidprep.storage.atomic import write_atomically
 from vidprep.storage.files import check_writable
 from vidprep.storage.locations import StrPath, is_web_url, join
-from vidprep.storage.source import ByteSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +133,8 @@ def _index_one(task: _Task, report: Reporter) -> IndexResult:
         )
 
 
-def _rebuild(source: ByteSource, stored: Index | None, task: _Task) -> Index:
+def _rebuild(source: Watched, stored: Index | None, task: _Task) -> Index:
+    source.download()  # by ranges, a demuxer's seeks would cost many requests
     scanned = scan_fully(source, task.stream)
     count = scanned.info.frame_count
     if stored and stored.provenance and stored.info.frame_count == count:  # which no scan can tell again

@@ -2,12 +2,12 @@
 
 import functools
 import os
-import sqlite3
 import threading
 from collections.abc import Iterable
 
 from vidprep.batch.inputs import Input
 from vidprep.batch.naming import whole_name
+from vidprep.batch.scratch import open_scratch
 from vidprep.storage.locations import is_url, relative
 
 
@@ -16,9 +16,10 @@ class InputGuard:
 
     def __init__(self, items: Iterable[Input], folder: str) -> None:
         self._lock = threading.Lock()
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.execute("CREATE TABLE inputs (path BLOB PRIMARY KEY, whole BLOB) WITHOUT ROWID")
-        self._database.execute("CREATE INDEX clips ON inputs (whole) WHERE whole IS NOT NULL")
+        self._database = open_scratch(
+            "CREATE TABLE inputs (path BLOB PRIMARY KEY, whole BLOB) WITHOUT ROWID;"
+            "CREATE INDEX clips ON inputs (whole) WHERE whole IS NOT NULL"
+        )
         self._real_folder = functools.lru_cache(maxsize=1024)(os.path.realpath)
         paths: Iterable[str] = ()
         if is_url(folder):

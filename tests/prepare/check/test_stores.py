@@ -48,3 +48,15 @@ def test_parts_share_the_files_out_and_find_duplicates_within_themselves(hard_in
         assert report.steps[1].command.endswith(f"> good-{number}.txt")
         checked += [each.input for each in seen]
     assert sorted(checked) == paths
+
+
+def test_an_outage_is_no_verdict_on_a_video_or_its_index(hard_input, bucket, monkeypatch):
+    monkeypatch.setenv("VIDPREP_RETRIES", "0")
+    for name in "abcd":
+        bucket.put(f"{name}.mp4", hard_input("width_166.mp4"))
+    bucket.inject("503", times=None, key="c.mp4")
+    bucket.inject("503", times=None, method=None, key="d.mp4.vpidx")
+    bucket.inject("503", key="a.mp4")  # while duplicates are looked for
+    report = api.check(bucket.url, jobs=1)
+    assert [codes(each) for each in report] == [{"duplicated"}, {"duplicate"}] + [{"unreachable"}] * 2
+    assert [each.command for each in report.steps] == [f"vidprep check {bucket.url}"]

@@ -1,6 +1,7 @@
 """Resuming, parts, failures, stores and the command."""
 
 import os
+import pickle
 import shutil
 import warnings
 
@@ -11,7 +12,7 @@ from tests.prepare.pack import faults
 from tests.prepare.pack.shards import FIRST_NUMBERS, all_samples, contents, samples_in, statuses, writes
 from vidprep import api
 from vidprep.batch.shards.table import Table
-from vidprep.errors import OutputError, UsageError, VidprepWarning
+from vidprep.errors import OutputError, StorageError, UsageError, VidprepWarning
 from vidprep.prepare.pack import running
 
 TABLE = ".vidprep-table"
@@ -165,7 +166,28 @@ def test_frames_in_a_store_and_a_signed_url(raw, bucket, tmp_path):
     assert samples[results[0].key]["mp4"] == (raw / "val/cat/d.mp4").read_bytes()
     assert samples[results[2].key]["000001.jpg"] == bucket.get("frames/dog/e/000010.jpg")
     written = b"".join(each.read_bytes() for each in (tmp_path / "out").rglob("*") if each.is_file())
-    assert b"Signature" not in written + repr(results).encode()
+    assert b"Signature" not in written + pickle.dumps(results)
+
+
+@pytest.mark.parametrize(("method", "group_by"), [(None, ()), ("GET", "frames")])
+def test_a_part_that_misses_a_video_writes_nothing(raw, bucket, tmp_path, monkeypatch, method, group_by):
+    monkeypatch.setenv("VIDPREP_RETRIES", "0")
+    urls = [bucket.put(name, raw / name) for name in FIRST_NUMBERS]
+    bucket.inject("503", times=None, method=method, key="c.mp4")
+    with pytest.raises(StorageError, match=r"c\.mp4.*run this one again"):
+        pack(urls, tmp_path / "out", shards=None, group_by=group_by, part="0/2")
+    assert not (tmp_path / "out").exists()
+
+
+def test_frames_whose_upload_was_cut_off_are_not_packed(raw, bucket, tmp_path):
+    api.extract(raw / "val", f"{bucket.url}/frames", every=5, jobs=1)
+    bucket.put("frames/dog/e/.vidprep-upload.json", b"{}")
+    for name in (".vidprep.json", "000025.jpg"):
+        bucket.delete(f"frames/dog/e/{name}")
+    with warnings.catch_warnings(action="ignore", category=VidprepWarning):
+        whole, cut = pack(f"{bucket.url}/frames", tmp_path / "out", shards=1)
+    assert (whole.status, cut.status) == ("ok", "failed")
+    assert "upload is not finished" in cut.error
 
 
 def test_clips_that_were_transcoded_into_a_store(raw, bucket, tmp_path):

@@ -10,7 +10,7 @@ from vidprep.batch.inputs import Input
 from vidprep.batch.plan import Job
 from vidprep.batch.scratch import open_scratch
 from vidprep.batch.worker import Reporter
-from vidprep.errors import VidprepError
+from vidprep.errors import StorageError, VidprepError
 from vidprep.prepare.check.findings import Finding, finding
 from vidprep.prepare.sources import watched_source
 from vidprep.storage.fingerprint import fingerprint
@@ -62,7 +62,7 @@ class Duplicates:
         ):
             for task, outcome in running:
                 self._database.executemany("INSERT INTO prints VALUES (?, ?)", (outcome.value or {}).items())
-                for number in task if outcome.error else ():  # one stalled, so only sizes can rule them out
+                for number in task if outcome.error else ():  # so only sizes can rule them out
                     size_bytes = self._item(number).size_bytes
                     self._execute("INSERT OR IGNORE INTO unknown_sizes VALUES (?)", (size_bytes,))
         self._execute(
@@ -104,7 +104,7 @@ class Duplicates:
         same = [each for (each,) in self._execute(query, (digest,))] if digest else []
         if len(same) < 2:
             return []
-        original, second = (self._item(each).path for each in same)
+        original, second = (str(self._item(each).path) for each in same)
         if number != same[0]:
             return [finding("duplicate", f"it is a byte-identical duplicate of {original}", other=original)]
         (count,) = self._execute("SELECT count(*) FROM lookalikes WHERE digest = ?", (digest,)).fetchone()
@@ -137,6 +137,10 @@ def digest_of(source: ByteSource) -> bytes:
 def _fingerprints(paths: dict[int, str], report: Reporter) -> dict[int, str]:
     prints = {}
     for number, path in paths.items():
-        with contextlib.suppress(VidprepError), watched_source(path, report) as source:
-            prints[number] = fingerprint(source)  # a file that cannot be read fails later, by name
+        try:
+            with watched_source(path, report) as source:
+                prints[number] = fingerprint(source)
+        except VidprepError as error:  # the file fails later, by name, unless its store is back by then
+            if isinstance(error, StorageError) and error.is_outage:
+                raise
     return prints

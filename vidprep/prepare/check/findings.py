@@ -23,6 +23,7 @@ _HEADER = "count frames with vidprep, or transcode it"
 #: The gravest first.
 KINDS = {
     "unreadable": Kind("error", "cannot be opened", _REFETCH),
+    "unreachable": Kind("error", "not given by the store", "check it again when the store gives it"),
     "truncated": Kind("error", "cut off", _REFETCH),
     "crashed": Kind("error", "crashed or stalled the decoder", _REFETCH),
     "damaged": Kind("error", "frames that cannot be decoded", _REFETCH),

@@ -34,6 +34,10 @@ def judge_refusal(path: str, message: str) -> Finding:
     return finding("truncated" if "cut off" in cause else "unreadable", cause, remedy)
 
 
+def judge_outage(path: str, message: str) -> Finding:
+    return finding("unreachable", *_cause_and_remedy(path, message))
+
+
 def judge_crash(path: str, message: str) -> Finding:
     return finding("crashed", *_cause_and_remedy(path, message))
 

@@ -13,7 +13,7 @@ from vidprep.prepare.check.facts import Facts
 from vidprep.prepare.check.findings import KINDS, Finding, parse_codes
 
 _RANKS = {code: rank for rank, code in enumerate(KINDS)}
-_ALWAYS_FATAL = frozenset({"unreadable", "truncated", "crashed"})
+_ALWAYS_FATAL = frozenset({"unreadable", "unreachable", "truncated", "crashed"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ def conclude(item: Input, findings: Iterable[Finding], policy: Policy, size_byte
     )
     cause = next(filter(policy.fails, kept), None)
     error = f"{item.path}: {cause}" if cause else None
-    return CheckResult(item.path, "failed" if cause else "ok", error, tuple(kept), size_bytes)
+    return CheckResult(str(item.path), "failed" if cause else "ok", error, tuple(kept), size_bytes)
 
 
 def described(result: CheckResult, facts: Facts, costs: Costs) -> CheckResult:

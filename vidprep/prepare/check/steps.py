@@ -43,14 +43,16 @@ class Needs:
     """What the steps depend on, gathered as results come. Most of it describes the files to keep."""
 
     def __init__(self) -> None:
-        self.broken = self.copies = self.kept = self.curable = self.unindexed = 0
+        self.unreached = self.broken = self.copies = self.kept = self.curable = self.unindexed = 0
         self.codes: set[str] = set()
         self.rates: Counter[int] = Counter()
         self.sizes: set[tuple[int, int]] = set()
 
     def add(self, result: CheckResult) -> None:
         codes = {each.code for each in result.findings}
-        if codes & _BEYOND_REPAIR:
+        if "unreachable" in codes:
+            self.unreached += 1
+        elif codes & _BEYOND_REPAIR:
             self.broken += 1
         elif "duplicate" in codes:
             self.copies += 1
@@ -77,6 +79,12 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
     inputs = shlex.join(input_arguments(asked.inputs, asked.listings))
     check = " ".join(["vidprep check", inputs, *shared])
 
+    if needs.unreached:  # a list of the good files would lose them
+        yield Step(
+            f"Check again, as the store did not give {count_text(needs.unreached, 'file')}",
+            check + " --deep" * depth.deep,
+        )
+        return
     if not depth.deep:
         yield Step("Decode every frame once, since most damage shows only then", f"{check} --deep")
     if needs.broken or needs.copies:

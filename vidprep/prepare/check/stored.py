@@ -38,6 +38,8 @@ def compare_with_stored(
                 is_of_stream = index.info.stream_index == found.demuxer.stream_index
                 if is_of_stream and (stream is not None or index.info.is_default_stream):
                     return _compare_with_stale(source, found, index)
+        except StorageError:  # which says nothing of the index
+            raise
         except (IndexFormatError, UnreadableVideoError) as error:
             return StoredState(problem=_cause(str(error)))
         ours = [str(each.message) for each in complaints if each.category is VidprepWarning]

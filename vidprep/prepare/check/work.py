@@ -9,13 +9,13 @@ from typing import NamedTuple
 from vidprep.batch.plan import Job, Plan
 from vidprep.batch.scratch import open_scratch
 from vidprep.batch.worker import Outcome, Reporter
-from vidprep.errors import VidprepError
+from vidprep.errors import MissingObjectError, StorageError, VidprepError
 from vidprep.prepare.check.clips import judge_clips
 from vidprep.prepare.check.duplicates import Duplicates, digest_of
 from vidprep.prepare.check.examine import Depth, examine
 from vidprep.prepare.check.facts import Facts
 from vidprep.prepare.check.findings import Finding, finding
-from vidprep.prepare.check.judge import judge, judge_crash, judge_refusal
+from vidprep.prepare.check.judge import judge, judge_crash, judge_outage, judge_refusal
 from vidprep.prepare.check.result import CheckResult, Policy, conclude, described
 from vidprep.prepare.check.targets import Targets, judge_for
 from vidprep.prepare.lerobot.episodes import Episode, mismatch
@@ -112,4 +112,6 @@ def _examine_one(task: _Task, report: Reporter) -> _Examined | Finding:
                 facts, source.size_bytes, digest_of(source) if task.hash_whole else None, findings
             )
     except VidprepError as error:
+        if isinstance(error, StorageError) and not isinstance(error, MissingObjectError):
+            return judge_outage(task.path, str(error))
         return judge_refusal(task.path, str(error))

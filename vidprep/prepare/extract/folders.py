@@ -22,7 +22,7 @@ FACT_KEYS = (
 
 _LEAST_DIGITS = 6
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
-_IMAGE_NAME = re.compile(r"[0-9]{6,}\.(jpg|png|npy)")
+IMAGE_NAME = re.compile(r"[0-9]{6,}\.(jpg|png|npy)")
 
 
 def image_names(frame_numbers: Iterable[int], frame_count: int, extension: str) -> list[str]:
@@ -41,7 +41,7 @@ def finished_facts(folder: Path, origin: Note, *, overwrite: bool) -> Note | Non
     ):
         return None
     if _has_lost_its_note(folder):
-        keep_others(folder, {each for each in os.listdir(folder) if not _IMAGE_NAME.fullmatch(each)})
+        keep_others(folder, {each for each in os.listdir(folder) if not IMAGE_NAME.fullmatch(each)})
         return None
     try:
         note, names = parse_note(folder, (folder / NOTE_NAME).read_bytes())

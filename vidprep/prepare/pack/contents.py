@@ -8,13 +8,13 @@ from pathlib import Path
 
 from vidprep.batch.lists.model import Fields
 from vidprep.batch.worker import Reporter, about
-from vidprep.errors import UnreadableVideoError, VidprepError, VidprepWarning
+from vidprep.errors import StorageError, UnreadableVideoError, VidprepError, VidprepWarning
 from vidprep.index.model import Index
 from vidprep.index.scan import scan_fully
 from vidprep.index.stored import StoredIndex, serialise
 from vidprep.prepare.cuts import frames_in
 from vidprep.prepare.pack.images import extracted_facts, list_images, local_images
-from vidprep.prepare.pack.model import Item
+from vidprep.prepare.pack.model import Item, failure_of
 from vidprep.prepare.pack.names import extension_of
 from vidprep.prepare.sources import shape_of, source_facts, watched_source, whole_stored_index
 from vidprep.storage import files
@@ -51,14 +51,23 @@ def open_contents(item: Item, index_dir: str | None, on_read: Callable[[], None]
             else:
                 source = stack.enter_context(watched_source(str(local), on_read))
                 contents = _video(item, source, index_dir, on_read)
+        except StorageError:
+            raise
         except VidprepError as error:
             raise UnreadableVideoError(str(error).replace(str(local), item.path)) from error
         yield contents
 
 
-def measure(task: tuple[Item, str | None], report: Reporter) -> Fields:
-    """The item's facts. A video with a stored index is not read for them."""
-    item, index_dir = task
+def measure(task: tuple[Item, str | None], report: Reporter) -> Fields | str:
+    """The item's facts, or why it has none."""
+    try:
+        return _measured(*task, report)
+    except VidprepError as error:
+        return failure_of(task[0].path, error)
+
+
+def _measured(item: Item, index_dir: str | None, report: Reporter) -> Fields:
+    """A video with a stored index is not read for them."""
     if not item.is_images:
         with watched_source(item.path, report) as source:
             if stored := whole_stored_index(source, index_dir):

@@ -1,7 +1,6 @@
 """Packs a dataset: gathers its samples, deals them to shards, writes those, and then the table."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable
 
 from vidprep.batch.executor import execution_of, open_executor
@@ -10,22 +9,22 @@ from vidprep.batch.plan import parse_part
 from vidprep.batch.progress import OnProgress
 from vidprep.batch.runner import DEFAULT_STALL_SECONDS
 from vidprep.batch.scratch import scratch_errors
-from vidprep.errors import UsageError
+from vidprep.errors import StorageError, UsageError
 from vidprep.index.store import resolve_index_dir
+from vidprep.prepare.ownership import output_folder
 from vidprep.prepare.pack import survey
 from vidprep.prepare.pack.folder import Folder
 from vidprep.prepare.pack.formats import checked_format
 from vidprep.prepare.pack.gathering import gather
 from vidprep.prepare.pack.grouping import parse_grouping
 from vidprep.prepare.pack.layout import Layout, Sizing
-from vidprep.prepare.pack.model import PackResult
+from vidprep.prepare.pack.model import Outage, PackResult
 from vidprep.prepare.pack.one import Settings
 from vidprep.prepare.pack.running import Run
 from vidprep.prepare.pack.schema import schema_of
 from vidprep.prepare.pack.stock import Stock
-from vidprep.storage import files
 from vidprep.storage.atomic import remove_leftovers
-from vidprep.storage.locations import StrPath, is_url, location_of
+from vidprep.storage.locations import StrPath, location_of
 from vidprep.text import parse_bytes
 
 DEFAULT_OUTPUT = "vidprep-shards"
@@ -61,7 +60,9 @@ def pack(
     format, sizing = checked_format(format), _sizing(shard_size, shards, seed)
     execution = execution_of(executor, address, jobs, stall_timeout)
     share = parse_part(part)
-    folder, indexes = _checked_output(location_of(output)), resolve_index_dir(index_dir)
+    if output in ("", "-"):
+        raise UsageError(f"-o {output}: not a folder; give a folder or a URL for the shards")
+    folder, indexes = output_folder(output, "shards"), resolve_index_dir(index_dir)
     results: dict[int, PackResult] = {}
 
     def tell(place: int, result: PackResult) -> None:
@@ -83,9 +84,11 @@ def pack(
         workers = stack.enter_context(open_executor(execution, stock.count(), reads=reads, writes=[folder]))
         survey.recall_facts(stock, folder)
         layout = Layout(stock, survey.bucketing(stock, groupings, workers, indexes), sizing, format)
+        if share.count > 1:
+            _refuse_outages(stock)
         for item, error in stock.failures():
             if share.has(item.name):
-                tell(item.place, PackResult(item.path, "failed", error))
+                tell(item.place, PackResult(str(item.path), "failed", str(error)))
         if stock.count():  # or a mistyped input would clear the folder
             survey.warn_of_contents(stock, format)
             settings = Settings(folder, format, schema, survey.lacks_an_index(stock), indexes, overwrite)
@@ -109,8 +112,10 @@ def _sizing(shard_size: str | int | None, shards: int | None, seed: int) -> Sizi
     return Sizing(None, shards, seed)
 
 
-def _checked_output(folder: str) -> str:
-    files.check_writable(folder)
-    if folder in ("", "-") or (not is_url(folder) and os.path.lexists(folder) and not os.path.isdir(folder)):
-        raise UsageError(f"-o {folder}: not a folder; give a folder or a URL for the shards")
-    return folder
+def _refuse_outages(stock: Stock) -> None:
+    """A part that left a video out would deal all others to different shards than the other parts do."""
+    for _, error in stock.failures():
+        if isinstance(error, Outage):
+            raise StorageError(
+                f"{error}. All parts must see the same videos, so run this one again, or leave that video out"
+            )

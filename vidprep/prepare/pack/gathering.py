@@ -19,10 +19,9 @@ from vidprep.batch.record import MANIFEST_NAME
 from vidprep.batch.scratch import from_blob, open_scratch, to_blob
 from vidprep.batch.tree import anchored
 from vidprep.batch.walk import is_video_name
-from vidprep.batch.worker import about
 from vidprep.errors import UnreadableVideoError, VidprepError
 from vidprep.prepare.pack.images import list_images
-from vidprep.prepare.pack.model import Item, digest_of
+from vidprep.prepare.pack.model import Item, digest_of, failure_of
 from vidprep.storage import files
 from vidprep.storage.locations import (
     absolute,
@@ -177,7 +176,7 @@ def _look_at(item: Input) -> tuple[int, str, bool, str | None]:
             parts = [each.path for each in source.segments] if isinstance(source, JoinedSegments) else [path]
             return source.size_bytes, source.version or digest_of(list(map(_mtime, parts))), False, None
     except (VidprepError, OSError) as error:
-        return 0, "", False, about(path, str(error))
+        return 0, "", False, failure_of(path, error)
 
 
 def _mtime(path: str) -> int:

@@ -2,26 +2,26 @@
 
 import contextlib
 import json
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from vidprep.batch.lists.model import Fields
 from vidprep.errors import UnreadableVideoError
-from vidprep.prepare.extract.folders import NOTE_NAME
+from vidprep.prepare.extract.folders import IMAGE_NAME, NOTE_NAME
+from vidprep.prepare.extract.uploads import MARKER_NAME
 from vidprep.storage import files
 from vidprep.storage.images import numbered_images
 from vidprep.storage.locations import is_url, join
-
-_EXTRACTED_NAME = re.compile(r"[0-9]{6,}\.(jpg|png|npy)")
 
 
 def list_images(folder: str) -> list[files.Entry]:
     """In their order. What `extract` wrote can be a single image, or arrays."""
     entries = {each.name: each for each in files.list_folder(folder) if not each.is_folder}
     if NOTE_NAME in entries:
-        return [entries[name] for name in sorted(filter(_EXTRACTED_NAME.fullmatch, entries))]
+        return [entries[name] for name in sorted(filter(IMAGE_NAME.fullmatch, entries))]
+    if MARKER_NAME in entries:
+        raise UnreadableVideoError(f"{folder}: its upload is not finished; run `vidprep extract` again")
     return [entries[name] for _, name in numbered_images(entries)]
 
 

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from vidprep.batch.lists.model import Fields, Span
+from vidprep.batch.worker import about
+from vidprep.errors import StorageError
+from vidprep.storage.locations import is_url
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,15 @@ class PackResult:
     shard: str | None = None
     bytes: int | None = None  # of the video or its images
     warnings: tuple[str, ...] = ()
+
+
+class Outage(str):
+    """The error of an input that its store failed to give, and may give to another part."""
+
+
+def failure_of(path: str, error: Exception) -> str:
+    text = str(about(path, str(error)))
+    return Outage(text) if is_url(path) and isinstance(error, StorageError) and error.is_outage else text
 
 
 @dataclass(frozen=True, slots=True)

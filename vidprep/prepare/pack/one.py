@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from vidprep.batch.lists.model import Fields
@@ -16,12 +15,11 @@ from vidprep.prepare.pack.model import Item, digest_of
 from vidprep.prepare.pack.notes import FORMAT_VERSION, Note, check_ours, publish_shard, standing_of
 from vidprep.prepare.pack.schema import Schema, conformed
 from vidprep.prepare.pack.stock import source_digest
+from vidprep.prepare.staging import alive
 from vidprep.storage import files
 from vidprep.storage.atomic import claim
 from vidprep.storage.locations import join
 from vidprep.storage.source import MemoryBytes
-
-_BEAT_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +61,7 @@ def pack_shard(task: ShardTask, report: Reporter) -> tuple[Note, bool]:
                 report(len(samples) / len(task.items))
                 samples.append(_attempt(task, item, writer, report))
             writer.finish()
-        with _kept_alive(report):
+        with alive(report):
             return publish_shard(folder, task.name, temporary, {"plan": task.plan, "samples": samples}), False
 
 
@@ -137,19 +135,3 @@ def _fields(item: Item, contents: Contents, images: list[Member], schema: Schema
     if any(each != "keep" for each in schema.values()):
         own["labels"] = json.dumps(item.labels)
     return conformed(item.labels, schema) | {OWN_KEY: own}
-
-
-@contextlib.contextmanager
-def _kept_alive(report: Reporter) -> Iterator[None]:
-    """An upload shows no progress, and has time-outs of its own."""
-    ended = threading.Event()
-
-    def beat() -> None:
-        while not ended.wait(_BEAT_SECONDS):
-            report()
-
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()

@@ -72,14 +72,15 @@ class Run:
                 self._conclude(task, outcome)
 
     def _conclude(self, task: ShardTask, outcome: Outcome) -> None:
-        location, told = join(self._output, task.name), outcome.warnings
+        location, told = str(join(self._output, task.name)), outcome.warnings
         note, was_done = outcome.value or ({"samples": [{"error": outcome.error}] * len(task.items)}, False)
         for item, sample in zip(task.items, note["samples"], strict=True):
+            path = str(item.path)
             if "error" in sample:
-                result = PackResult(item.path, "failed", about(item.path, sample["error"]), warnings=told)
+                result = PackResult(path, "failed", about(path, sample["error"]), warnings=told)
             else:
                 status: Literal["ok", "skipped"] = "skipped" if was_done else "ok"
-                result = PackResult(item.path, status, None, item.key, location, item.size_bytes, told)
+                result = PackResult(path, status, None, item.key, location, item.size_bytes, told)
             self._on_result(item.place, result)
             told = ()
         self._partial_bytes.pop(task.name, None)

@@ -47,7 +47,7 @@ class Stock:
 
     def fail(self, item: Item, error: str) -> None:
         self.database.execute(
-            "REPLACE INTO failures VALUES (?, ?, ?)", (item.place, pickle.dumps(item), error)
+            "REPLACE INTO failures VALUES (?, ?, ?)", (item.place, pickle.dumps(item), pickle.dumps(error))
         )
 
     def drop_failures(self) -> None:
@@ -55,7 +55,7 @@ class Stock:
 
     def failures(self) -> Iterator[tuple[Item, str]]:
         for item, error in self.database.execute("SELECT item, error FROM failures ORDER BY place"):
-            yield pickle.loads(item), error
+            yield pickle.loads(item), pickle.loads(error)
 
     def items(self, clauses: str = "ORDER BY place", *values: object) -> Iterator[Item]:
         for item, key in self.database.execute(f"SELECT item, key FROM items {clauses}", values):

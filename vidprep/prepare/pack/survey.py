@@ -48,6 +48,8 @@ def bucketing(
             for (item, _), outcome in running:
                 if outcome.error:
                     stock.fail(item, error_text(item, outcome.error))
+                elif isinstance(outcome.value, str):
+                    stock.fail(item, outcome.value)
                 else:
                     stock.learn(item.identity, outcome.value)
         stock.drop_failures()
