@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from vidprep.encode.encoders import encoder_for
 from vidprep.encode.library import builtin_names, load_profile, parse_overrides, profile_text
 from vidprep.errors import ProfileError
 
@@ -167,3 +168,10 @@ def test_a_bad_profile_is_refused_with_the_key_and_a_way_out(text, message, tmp_
     with pytest.raises(ProfileError, match=message) as refusal:
         load_profile(saved(tmp_path, text))
     assert "mine.yaml" in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["train-short-gop", "train-compact", "train-hevc", "train-av1"])
+def test_nvenc_gets_the_users_options_and_none_of_the_software_encoders(name):
+    profile = load_profile(name, {"encoder": "nvenc", "options.spatial-aq": 1})
+    options = encoder_for(profile).options(profile, Fraction(25), 1)
+    assert [each for each in profile.options if f"{each}:v" in options] == ["spatial-aq"]

@@ -12,6 +12,11 @@ Options = dict[str, object]
 
 _MAX_STATED_RATE = 240  # SVT-AV1 refuses more
 _NOT_IN_PARAMETER_LISTS = ("tune", "profile")  # x264 and x265 take these only as ffmpeg options
+#: What the built-in profiles tell x264 and SVT-AV1. NVENC would refuse to start.
+_SOFTWARE_TUNING = {
+    *("psy", "cabac", "no-deblock", "aq-mode", "subme", "trellis", "direct"),
+    *("enable-dlf", "enable-mfmv", "enable-tf"),
+}
 
 
 class Encoder(NamedTuple):
@@ -80,7 +85,8 @@ def _nvenc(profile: Profile, rate: Fraction, threads: int) -> Options:
         options |= {"bf": _b_frames(profile), "b_adapt": 0, "b_ref_mode": "middle" if middle else "disabled"}
     if (profile.codec, profile.container) == ("hevc", "mp4"):
         options["tag:v"] = "hvc1"
-    return options | _as_ffmpeg_options(profile.options)
+    own = {name: value for name, value in profile.options.items() if name not in _SOFTWARE_TUNING}
+    return options | _as_ffmpeg_options(own)
 
 
 def _b_frames(profile: Profile) -> int:
