@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
@@ -43,6 +44,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def pytest_configure() -> None:
     """Keeps every test, fixture and child process away from the user's accounts and from the internet."""
+    # A shell has what it starts in the background ignore Ctrl-C, and the commands under test would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     s3.forget_accounts()
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
     for name in ("STORAGE_CACHE", "STORAGE_CACHE_SIZE", "TIMEOUT", "RETRIES"):

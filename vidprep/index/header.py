@@ -6,7 +6,6 @@ vidprep can add fields without a new version, provided that it also reads header
 
 import base64
 import json
-from collections import deque
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
@@ -18,6 +17,7 @@ from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 _Load: TypeAlias = Callable[[Any], Any]  # raises ValueError or TypeError
 
 _MAX_RECENT = 8
+_OPTIONAL = ("head", "source_facts")  # left out where there is none
 
 
 class Header(NamedTuple):
@@ -29,8 +29,7 @@ class Header(NamedTuple):
 
 
 def dump_header(header: Header) -> bytes:
-    fields = {name: value for name, value in header._asdict().items() if value or name != "head"}
-    return json.dumps(fields, default=_to_json, separators=(",", ":")).encode()
+    return json.dumps(_stated(header._asdict()), default=_to_json, separators=(",", ":")).encode()
 
 
 def load_header(data: bytes) -> Header:
@@ -58,7 +57,11 @@ def _to_json(value: Any) -> object:
         return value.as_integer_ratio()
     if type(value) not in _FIELDS:
         raise TypeError(f"{value!r} cannot be stored in an index")
-    return {name: getattr(value, name) for name in _FIELDS[type(value)]}
+    return _stated({name: getattr(value, name) for name in _FIELDS[type(value)]})
+
+
+def _stated(fields: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None or name not in _OPTIONAL}
 
 
 def _record(kind: type) -> _Load:
@@ -70,13 +73,15 @@ def _record(kind: type) -> _Load:
 
 def _usually_repeated(load: _Load) -> _Load:
     """A dataset's videos share a few of these, and comparing is several times as fast as loading."""
-    recent: deque[tuple[Any, Any]] = deque(maxlen=_MAX_RECENT)
+    recent: tuple[tuple[Any, Any], ...] = ()  # replaced and never changed, so threads need no lock
 
     def load_or_recall(fields: Any) -> Any:
-        for seen, loaded in tuple(recent):
+        nonlocal recent
+        for seen, loaded in recent:
             if seen == fields:
                 return loaded
-        recent.appendleft((fields, loaded := load(fields)))
+        loaded = load(fields)
+        recent = ((fields, loaded), *recent[: _MAX_RECENT - 1])
         return loaded
 
     return load_or_recall
