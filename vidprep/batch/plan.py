@@ -12,6 +12,7 @@ from vidprep.batch.inventory import Inventory, input_from
 from vidprep.batch.items import Input, Request
 from vidprep.batch.lists.model import Listing
 from vidprep.batch.naming import choose_names, siblings
+from vidprep.batch.phases import phase
 from vidprep.batch.scratch import from_blob, scratch_errors, to_blob
 from vidprep.errors import UsageError
 from vidprep.storage.source import StrPath
@@ -86,15 +87,18 @@ def open_plan(
     Outputs have the names that `output_names` gives for all inputs, or with no `extension` their inputs'.
     """
     with scratch_errors(), contextlib.closing(Inventory(parse_part(part).has)) as inventory:
-        inventory.search(each_path(paths), listings, root, exclude)
-        inventory.measure(only_mine=True)
+        with phase("Listing the inputs", lambda: inventory.count):
+            inventory.search(each_path(paths), listings, root, exclude)
+        with phase("Asking for the inputs' sizes"):
+            inventory.measure(only_mine=True)
         inventory.database.execute("CREATE TABLE outputs (name PRIMARY KEY, output) WITHOUT ROWID")
         if extension is not None:
             chosen = choose_names(_contestants(inventory, mind_siblings=root is not None), extension)
-            inventory.database.executemany(
-                "INSERT INTO outputs VALUES (?, ?)",
-                ((to_blob(name), to_blob(output)) for name, output in chosen),
-            )
+            with phase("Naming the outputs"):
+                inventory.database.executemany(
+                    "INSERT INTO outputs VALUES (?, ?)",
+                    ((to_blob(name), to_blob(output)) for name, output in chosen),
+                )
         yield Plan(inventory)
 
 

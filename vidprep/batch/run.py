@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from vidprep.batch.executor import Execution, Executor, open_executor
+from vidprep.batch.phases import counting
 from vidprep.batch.plan import Job
 from vidprep.batch.progress import OnProgress, Tally
 from vidprep.batch.worker import Outcome, Reporter
@@ -72,8 +73,11 @@ def run_batch(
 
     settled, files = _Numbers(), 0
     reads: list[str] = []
-    with _looks(plan, work, is_remote=plan.is_remote or is_url(output or "")) as looks:
-        for job, value in looks:
+    with (
+        _looks(plan, work, is_remote=plan.is_remote or is_url(output or "")) as looks,
+        counting("Looking which are done", looks) as counted,
+    ):
+        for job, value in counted:
             if value is None:
                 files += 1
                 reads = reads or [job.item.path] * (job.item.size_bytes > 0)

@@ -22,9 +22,12 @@ from vidprep.cli.profiles import profiles
 from vidprep.cli.recommend import recommend
 from vidprep.cli.tradeoff import tradeoff
 from vidprep.cli.transcode import transcode
+from vidprep.cli.usage import Command, Program, examples_text
 from vidprep.errors import UsageError, VidprepError
 
 app = typer.Typer(
+    cls=Program,
+    epilog=examples_text(""),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -42,7 +45,7 @@ for command in (
     profiles,
     gpus,
 ):
-    app.command()(command)
+    app.command(cls=Command, epilog=examples_text(command.__name__.replace("_", "-")))(command)
 
 
 def _show_version(wanted: bool) -> None:

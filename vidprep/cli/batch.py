@@ -11,6 +11,7 @@ import typer
 
 from vidprep.cli import console
 from vidprep.cli.progress import ProgressBar
+from vidprep.storage.locations import location_of
 
 if TYPE_CHECKING:
     from vidprep.batch.progress import Progress
@@ -43,13 +44,15 @@ class BatchDisplay(ProgressBar):
                 for path in paths:
                     console.out(path, end="\0" if self._print0 else "\n")
 
-    def summarise(self, verb: str, detail: str = "") -> None:
+    def summarise(self, verb: str, detail: str = "", output: str | None = None) -> None:
         """Sums up the results that were shown, and exits with 1 if any input failed."""
         counts = self._counts
         words = {"ok": verb, "skipped": "already done", "failed": "failed"}
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         if not self._quiet:
             took = f"{parts} in {time.monotonic() - self._began:.1f} s{f'; {detail}' * bool(detail)}"
+            if output is not None and (counts["ok"] or counts["skipped"]):
+                took += f"; in {location_of(output)}"
             console.say(took if parts else "nothing to do: no input falls to this part")
         if counts["failed"]:
             raise typer.Exit(1)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import console, options
+from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.errors import UsageError
 from vidprep.text import count_text, duration_text, number_text, printable, size_text
@@ -12,6 +12,7 @@ from vidprep.text import count_text, duration_text, number_text, printable, size
 if TYPE_CHECKING:
     from vidprep.prepare.check import CheckReport, CheckResult, Summary
 
+_FAILING = "What fails a file"
 _MAX_LINES_A_CODE = 20
 _MAX_VALUES_A_ROW = 5
 
@@ -23,22 +24,51 @@ def check(
     ] = False,
     gpu: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Fail what this GPU cannot decode; auto for this one. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="Fail what this GPU cannot decode; auto for this one. Repeatable.",
+            autocompletion=completion.gpus,
+        ),
     ] = None,
-    reader: Annotated[
-        str, typer.Option(metavar="NAME", help="What reads it: vidprep, torchcodec, decord, opencv or dali.")
-    ] = "vidprep",
-    strict: Annotated[bool, typer.Option("--strict", help="Warnings fail a file too.")] = False,
+    reader: options.Reader = "vidprep",
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Warnings fail a file too.", rich_help_panel=_FAILING)
+    ] = False,
     fail_on: Annotated[
-        list[str] | None, typer.Option(metavar="CODE", help="This finding fails a file too. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="CODE",
+            help="This finding fails a file too. Repeatable.",
+            autocompletion=completion.findings,
+            rich_help_panel=_FAILING,
+        ),
     ] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="CODE", help="Leave this finding out. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="CODE",
+            help="Leave this finding out. Repeatable.",
+            autocompletion=completion.findings,
+            rich_help_panel=_FAILING,
+        ),
     ] = None,
-    good: Annotated[bool, typer.Option("--good", help="Print only the paths that pass, for a pipe.")] = False,
-    print0: Annotated[bool, typer.Option("--print0", help="As --good, each path ended by NUL.")] = False,
+    good: Annotated[
+        bool,
+        typer.Option(
+            "--good", help="Print only the paths that pass, for a pipe.", rich_help_panel=options.PRINTING
+        ),
+    ] = False,
+    print0: Annotated[
+        bool,
+        typer.Option("--print0", help="As --good, each path ended by NUL.", rich_help_panel=options.PRINTING),
+    ] = False,
     show_all: Annotated[
-        bool, typer.Option("--all", help=f"Print every warning, not {_MAX_LINES_A_CODE} of each kind.")
+        bool,
+        typer.Option(
+            "--all",
+            help=f"Print every warning, not {_MAX_LINES_A_CODE} of each kind.",
+            rich_help_panel=options.PRINTING,
+        ),
     ] = False,
     manifest: options.Manifest = None,
     column: options.Column = None,

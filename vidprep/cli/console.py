@@ -1,8 +1,10 @@
 """Results go to stdout and messages to stderr. Text is printed as it is, never read as markup."""
 
+import contextlib
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import typer
 
@@ -10,10 +12,31 @@ from vidprep.text import printable
 
 _PIPED_TABLE_WIDTH = 200
 
+_screen = threading.RLock()
+_status_width = 0
+
+
+def status(text: str) -> None:
+    """A line on a terminal, which the next status or any other output replaces."""
+    global _status_width
+    with _screen:
+        if text or _status_width:
+            sys.stderr.write(f"\r{text:{_status_width}}\r")
+            sys.stderr.flush()
+        _status_width = len(text)
+
+
+@contextlib.contextmanager
+def without_status() -> Iterator[None]:
+    with _screen:
+        status("")
+        yield
+
 
 def out(text: str = "", end: str = "\n") -> None:
-    sys.stdout.write(text + end)
-    sys.stdout.flush()
+    with without_status():
+        sys.stdout.write(text + end)
+        sys.stdout.flush()
 
 
 def out_json(fields: Mapping[str, object]) -> None:
@@ -21,15 +44,20 @@ def out_json(fields: Mapping[str, object]) -> None:
 
 
 def say(text: str) -> None:
-    typer.echo(printable(text), err=True)
+    _message("", text)
 
 
 def warn(text: str) -> None:
-    typer.echo(typer.style("warning: ", fg="yellow") + printable(text), err=True)
+    _message(typer.style("warning: ", fg="yellow"), text)
 
 
 def error(text: str) -> None:
-    typer.echo(typer.style("error: ", fg="red", bold=True) + printable(text), err=True)
+    _message(typer.style("error: ", fg="red", bold=True), text)
+
+
+def _message(start: str, text: str) -> None:
+    with without_status():
+        typer.echo(start + printable(text), err=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:

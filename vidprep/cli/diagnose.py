@@ -2,7 +2,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import console, options
+from vidprep.cli import completion, console, options
+from vidprep.cli.progress import ProgressBar
 from vidprep.text import number_text, printable
 
 if TYPE_CHECKING:
@@ -17,20 +18,29 @@ def diagnose(
         float | None, typer.Option(metavar="MS", help="How long a step takes when its data is there.")
     ] = None,
     size: Annotated[
-        int | None, typer.Option(metavar="N", help="As VideoDataset's: the shorter side.")
+        int | None,
+        typer.Option("--size", "--short-side", metavar="N", help="As VideoDataset's: the shorter side."),
     ] = None,
-    crop: Annotated[int | None, typer.Option(metavar="N", help="As VideoDataset's.")] = None,
+    crop: Annotated[int | None, typer.Option(metavar="N", help="As VideoDataset's: a square's side.")] = None,
     transform: Annotated[
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your function of a sample's tensor.")
     ] = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Those you use now. By default, the cores, up to 8.")
     ] = None,
-    gpu: Annotated[str, typer.Option(metavar="NAME", help="What training runs on, or none.")] = "auto",
+    gpu: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="What training runs on, or none.", autocompletion=completion.gpus),
+    ] = "auto",
     pid: Annotated[
-        int | None, typer.Option(metavar="N", help="Watch this running job and its workers.")
+        int | None,
+        typer.Option(
+            metavar="N", help="Watch this running job and its workers.", rich_help_panel=options.MEASURING
+        ),
     ] = None,
-    seconds: Annotated[float, typer.Option(metavar="S", help="For each measurement.")] = 3,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", help="For each measurement.", rich_help_panel=options.MEASURING)
+    ] = 3,
     manifest: options.Manifest = None,
     column: options.Column = None,
     manifest_format: options.ManifestFormat = None,
@@ -43,9 +53,11 @@ def diagnose(
     """Find why your GPU waits for video, and what to change."""
     from vidprep import api
 
+    with ProgressBar(quiet=quiet):
+        listings = options.gather_lists(manifest, column, manifest_format, root)
     result = api.diagnose(
         options.gather_inputs(inputs, null, manifest) if inputs or not pid else (),
-        manifest=options.gather_lists(manifest, column, manifest_format, root),
+        manifest=listings,
         pattern=pattern,
         batch_size=batch_size,
         size=size,

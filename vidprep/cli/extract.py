@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import console, options
+from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.progress import ProgressBar
 from vidprep.cli.repeats import Repeats
 from vidprep.errors import UsageError
 from vidprep.text import count_text, size_text
@@ -18,6 +19,7 @@ from vidprep.text import count_text, size_text
 if TYPE_CHECKING:
     from vidprep.api import ExtractResult
 
+_OUTPUT = "vidprep-frames"
 _WHICH = "Which frames (by default, all)"
 _PIPE_BYTES = 1 << 20
 
@@ -31,7 +33,7 @@ def extract(
     output: Annotated[
         str,
         typer.Option("--output", "-o", metavar="DIR|-", help="A folder or URL; - for raw frames on stdout."),
-    ] = "vidprep-frames",
+    ] = _OUTPUT,
     fps: Annotated[str | None, _which("RATE", "Those on screen at this rate.")] = None,
     every: Annotated[int | None, _which("N", "Frames 0, N, 2N…")] = None,
     frames: Annotated[str | None, _which("LIST", "Numbers and ranges, such as 0,25,100:200,-1.")] = None,
@@ -39,17 +41,27 @@ def extract(
     keyframes: Annotated[
         bool, typer.Option("--keyframes", help="The keyframes.", rich_help_panel=_WHICH)
     ] = False,
-    short_side: Annotated[
-        int | None, typer.Option(metavar="N", help="Shrink the shorter side to this.")
-    ] = None,
+    short_side: options.ShortSide = None,
     image_format: Annotated[
         str | None,
-        typer.Option("--format", metavar="jpg|png|npy|raw", help="By default jpg, or raw for -o -."),
+        typer.Option(
+            "--format",
+            metavar="jpg|png|npy|raw",
+            help="By default jpg, or raw for -o -.",
+            autocompletion=completion.words("jpg", "png", "npy", "raw"),
+        ),
     ] = None,
     quality: Annotated[
         int | None, typer.Option(metavar="1-100", help="Of JPEGs. The default is like ffmpeg's -q:v 2.")
     ] = None,
-    dtype: Annotated[str, typer.Option(metavar="uint8|uint16|float32", help="For npy and raw.")] = "uint8",
+    dtype: Annotated[
+        str,
+        typer.Option(
+            metavar="TYPE",
+            help="For npy and raw: uint8, uint16 or float32.",
+            autocompletion=completion.words("uint8", "uint16", "float32"),
+        ),
+    ] = "uint8",
     overwrite: options.Overwrite = False,
     manifest: options.Manifest = None,
     column: options.Column = None,
@@ -70,10 +82,13 @@ def extract(
     """Write frames as images named by their numbers, or as raw RGB to a pipe."""
     from vidprep.prepare.extract import extract  # all of `api` would double the time of a short run
 
+    options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
+    with ProgressBar(quiet=quiet):
+        listings = options.gather_lists(manifest, column, manifest_format, root)
     run = functools.partial(
         extract,
         options.gather_inputs(inputs, null, manifest),
-        manifest=options.gather_lists(manifest, column, manifest_format, root),
+        manifest=listings,
         fps=fps,
         every=every,
         frames=frames,
@@ -110,7 +125,9 @@ def extract(
 
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
         run(output, on_result=show, on_progress=display.progress)
-    display.summarise("extracted", f"{count_text(totals['images'], 'image')}, {size_text(totals['bytes'])}")
+    display.summarise(
+        "extracted", f"{count_text(totals['images'], 'image')}, {size_text(totals['bytes'])}", output
+    )
 
 
 def _to_pipe(run: "Callable[..., list[ExtractResult]]", dtype: str, quiet: bool) -> None:

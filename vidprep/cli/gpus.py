@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import console
+from vidprep.cli import completion, console
 from vidprep.cli.options import Json
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -17,7 +17,12 @@ _LEGEND = "† from a secondary source, * unconfirmed, ? not known. None of this
 
 def gpus(
     name: Annotated[
-        str | None, typer.Argument(help="A board, a cloud instance, or auto for this machine's.")
+        str | None,
+        typer.Argument(
+            help="A board, a cloud instance, or auto for this machine's.",
+            autocompletion=completion.gpus,
+            metavar="NAME",
+        ),
     ] = None,
     test: Annotated[
         bool, typer.Option("--test", help="Compare this machine's GPU reads with the CPU's, and time them.")

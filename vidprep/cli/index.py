@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import options
+from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.text import count_text
 
@@ -15,9 +15,15 @@ def index(
     index_dir: options.IndexDir = None,
     export: Annotated[
         list[str] | None,
-        typer.Option(metavar="keyframes|torchcodec", help="Also write this as JSON. Can be repeated."),
+        typer.Option(
+            metavar="KIND",
+            help="Also write JSON beside the video, or in --index-dir: keyframes or torchcodec. Repeatable.",
+            autocompletion=completion.exports,
+        ),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Scan again where there is an index.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", "--overwrite", help="Scan again where there is an index.")
+    ] = False,
     manifest: options.Manifest = None,
     column: options.Column = None,
     manifest_format: options.ManifestFormat = None,
@@ -60,14 +66,21 @@ def index(
             on_result=show,
             on_progress=display.progress,
         )
+    if not quiet:
+        for kind, (first, count) in totals.exports.items():
+            console.say(f"{kind}: written to {first}" + f" and {count - 1:,} more like it" * (count > 1))
     display.summarise("indexed", totals.text())
 
 
 class _Totals:
     def __init__(self) -> None:
         self._frames, self._pictures, self._most = 0, 0.0, 0
+        self.exports: dict[str, tuple[str, int]] = {}  # by kind, the first path and their number
 
     def add(self, result: "IndexResult") -> None:
+        for kind, path in result.exports.items():
+            first, count = self.exports.get(kind, (path, 0))
+            self.exports[kind] = first, count + 1
         self._frames += result.frames or 0
         self._pictures += (result.mean_pictures or 0) * (result.frames or 0)
         self._most = max(self._most, result.max_pictures or 0)

@@ -1,94 +1,228 @@
 """The arguments that several commands share."""
 
+import os
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vidprep.cli import completion, console
 from vidprep.errors import UsageError
 
 if TYPE_CHECKING:
     from vidprep.batch.lists import Listing
 
+# The panels of `--help`.
+_INPUTS = "Finding the inputs"
+_RUNNING = "Running"
+PRINTING = "Printing"
+MEASURING = "Measuring"
+
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="INPUT...", help="Files, folders, URLs, or - for a list on stdin.", show_default=False
+        metavar="INPUT", help="Files, folders, URLs, or - for a list on stdin.", show_default=False
     ),
 ]
 Manifest = Annotated[
     list[str] | None,
-    typer.Option(metavar="FILE", help="A CSV, JSON, Parquet or text list of videos. Can be repeated."),
+    typer.Option(
+        metavar="FILE",
+        help="A CSV, JSON, Parquet or text list of videos. Can be repeated.",
+        rich_help_panel=_INPUTS,
+    ),
 ]
 Column = Annotated[
     list[str] | None,
-    typer.Option(metavar="ROLE=NAME", help="Which column of a manifest is the path, start, end, label…"),
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="Which column of a manifest is the path, start, end, label…",
+        rich_help_panel=_INPUTS,
+    ),
 ]
 ManifestFormat = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Where a manifest does not show it.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="The manifest's format, where it cannot be told.",
+        rich_help_panel=_INPUTS,
+        autocompletion=completion.manifest_formats,
+    ),
 ]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace vidprep's own outputs: finished, or of another source.")
+    bool,
+    typer.Option(
+        "--overwrite", "--force", help="Replace vidprep's own outputs: finished, or of another source."
+    ),
 ]
-Pattern = Annotated[str, typer.Option(help="A sample: frame, clip:8x4, uniform:8 or fps:2,max=768.")]
-Null = Annotated[bool, typer.Option("--null", "-0", help="The list on stdin is separated by NUL.")]
+Pattern = Annotated[
+    str,
+    typer.Option(
+        metavar="PATTERN",
+        help="A sample: frame, clip:8x4, uniform:8 or fps:2,max=768.",
+        autocompletion=completion.patterns,
+    ),
+]
+Reader = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="What reads it: vidprep, torchcodec, decord, opencv or dali.",
+        autocompletion=completion.readers,
+    ),
+]
+Fps = Annotated[str | None, typer.Option(metavar="RATE", help="Keep the frames on screen at this rate.")]
+ShortSide = Annotated[int | None, typer.Option(metavar="N", help="Shrink the shorter side to this.")]
+Null = Annotated[
+    bool, typer.Option("--null", "-0", help="The list on stdin is separated by NUL.", rich_help_panel=_INPUTS)
+]
 Root = Annotated[
-    str | None, typer.Option(metavar="DIR", help="Where relative paths and the mirrored tree start.")
+    str | None,
+    typer.Option(
+        metavar="DIR", help="Where relative paths and the mirrored tree start.", rich_help_panel=_INPUTS
+    ),
 ]
 Stream = Annotated[
     int | None,
-    typer.Option(min=0, metavar="N", help="The video stream's index. By default, FFmpeg's choice."),
+    typer.Option(
+        min=0,
+        metavar="N",
+        help="The video stream's index. By default, FFmpeg's choice.",
+        rich_help_panel=_INPUTS,
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
-Print0 = Annotated[bool, typer.Option("--print0", help="End each printed path with NUL.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress and no summary.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print JSON, one object a line.", rich_help_panel=PRINTING)
+]
+Print0 = Annotated[
+    bool, typer.Option("--print0", help="End each printed path with NUL.", rich_help_panel=PRINTING)
+]
+Quiet = Annotated[
+    bool, typer.Option("--quiet", "-q", help="No progress and no summary.", rich_help_panel=PRINTING)
+]
 Jobs = Annotated[
     int | None,
-    typer.Option("--jobs", "-j", min=1, metavar="N", help="Files at once. By default the CPUs decide."),
+    typer.Option(
+        "--jobs",
+        "-j",
+        min=1,
+        metavar="N",
+        help="Files at once. By default the CPUs decide.",
+        rich_help_panel=_RUNNING,
+    ),
 ]
-Executor = Annotated[str, typer.Option(metavar="local|ray", help="Run here, or on a Ray cluster.")]
+Executor = Annotated[
+    str,
+    typer.Option(
+        metavar="local|ray",
+        help="Run here, or on a Ray cluster.",
+        rich_help_panel=_RUNNING,
+        autocompletion=completion.words("local", "ray"),
+    ),
+]
 Address = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster to join, with --executor ray.")
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT", help="The Ray cluster to join, with --executor ray.", rich_help_panel=_RUNNING
+    ),
 ]
 Part = Annotated[
-    str | None, typer.Option(metavar="K/N", help="Do only share K of N, counted from 0, as in a job array.")
+    str | None,
+    typer.Option(
+        metavar="K/N",
+        help="Do only share K of N, counted from 0, as in a job array.",
+        rich_help_panel=_RUNNING,
+    ),
 ]
 StallTimeout = Annotated[
-    float, typer.Option(min=0.1, metavar="SECONDS", help="Fail a file that makes no progress for this long.")
+    float,
+    typer.Option(
+        min=0.1,
+        metavar="SECONDS",
+        help="Fail a file that makes no progress for this long.",
+        rich_help_panel=_RUNNING,
+    ),
 ]
 IndexDir = Annotated[
     str | None,
-    typer.Option(metavar="DIR", envvar="VIDPREP_INDEX_DIR", help="Keep indexes here, not beside the videos."),
+    typer.Option(
+        metavar="DIR",
+        envvar="VIDPREP_INDEX_DIR",
+        help="Keep indexes here, not beside the videos.",
+        rich_help_panel=_RUNNING,
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the profile. Can be repeated."),
 ]
 Ffmpeg = Annotated[
-    str | None, typer.Option(metavar="PATH", envvar="VIDPREP_FFMPEG", help="The ffmpeg program to run.")
+    str | None,
+    typer.Option(
+        metavar="PATH", envvar="VIDPREP_FFMPEG", help="The ffmpeg program to run.", rich_help_panel=_RUNNING
+    ),
 ]
 Quality = Annotated[
     str | None,
-    typer.Option(metavar="vmaf:93|psnr:40|profile", help="The quality to meet, or each profile's own CRF."),
+    typer.Option(
+        metavar="TARGET",
+        help="To meet, as vmaf:93 or psnr:40; or profile, for each one's own CRF.",
+        rich_help_panel=MEASURING,
+        autocompletion=completion.words("vmaf:93", "psnr:40", "profile"),
+    ),
 ]
-Budget = Annotated[str, typer.Option(metavar="TIME", help="The most time to measure for, such as 90s or 1h.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="Decides which segments are drawn.")]
+Budget = Annotated[
+    str,
+    typer.Option(
+        metavar="TIME", help="The most time to measure for, such as 90s or 1h.", rich_help_panel=MEASURING
+    ),
+]
+Seed = Annotated[
+    int, typer.Option(metavar="N", help="Decides which segments are drawn.", rich_help_panel=MEASURING)
+]
 CacheDir = Annotated[
-    str | None, typer.Option(metavar="DIR", envvar="VIDPREP_CACHE_DIR", help="Where trial encodes are kept.")
+    str | None,
+    typer.Option(
+        metavar="DIR",
+        envvar="VIDPREP_CACHE_DIR",
+        help="Where trial encodes are kept.",
+        rich_help_panel=_RUNNING,
+    ),
 ]
-Report = Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a report with charts.")]
+Report = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.html", help="Also write a report with charts.", rich_help_panel=MEASURING),
+]
+
+
+def gather_overrides(
+    assignments: list[str] | None, fps: str | None, short_side: int | None
+) -> dict[str, object]:
+    from vidprep.encode.library import parse_overrides
+
+    shortcuts = {"fps": fps, "short_side": short_side}
+    return parse_overrides(assignments or []) | {k: v for k, v in shortcuts.items() if v is not None}
+
+
+def warn_of_output_as_input(arguments: list[str] | None, root: str | None, *, has_output: bool) -> None:
+    """`transcode videos out` is how cp and ffmpeg are used."""
+    last = arguments[-1] if arguments and len(arguments) > 1 and not has_output else "-"
+    if last != "-" and "://" not in f"{root} {last}" and not os.path.lexists(os.path.join(root or "", last)):
+        console.warn(f"{last} is taken as an input; if it is where to write, give it after -o")
 
 
 def gather_lists(
     manifest: list[str] | None, column: list[str] | None, manifest_format: str | None, root: str | None
 ) -> "list[Listing]":
     from vidprep.batch.lists import parse_columns, read_lists
+    from vidprep.batch.phases import phase
 
     if not manifest and (column or manifest_format):
         raise UsageError("--column and --manifest-format describe a --manifest; give one")
     columns = parse_columns(column or [])
-    return read_lists(manifest, root=root, columns=columns, format=manifest_format) if manifest else []
+    with phase("Reading the manifests"):
+        return read_lists(manifest, root=root, columns=columns, format=manifest_format) if manifest else []
 
 
 def gather_inputs(

@@ -2,21 +2,32 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import options
+from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.text import count_text, size_text
 
 if TYPE_CHECKING:
     from vidprep.api import PackResult
 
+_OUTPUT = "vidprep-shards"
+
 
 def pack(
     inputs: options.Inputs = None,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="DIR|URL", help="Where to write the shards.")
-    ] = "vidprep-shards",
+        str,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="Where to write: a folder, or a URL such as s3://."
+        ),
+    ] = _OUTPUT,
     shard_format: Annotated[
-        str, typer.Option("--format", metavar="tar|lmdb|tfrecord", help="tar is WebDataset's.")
+        str,
+        typer.Option(
+            "--format",
+            metavar="tar|lmdb|tfrecord",
+            help="tar is WebDataset's.",
+            autocompletion=completion.shard_formats,
+        ),
     ] = "tar",
     shard_size: Annotated[
         str | None, typer.Option(metavar="SIZE", help="About the most that a shard holds. By default 1GB.")
@@ -28,6 +39,7 @@ def pack(
         typer.Option(
             metavar="COLUMN[:EDGES]",
             help="Keep apart by a column, such as label, resolution or duration:2,5,10. Can be repeated.",
+            autocompletion=completion.words("label", "resolution", "duration", "extension"),
         ),
     ] = None,
     overwrite: options.Overwrite = False,
@@ -46,9 +58,13 @@ def pack(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Pack videos or extracted frames, with their labels, into shuffled shards."""
+    """Pack videos or extracted frames, with their labels, into shuffled shards.
+
+    Copy the folder whole: VideoDataset needs its hidden table, which a * leaves out.
+    """
     from vidprep.prepare.pack import pack
 
+    options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
     last_shard, shard_count, size_bytes = None, 0, 0
 
     def show(result: "PackResult") -> None:
@@ -81,4 +97,4 @@ def pack(
             on_result=show,
             on_progress=display.progress,
         )
-    display.summarise("packed", f"{size_text(size_bytes)} in {count_text(shard_count, 'shard')}")
+    display.summarise("packed", f"{size_text(size_bytes)} in {count_text(shard_count, 'shard')}", output)

@@ -2,12 +2,19 @@ from typing import Annotated
 
 import typer
 
-from vidprep.cli import console
+from vidprep.cli import completion, console
 from vidprep.cli.options import Json, Overrides
 
 
 def profiles(
-    name: Annotated[str | None, typer.Argument(help="A built-in profile, or a YAML file or its URL.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            help="A built-in profile, or a YAML file or its URL.",
+            autocompletion=completion.profiles,
+            metavar="NAME",
+        ),
+    ] = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:

@@ -23,11 +23,20 @@ class ProgressBar:
         self._began = self._last_logged = time.monotonic()
         self._bar: tqdm[Any] | None = None
         self._step = ("", 0, 0)
+        self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
+        from vidprep.cli.waiting import showing_phases
+
+        if not self._quiet:
+            self._open.enter_context(showing_phases())
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._open.close()
+        self._close_bar()
+
+    def _close_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
         self._bar = None
@@ -39,6 +48,7 @@ class ProgressBar:
 
         total = max(1, total)
         if sys.stderr.isatty():
+            console.status("")
             if self._bar is None:
                 self._bar = tqdm(
                     total=total, bar_format=_BAR, leave=False, smoothing=0, miniters=0, **_screen()
@@ -54,7 +64,7 @@ class ProgressBar:
         """For work in steps, each with a count of its own."""
         title, done, total = step
         if (title, total) != self._step[::2] or done < self._step[1]:
-            self.__exit__()
+            self._close_bar()
             self._began = time.monotonic()
             if title != self._step[0] and not (self._quiet or sys.stderr.isatty()):
                 console.say(f"{title}...")

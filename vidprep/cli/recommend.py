@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import console, options
+from vidprep.cli import completion, console, options
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -36,6 +36,7 @@ def recommend(
             metavar="NAME",
             help="The GPU or cloud instance that training runs on, none, or auto for this one. Repeatable.",
             rich_help_panel=_QUESTIONS,
+            autocompletion=completion.gpus,
         ),
     ] = None,
     random_access: Annotated[bool | None, _answer("random-access", "Are frames read at random?")] = None,
@@ -44,33 +45,63 @@ def recommend(
     ] = None,
     share: Annotated[bool | None, _answer("share", "Is the video shared or previewed on the web?")] = None,
     pattern: Annotated[
-        str | None, typer.Option(help="How a sample is read: frame, clip:8x4, uniform:8 or fps:2,max=768.")
+        str | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="How a sample is read: frame, clip:8x4, uniform:8 or fps:2,max=768.",
+            autocompletion=completion.patterns,
+        ),
     ] = None,
     decode: Annotated[
-        str | None, typer.Option(metavar="cpu|gpu", help="Where training decodes, if that is settled.")
+        str | None,
+        typer.Option(
+            metavar="cpu|gpu",
+            help="Where training decodes, if that is settled.",
+            autocompletion=completion.words("cpu", "gpu"),
+        ),
     ] = None,
-    reader: Annotated[
-        str, typer.Option(metavar="NAME", help="What reads it: vidprep, torchcodec, decord, opencv or dali.")
-    ] = "vidprep",
+    reader: options.Reader = "vidprep",
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the profile as YAML.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Let -o replace a file that was edited.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", "--overwrite", help="Let -o replace a file that was edited.")
+    ] = False,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="The short_side, size, fit or fps to get."),
     ] = None,
+    fps: options.Fps = None,
+    short_side: options.ShortSide = None,
     measure: Annotated[
-        bool, typer.Option("--measure", help="Choose by trial encodes of the inputs.")
+        bool,
+        typer.Option(
+            "--measure", help="Choose by trial encodes of the inputs.", rich_help_panel=options.MEASURING
+        ),
     ] = False,
     max_size: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="With --measure: 2TB, or 50% of the inputs.")
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="With --measure: 2TB, or 50% of the inputs.",
+            rich_help_panel=options.MEASURING,
+        ),
     ] = None,
     max_read_ms: Annotated[
-        float | None, typer.Option(metavar="MS", help="With --measure: the most for a median sample.")
+        float | None,
+        typer.Option(
+            metavar="MS",
+            help="With --measure: the most for a median sample.",
+            rich_help_panel=options.MEASURING,
+        ),
     ] = None,
     align_stride: Annotated[
-        bool, typer.Option("--align-stride", help="With --measure: fit the GOP to the pattern's stride.")
+        bool,
+        typer.Option(
+            "--align-stride",
+            help="With --measure: fit the GOP to the pattern's stride.",
+            rich_help_panel=options.MEASURING,
+        ),
     ] = False,
     quality: options.Quality = None,
     budget: options.Budget = "5m",
@@ -91,12 +122,11 @@ def recommend(
     A terminal asks those that no flag answers. Without one, they count as no.
     """
     from vidprep import api
-    from vidprep.encode.library import parse_overrides
 
     with ProgressBar(quiet=quiet) as bar:
         result = api.recommend(
             options.gather_inputs(inputs, null, manifest) if inputs or measure else (),
-            overrides=parse_overrides(overrides or []),
+            overrides=options.gather_overrides(overrides, fps, short_side),
             measure=measure,
             max_size=max_size,
             max_read_ms=max_read_ms,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from vidprep.cli import console, options
+from vidprep.cli import completion, console, options
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -13,29 +13,57 @@ def tradeoff(
     inputs: options.Inputs = None,
     profile: Annotated[
         list[str] | None,
-        typer.Option("--profile", "-p", metavar="NAME|FILE", help="A candidate. Can be repeated."),
+        typer.Option(
+            "--profile",
+            "-p",
+            metavar="NAME|FILE",
+            help="A candidate. Can be repeated.",
+            autocompletion=completion.profiles,
+        ),
     ] = None,
     gop: Annotated[str, typer.Option(metavar="LIST", help="Plain GOPs to sweep, such as 1,2,30,250.")] = "",
     codec: Annotated[
-        str, typer.Option(metavar="LIST", help="The sweep's codecs. By default h264,hevc,av1.")
+        str,
+        typer.Option(
+            metavar="LIST",
+            help="The sweep's codecs. By default h264,hevc,av1.",
+            autocompletion=completion.codecs,
+        ),
     ] = "",
     with_defaults: Annotated[
         bool, typer.Option("--all", help="Keep the default candidates beside --profile and --gop.")
     ] = False,
     overrides: options.Overrides = None,
+    fps: options.Fps = None,
+    short_side: options.ShortSide = None,
     quality: options.Quality = "vmaf:93",
     pattern: options.Pattern = "frame",
-    gpu: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Say what this GPU decodes.")] = None,
+    gpu: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Say what this GPU decodes.", autocompletion=completion.gpus),
+    ] = None,
     samples_per_second: Annotated[
-        float | None, typer.Option(metavar="N", help="Give the cores for this.")
+        float | None,
+        typer.Option(
+            metavar="N", help="Also show the cores that this rate needs.", rich_help_panel=options.MEASURING
+        ),
     ] = None,
     price_per_tb: Annotated[
-        float | None, typer.Option(metavar="N", help="Give the cost, at this a month.")
+        float | None,
+        typer.Option(
+            metavar="N", help="Also show the cost, at this price a month.", rich_help_panel=options.MEASURING
+        ),
     ] = None,
     report: options.Report = None,
     budget: options.Budget = "5m",
     segments: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Segments to draw. By default the budget decides.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Segments to draw. By default the budget decides.",
+            rich_help_panel=options.MEASURING,
+        ),
     ] = None,
     seed: options.Seed = 0,
     manifest: options.Manifest = None,
@@ -52,7 +80,6 @@ def tradeoff(
 ) -> None:
     """Measure size against read cost on a sample of your videos, at equal quality."""
     from vidprep import api
-    from vidprep.encode.library import parse_overrides
 
     if not all(re.fullmatch("[0-9]{1,7}", each) for each in _words(gop)):
         raise UsageError(f"--gop: '{gop}' is not valid; give whole numbers, such as 1,2,30,250")
@@ -63,7 +90,7 @@ def tradeoff(
             gops=map(int, _words(gop)),
             codecs=_words(codec),
             with_defaults=with_defaults,
-            overrides=parse_overrides(overrides or []),
+            overrides=options.gather_overrides(overrides, fps, short_side),
             quality=quality or "profile",
             pattern=pattern,
             gpu=gpu,

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vidprep.cli import options
+from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.repeats import Repeats
 from vidprep.storage.locations import is_url
@@ -12,30 +12,46 @@ from vidprep.text import count_text, size_text
 if TYPE_CHECKING:
     from vidprep.api import TranscodeResult
 
+_OUTPUT = "vidprep-out"
+_CLIPS = "Cutting into clips"
+
 
 def transcode(
     inputs: options.Inputs = None,
     profile: Annotated[
-        str, typer.Option("--profile", "-p", metavar="NAME|FILE", help="See `vidprep profiles`.")
+        str,
+        typer.Option(
+            "--profile",
+            "-p",
+            metavar="NAME|FILE",
+            help="See `vidprep profiles`.",
+            autocompletion=completion.profiles,
+        ),
     ] = "train-short-gop",
     output: Annotated[
         str,
         typer.Option(
             "--output", "-o", metavar="DIR", help="Where to write: a folder, or a URL such as s3://."
         ),
-    ] = "vidprep-out",
+    ] = _OUTPUT,
     overrides: options.Overrides = None,
-    fps: Annotated[
-        str | None, typer.Option(metavar="RATE", help="Keep the frames on screen at this rate.")
-    ] = None,
-    short_side: Annotated[
-        int | None, typer.Option(metavar="N", help="Shrink the shorter side to this.")
-    ] = None,
+    fps: options.Fps = None,
+    short_side: options.ShortSide = None,
     segment: Annotated[
-        str | None, typer.Option(metavar="10s|250f|scenes", help="Cut each video into clips.")
+        str | None,
+        typer.Option(
+            metavar="10s|250f|scenes",
+            help="Cut each video into clips.",
+            autocompletion=completion.words("10s", "250f", "scenes"),
+            rich_help_panel=_CLIPS,
+        ),
     ] = None,
-    min_frames: Annotated[int | None, typer.Option(metavar="N", help="Leave out shorter clips.")] = None,
-    max_frames: Annotated[int | None, typer.Option(metavar="N", help="Split longer clips evenly.")] = None,
+    min_frames: Annotated[
+        int | None, typer.Option(metavar="N", help="Leave out shorter clips.", rich_help_panel=_CLIPS)
+    ] = None,
+    max_frames: Annotated[
+        int | None, typer.Option(metavar="N", help="Split longer clips evenly.", rich_help_panel=_CLIPS)
+    ] = None,
     image_fps: Annotated[
         str | None, typer.Option(metavar="RATE", help="The rate of image folders. By default --fps, or 25.")
     ] = None,
@@ -71,6 +87,7 @@ def transcode(
     from vidprep import api
     from vidprep.encode.library import parse_overrides
 
+    options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
     totals = _Totals()
 
     def show(result: "TranscodeResult") -> None:
@@ -107,7 +124,10 @@ def transcode(
             on_result=show,
             on_progress=display.progress,
         )
-    display.summarise("to transcode" if dry_run else "transcoded", "" if dry_run else totals.text())
+    if dry_run:
+        display.summarise("to transcode")
+    else:
+        display.summarise("transcoded", totals.text(), output)
 
 
 def _commands(result: "TranscodeResult") -> str | None:

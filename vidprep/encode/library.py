@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from vidprep.encode import values
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.document import read_document
 from vidprep.encode.profile import FORMAT_VERSION, KEYS, Profile, make_profile, read_codec, read_structure
-from vidprep.errors import ProfileError, StorageError, suggest
+from vidprep.errors import ProfileError, StorageError, VidprepWarning, suggest
 from vidprep.storage import files
 from vidprep.storage.locations import base_name, is_url, join, location_of, parent, with_secrets
 from vidprep.storage.source import StrPath
@@ -57,7 +58,13 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     if overrides:
         origin += " with " + ", ".join(f"{key}={value}" for key, value in overrides.items())
         keys = _overlay(keys, overrides, origin)
-    return make_profile(name, keys, origin)
+    made = make_profile(name, keys, origin)
+    # A short_side that replaces an inherited size leaves that size's fit behind, which is nobody's mistake.
+    is_meant = "fit" in _normalise(overrides or {}, origin) or not made.short_side
+    if "fit" in keys and not made.size and is_meant:
+        text = f"fit: {made.fit} does nothing without a size; set one too, such as size=224x224"
+        warnings.warn(text, VidprepWarning, stacklevel=1)
+    return made
 
 
 def find_profile(name_or_path: StrPath, extending: Path | str | None = None) -> Path | str:

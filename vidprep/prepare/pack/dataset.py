@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from vidprep.batch.executor import execution_of, open_executor
 from vidprep.batch.inputs import Manifests, Paths
+from vidprep.batch.phases import counting, phase
 from vidprep.batch.plan import parse_part
 from vidprep.batch.progress import OnProgress
 from vidprep.batch.runner import DEFAULT_STALL_SECONDS
@@ -76,14 +77,17 @@ def pack(
 
     with scratch_errors(), contextlib.ExitStack() as stack:
         stock = stack.enter_context(contextlib.closing(Stock()))
-        stock.fill(gather(inputs, manifest, None if root is None else location_of(root), folder))
-        schema = schema_of(each.labels for each in stock.items())
+        found = gather(inputs, manifest, None if root is None else location_of(root), folder)
+        with counting("Gathering the samples", found) as counted:
+            stock.fill(counted)
+            schema = schema_of(each.labels for each in stock.items())
         columns = [group_by] if isinstance(group_by, str) else group_by
         groupings = [parse_grouping(each, schema) for each in columns] if stock.count() else []
         reads = [each.path for each in stock.items("LIMIT 1") if not each.is_images]
         workers = stack.enter_context(open_executor(execution, stock.count(), reads=reads, writes=[folder]))
-        survey.recall_facts(stock, folder)
-        layout = Layout(stock, survey.bucketing(stock, groupings, workers, indexes), sizing, format)
+        with phase("Dealing the samples to shards"):
+            survey.recall_facts(stock, folder)
+            layout = Layout(stock, survey.bucketing(stock, groupings, workers, indexes), sizing, format)
         if share.count > 1:
             _refuse_outages(stock)
         for item, error in stock.failures():
@@ -91,13 +95,15 @@ def pack(
                 tell(item.place, PackResult(str(item.path), "failed", str(error)))
         if stock.count():  # or a mistyped input would clear the folder
             survey.warn_of_contents(stock, format)
-            settings = Settings(folder, format, schema, survey.lacks_an_index(stock), indexes, overwrite)
-            packed = Folder(stock, layout, settings, is_mine)
-            packed.clear()
-            remove_leftovers(folder)
+            with phase("Looking which are done"):
+                settings = Settings(folder, format, schema, survey.lacks_an_index(stock), indexes, overwrite)
+                packed = Folder(stock, layout, settings, is_mine)
+                packed.clear()
+                remove_leftovers(folder)
             mine = [each for each in layout.shards() if is_mine(each.number)]
             Run(packed, folder, mine, tell, on_progress).pack(workers)
-            packed.finish()
+            with phase("Writing the table"):
+                packed.finish()
     return [results[place] for place in sorted(results)]
 
 

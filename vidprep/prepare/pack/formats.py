@@ -162,7 +162,7 @@ def checked_format(name: str) -> str:
         raise UsageError(f"there is no format '{name}'; {suggest(name, WRITERS)}")
     library = WRITERS[name.lower()].library
     if library and importlib.util.find_spec(library) is None:
-        raise UsageError(f"--format {name} needs {library}; run: pip install 'vidprep[{library}]'")
+        raise UsageError(f"--format {name} needs {library}; run `pip install {library}`")
     return name.lower()
 
 

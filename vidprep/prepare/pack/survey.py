@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from vidprep.batch.executor import Executor
 from vidprep.batch.lists.model import Fields
+from vidprep.batch.phases import counting
 from vidprep.errors import StorageError, VidprepError, VidprepWarning
 from vidprep.index.stored import open_stored
 from vidprep.prepare.pack.contents import error_text, measure
@@ -44,8 +45,11 @@ def bucketing(
 
     if needs_facts:
         tasks = ((item, index_dir) for item in stock.items() if not facts_of(item))
-        with contextlib.closing(executor.run(measure, tasks)) as running:
-            for (item, _), outcome in running:
+        with (
+            contextlib.closing(executor.run(measure, tasks)) as running,
+            counting("Measuring the videos", running) as measured,
+        ):
+            for (item, _), outcome in measured:
                 if outcome.error:
                     stock.fail(item, error_text(item, outcome.error))
                 elif isinstance(outcome.value, str):

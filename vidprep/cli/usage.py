@@ -1,0 +1,93 @@
+"""How commands present themselves: the examples that end each `--help`, and help with a wrong option."""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+from vidprep.errors import UsageError
+
+#: By command, what each example does and its arguments. "" is the program itself.
+EXAMPLES = {
+    "": {
+        "Find what would break training": "check videos/",
+        "Choose a profile": "recommend videos/",
+        "Encode with it": "transcode videos/ --profile train-short-gop -o prepared/",
+    },
+    "check": {
+        "Decode every frame, and fail what an H100 cannot decode": "check videos/ --deep --gpu H100",
+        "List only the files that pass": "check videos/ --good",
+    },
+    "recommend": {
+        "Answer with flags": "recommend --gpu H100 --random-access --storage-bound",
+        "Try your videos, and save the choice": "recommend videos/ --measure --budget 2m -o mine.yaml",
+    },
+    "tradeoff": {
+        "Compare the usual candidates": "tradeoff videos/ --pattern clip:8x4 --report report.html",
+        "Compare two at one PSNR": "tradeoff videos/ -p train-compact -p train-av1 --quality psnr:40",
+    },
+    "transcode": {
+        "Encode a folder; run it again to resume": "transcode videos/ -o prepared/ --short-side 256",
+        "Cut the clips that a list names": "transcode --manifest clips.csv -p train-compact --set crf=20",
+    },
+    "index": {
+        "Write an index beside each video": "index videos/",
+        "Keep them apart, with keyframe tables": "index videos/ --index-dir indexes/ --export keyframes",
+    },
+    "extract": {
+        "Two JPEGs a second": "extract videos/ -o frames/ --fps 2 --short-side 256",
+        "Chosen frames, without loss": "extract clip.mp4 --frames 0,100:110,-1 --format png",
+    },
+    "pack": {
+        "Pack what transcode wrote": "pack prepared/ -o shards/ --shard-size 500MB",
+        "Keep short and long videos apart": "pack prepared/ -o shards/ --group-by duration:2,5,10",
+    },
+    "diagnose": {
+        "Try the loader for a step of 120 ms": "diagnose videos/ --pattern clip:8x4 --size 224 --step-ms 120",
+        "Watch a job that is running": "diagnose --pid 12345",
+    },
+    "dali-list": {
+        "List the training rows of a manifest": "dali-list --manifest clips.csv --subset train -o train.txt",
+    },
+    "profiles": {
+        "List them": "profiles",
+        "Print one with a change, as YAML that --profile takes": "profiles train-compact --set crf=20",
+    },
+    "gpus": {"Show what one decodes": "gpus H100", "Try this machine's": "gpus --test"},
+}
+
+# What people who know ffmpeg try as options.
+_PROFILE_KEYS = ("bit-depth", "bitrate", "codec", "crf", "encoder", "fit", "gop", "preset", "size")
+
+
+def examples_text(command: str) -> str:
+    lines = (f"{purpose}:\n  vidprep {arguments}" for purpose, arguments in EXAMPLES[command].items())
+    return "\n\n".join(["Examples", *lines])
+
+
+def _plain_flags(parameters: list[Any]) -> list[Any]:
+    """Some versions of Typer show <bool> after a flag, as if it took a value."""
+    for each in parameters:
+        if getattr(each, "is_flag", False):
+            each.metavar = ""
+    return parameters
+
+
+class Program(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_flags(super().get_params(ctx))
+
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_flags(super().get_params(ctx))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # the class of an unknown option is Click's in some versions, and private
+            name = str(getattr(error, "option_name", "")).removeprefix("--")
+            is_unknown = hasattr(error, "possibilities")
+            if is_unknown and name in _PROFILE_KEYS and self.name in ("transcode", "tradeoff", "profiles"):
+                key = name.replace("-", "_")
+                raise UsageError(f"--{name}: it is a key of the profile; write --set {key}=VALUE") from None
+            raise
