@@ -113,6 +113,11 @@ def plane_bytes(plane: VideoPlane) -> NDArray[np.uint8]:
     return np.frombuffer(cast(bytes, plane), np.uint8)  # NumPy's annotations lack the buffer protocol
 
 
+def plane_rows(plane: VideoPlane) -> NDArray[np.uint8]:
+    """The same by rows, from the top. Some decoders keep them from the bottom up."""
+    return plane_bytes(plane).reshape(plane.height, -1)[:: -1 if plane.line_size < 0 else 1]
+
+
 def frame_checksum(frame: DecodedFrame) -> int:
     """A CRC of the visible samples."""
     pixel_format = frame.format
@@ -124,8 +129,7 @@ def frame_checksum(frame: DecodedFrame) -> int:
                 bits = sum(8 * -(-each.bits // 8) for each in pixel_format.components if each.plane == number)
             else:
                 bits = pixel_format.padded_bits_per_pixel
-            rows = samples.reshape(plane.height, -1)[:: -1 if plane.line_size < 0 else 1]
-            samples = np.ascontiguousarray(rows[:, : plane.width * bits // 8])
+            samples = np.ascontiguousarray(plane_rows(plane)[:, : plane.width * bits // 8])
         checksum = zlib.crc32(samples.data, checksum)
     return checksum
 

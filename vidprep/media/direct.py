@@ -49,7 +49,7 @@ class _Scaler:
         luma, blue, red = frame.planes
         planes = _Pointers(luma.buffer_ptr, blue.buffer_ptr, red.buffer_ptr)
         strides = _Strides(luma.line_size, blue.line_size, red.line_size)
-        start = _Pointers(ctypes.addressof(ctypes.c_char.from_buffer(target)))
+        start = _Pointers(ctypes.addressof(ctypes.c_char.from_buffer(target.data)))
         rows: int = self._scale(self._context, planes, strides, 0, self._height, start, self._target_strides)
         return rows == self._height
 
@@ -74,12 +74,16 @@ class DirectConversion:
         return is_done
 
 
+def suits_direct_conversion(width: int, height: int) -> bool:
+    return width % _WIDTH_STEP == height % 2 == 0
+
+
 @functools.lru_cache(_MAX_JOBS)
 def direct_conversion(
     job: Job, usual: Callable[[DecodedFrame, Job], NDArray[np.uint8]]
 ) -> DirectConversion | None:
     """None unless it gives what `usual` does, and writes nothing else."""
-    if job.width % _WIDTH_STEP or job.height % 2:
+    if not suits_direct_conversion(job.width, job.height):
         return None
     noise, dice = DecodedFrame(job.width, job.height, job.pixel_format), np.random.default_rng(0)
     for samples in map(plane_bytes, noise.planes):

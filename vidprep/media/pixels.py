@@ -10,8 +10,8 @@ from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of, is_full_range
-from vidprep.media.decode import DecodedFrame, plane_bytes
-from vidprep.media.direct import Job, direct_conversion
+from vidprep.media.decode import DecodedFrame, plane_rows
+from vidprep.media.direct import Job, direct_conversion, suits_direct_conversion
 from vidprep.media.format import MATRIX_RGB, Appearance
 
 Pixels: TypeAlias = NDArray[Any]
@@ -71,7 +71,9 @@ class Converter:
         self.window = np.s_[top : top + height, left : left + width]
         is_upright = not (appearance.crop or appearance.mirrored or appearance.quarter_turns)
         self._is_plain = is_upright and view.dtype == "uint8" and self._width % 2 == self._height % 2 == 0
-        self._is_whole = view.window == (0, 0, self._width, self._height) and not view.flipped
+        is_whole = view.window == (0, 0, self._width, self._height) and not view.flipped
+        # Other sizes would push the conversions that were proved out of their cache.
+        self._may_be_direct = is_whole and suits_direct_conversion(self._width, self._height)
 
     @property
     def scaled_size(self) -> tuple[int, int]:
@@ -102,14 +104,15 @@ class Converter:
     def write(self, frame: DecodedFrame, target: Pixels) -> None:
         """The same pixels into `target`, by the fastest way. Its channels may lie in planes."""
         name = frame.format.name
-        if not (self._is_plain and name in _HAS_FAST_RGB_PATH):
+        # Only PyAV's scaler, given the whole frame, keeps the colours of two fields apart.
+        if not (self._is_plain and name in _HAS_FAST_RGB_PATH) or frame.interlaced_frame:
             target[...] = self(frame)
             return
         matrix, full_range = self.colour_of(frame)
         if (self._width, self._height) != (frame.width, frame.height):
             name = "yuv422p"
             frame = rescale(frame, self._width, self._height, name, _FLAGS, **_keeping(matrix, full_range))
-        if self._is_whole and target.strides[2] == 1:
+        if self._may_be_direct and target.strides[2] == 1:
             job = Job(
                 self._width,
                 self._height,
@@ -182,9 +185,7 @@ def semi_planar(frame: DecodedFrame) -> DecodedFrame:
     for plane, samples in zip(
         result.planes, (luma, np.stack(chroma, -1).reshape(len(chroma[0]), -1)), strict=True
     ):
-        plane_bytes(plane).view(luma.dtype).reshape(plane.height, -1)[:, : samples.shape[1]] = (
-            samples << shift
-        )
+        plane_rows(plane).view(luma.dtype)[:, : samples.shape[1]] = samples << shift
     return result
 
 
@@ -254,9 +255,7 @@ def _to_float(frame: DecodedFrame, width: int, height: int, matrix: int, full_ra
 
 def _planes(frame: DecodedFrame, bit_depth: int) -> list[Pixels]:
     dtype = np.dtype("<u2" if bit_depth > 8 else "u1")
-    return [
-        plane_bytes(plane).view(dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes
-    ]
+    return [plane_rows(plane).view(dtype)[:, : plane.width] for plane in frame.planes]
 
 
 @functools.cache
