@@ -47,6 +47,12 @@ def test_videos_that_are_elsewhere_are_warned_of_after_a_few_requests(bucket):
         remote(f"{bucket.url}/absent.csv")
 
 
+def test_folders_of_frames_under_a_prefix_are_not_missed(bucket):
+    bucket.put("out/a/000000.jpg", b"")
+    listing = remote(bucket.put("out/frames.csv", b"path,label\na,1\n"))
+    assert (paths(listing), listing.warnings) == ([f"{bucket.url}/out/a"], [])
+
+
 def test_a_remote_list_can_name_local_videos(bucket, tmp_path):
     video = put(tmp_path / "a.mp4")
     listing = remote(bucket.put("a.csv", b"path\na.mp4\n"), root=tmp_path)

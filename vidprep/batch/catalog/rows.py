@@ -16,7 +16,6 @@ from vidprep.batch.lists.places import place_of
 from vidprep.batch.shards.table import Table
 from vidprep.errors import UsageError, suggest
 from vidprep.storage.locations import StrPath, absolute, join, parent
-from vidprep.storage.playlist import files_named_by, names_a_playlist
 
 __all__ = [
     "ITEM_KEYS",
@@ -84,11 +83,9 @@ def find_rows(
             yield from rows_of(found)
         else:
             for listing in open_lists([found.location if isinstance(found, ListAt) else found], root):
-                by_folder, segments = labels_by_folder(listing), _segments_in(listing)
+                by_folder = labels_by_folder(listing)
                 for row in listing.rows:
                     path = absolute(row.path)
-                    if segments and os.path.realpath(path) in segments:
-                        continue
                     labels = by_folder.get(path, {}) | labels_as_given(listing, row, ITEM_KEYS)
                     yield Row(path, row.span, labels)
 
@@ -102,13 +99,6 @@ def labels_by_folder(listing: Listing) -> dict[str, Fields]:
             for _, record in class_table(place_of(folder)).records:
                 found[join(folder, record.pop("file_name"))] = record
     return found
-
-
-def _segments_in(listing: Listing) -> set[str]:
-    """Of a plain folder's playlists. They are named like videos, but are parts of one."""
-    if not os.path.isdir(listing.path):
-        return set()
-    return {each for row in listing.rows if names_a_playlist(row.path) for each in files_named_by(row.path)}
 
 
 def _of_subsets(rows: list[Row], wanted: list[str]) -> list[Row]:

@@ -10,6 +10,8 @@ from vidprep.batch.record import MANIFEST_NAME
 from vidprep.batch.walk import is_video_name
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files as storage
+from vidprep.storage.locations import is_url
+from vidprep.storage.playlist import files_named_by, names_a_playlist
 from vidprep.text import count_text
 
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -24,12 +26,12 @@ def is_plain_output(folder: Place) -> bool:
     return has_manifest and not any(name.lower() in METADATA_NAMES for name in names_under(folder))
 
 
-def lists_in(folder: Place, tree: Iterable[Folder]) -> tuple[list[tuple[str, ...]], list[str]]:
+def lists_in(folder: Place, tree: list[Folder]) -> tuple[list[tuple[str, ...]], list[str]]:
     """The files that describe the folder's videos, each as the names that lead to it, and warnings."""
     lists: dict[tuple[str, ...], str] = {}  # by folder
     undescribed: list[tuple[str, ...]] = []
     is_output = False
-    for parts, files in tree:
+    for parts, files in _without_segments(folder, tree):
         is_output = is_output or (not parts and MANIFEST_NAME in files)
         found = [name for name in files if name.lower() in METADATA_NAMES]
         if len(found) > 1:
@@ -52,7 +54,8 @@ def lists_in(folder: Place, tree: Iterable[Folder]) -> tuple[list[tuple[str, ...
 def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
     """Labels each video with the name of the folder that holds it, unless that names a subset."""
     records: list[Fields] = []
-    for parts, files in walk(folder) if tree is None else tree:
+    tree = list(walk(folder) if tree is None else tree)
+    for parts, files in _without_segments(folder, tree):
         subset = next((part for part in parts if is_subset_name(part)), None)
         label = parts[-1] if parts and (parts[-1] != subset or parts.count(subset) > 1) else None
         shared = ({"label": label} if label else {}) | ({"subset": subset.lower()} if subset else {})
@@ -63,3 +66,20 @@ def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
         raise UsageError(f"{folder}: no videos or metadata files in there; check the path")
     columns = [each for each in ("file_name", "label", "subset") if any(each in record for record in records)]
     return Table(folder, "csv", columns, list(enumerate(records, start=1)), unit="video")
+
+
+def _without_segments(folder: Place, tree: list[Folder]) -> list[Folder]:
+    """Those of a playlist are named like videos, but are parts of one. Playlists are only read from disks."""
+    playlists = (
+        os.path.join(folder, *parts, name)
+        for parts, files in ([] if is_url(folder) else tree)
+        for name in files
+        if names_a_playlist(name) and is_video_name(name)
+    )
+    segments = {each for playlist in playlists for each in files_named_by(playlist)}
+    if not segments:
+        return tree
+    return [
+        (parts, [each for each in files if os.path.realpath(within(folder, *parts, each)) not in segments])
+        for parts, files in tree
+    ]

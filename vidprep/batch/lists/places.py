@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from vidprep.batch.record import MANIFEST_NAME
+from vidprep.batch.walk import is_video_name
 from vidprep.errors import StorageError
 from vidprep.storage import files
 from vidprep.storage.locations import absolute, base_name, is_url, is_web_url, join, location_of
@@ -54,7 +55,9 @@ def is_folder(place: StrPath) -> bool:
 def may_exist(location: str) -> bool:
     """An object that cannot be looked at counts, so that it fails later, with the true cause."""
     try:
-        return files.stat(location) is not None if is_url(location) else os.path.lexists(location)
+        if is_url(location) and is_video_name(base_name(location)):
+            return files.stat(location) is not None
+        return files.exists(location)  # a folder of frames, perhaps
     except StorageError:
         return True
 
