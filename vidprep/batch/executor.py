@@ -56,7 +56,7 @@ def execution_of(
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs={jobs} is not valid; give 1 or more")
     if executor == "ray" and importlib.util.find_spec("ray") is None:
-        raise UsageError("--executor ray needs Ray; run: pip install 'vidprep[ray]'")
+        raise UsageError("--executor ray needs Ray; run `pip install ray`")
     return Execution(executor, address, jobs, stall_seconds)
 
 

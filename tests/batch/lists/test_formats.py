@@ -133,7 +133,7 @@ def test_parquet_keeps_the_decimals_of_narrow_floats(tmp_path):
 
 def test_parquet_without_pyarrow_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(UsageError, match=r"vidprep\[parquet\]"):
+    with pytest.raises(UsageError, match="pip install pyarrow"):
         read(tmp_path / "list.parquet", b"PAR1")
 
 

@@ -15,10 +15,10 @@ from vidprep.storage.stores.model import Failure, Store
 
 _Result = TypeVar("_Result")
 
-_WEB = ("web", "WebStore", "aiohttp", "http")
-_S3 = ("s3", "S3Store", "s3fs", "s3")
-_GCS = ("gcs", "GcsStore", "gcsfs", "gs")
-#: By scheme: the module, its class, the library that it needs, and the extra which brings that.
+_WEB = ("web", "WebStore", "aiohttp", "fsspec aiohttp")
+_S3 = ("s3", "S3Store", "s3fs", "s3fs")
+_GCS = ("gcs", "GcsStore", "gcsfs", "gcsfs")
+#: By scheme: the module, its class, the library that it needs, and what to install for that.
 _KINDS = {"http": _WEB, "https": _WEB, "s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS}
 _SETTINGS = (
     "AWS_ENDPOINT_URL",
@@ -78,12 +78,12 @@ def _error(url: str, failure: Failure, attempts: int, is_write: bool) -> Excepti
 
 
 def _new_store(url: str, scheme: str, timeout_seconds: float) -> Store:
-    module, name, library, extra = _KINDS.get(scheme, ("generic", "GenericStore", "fsspec", "http"))
+    module, name, library, packages = _KINDS.get(scheme, ("generic", "GenericStore", "fsspec", "fsspec"))
     try:
         fsspec = importlib.import_module("fsspec")
         importlib.import_module(library)
     except ImportError:
-        raise UsageError(f"{url}: such URLs need {library}; run `pip install 'vidprep[{extra}]'`") from None
+        raise UsageError(f"{url}: such URLs need {library}; run `pip install {packages}`") from None
     kind: Callable[..., Store] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if scheme in _KINDS:
         return kind(timeout_seconds)

@@ -66,5 +66,5 @@ def _arrow(path: Place) -> Any:
         import pyarrow
         import pyarrow.parquet
     except ImportError as error:
-        raise UsageError(f"{path}: Parquet needs pyarrow; run pip install 'vidprep[parquet]'") from error
+        raise UsageError(f"{path}: Parquet needs pyarrow; run `pip install pyarrow`") from error
     return pyarrow
