@@ -3,8 +3,9 @@ import os
 import pytest
 
 from vidprep.batch.cpus import cpu_quota
-from vidprep.batch.inputs import Input, find_inputs, find_requests
-from vidprep.batch.naming import output_names
+from vidprep.batch.inputs import find_inputs, find_requests
+from vidprep.batch.naming import choose_names
+from vidprep.batch.plan import open_plan
 from vidprep.errors import UsageError
 
 
@@ -66,7 +67,8 @@ def test_refusals(paths, options, message):
 
 
 def outputs(*names):
-    return output_names([Input(name, name, 0) for name in names], ".mp4")
+    chosen = dict(choose_names(names, ".mp4"))
+    return [chosen[name] for name in names]
 
 
 def test_a_contested_name_goes_to_the_file_that_has_it_already():
@@ -95,7 +97,8 @@ def test_no_two_inputs_share_an_output_in_any_order():
 
 def test_with_a_root_a_part_of_a_list_gets_the_names_of_the_whole(tmp_path):
     (tmp_path / "data/a/1.avi").touch()
-    assert output_names(find_inputs(["a/1.avi"], root="data"), ".mp4", mind_siblings=True) == ["a/1.avi.mp4"]
+    with open_plan(["a/1.avi"], [], "data", extension=".mp4") as plan:
+        assert [job.name for job in plan.jobs()] == ["a/1.avi.mp4"]
 
 
 @pytest.mark.parametrize(

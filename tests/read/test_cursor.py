@@ -12,7 +12,7 @@ from vidprep.index.model import CODED
 from vidprep.index.scan import scan_fully
 from vidprep.media.decode import Decoder
 from vidprep.read.cursor import Cursor
-from vidprep.read.plan import cost_of, forward_cost_of
+from vidprep.read.plan import cost_of
 from vidprep.storage.source import LocalFile
 
 FLAT_GOP_17 = ("-x264-params", "keyint=17:scenecut=0:bframes=7:b-adapt=0:b-pyramid=none")
@@ -87,7 +87,6 @@ def test_a_flat_gop_needs_at_most_four_pictures(tmp_path):
     assert [cost_of(index, [number]).pictures for number in range(34)] == gop * 2
     assert index.costs() == (4, sum(gop) / 17)
     assert cost_of(index, [1, 2, 3]).pictures == 5
-    assert forward_cost_of(index, [15]).pictures == 17
 
 
 def test_a_false_keyframe_flag_is_not_believed(tmp_path):
@@ -129,3 +128,14 @@ def test_an_open_reader_goes_on_in_a_long_gop_and_only_a_few_wait(tmp_path, fed)
     for video in videos:
         assert numbers_in([video[30], video[101], video[2]]) == [30, 101, 2]
         video.close()
+
+
+def test_a_loop_gives_exactly_the_frames_before_changed_bytes(tmp_path):
+    path = make_clip(tmp_path / "clip.mp4", "-g", 1, frames=60, size=(96, 64))
+    index, data = scan_fully(LocalFile(path)), bytearray(path.read_bytes())
+    data[index.picture(45).offset_bytes + 8] ^= 1
+    path.write_bytes(data)
+    frames = []
+    with pytest.raises(vidprep.StaleIndexError):
+        frames.extend(vidprep.Video(path, index=index))
+    assert numbers_in(frames) == list(range(45))

@@ -14,11 +14,11 @@ from tests.clips import make_clip
 from tests.torch.samples import contents, shown
 from tests.torch.shards import pack, repeat
 from vidprep import api
+from vidprep.batch.memory import usable_memory_bytes
 from vidprep.batch.shards.layout import TABLE_NAME
 from vidprep.errors import StaleIndexError
 from vidprep.storage.source import LocalFile
 from vidprep.torch import VideoDataset, loader, preload
-from vidprep.torch.memory import usable_memory_bytes
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,10 @@
 """How many CPUs this process may use, and how a batch shares them."""
 
-import contextlib
 import math
 import os
 from pathlib import Path
 
+from vidprep.batch.cgroups import CGROUPS, MEMBERSHIP, cgroup_limits
 from vidprep.errors import UsageError
 
 # One thread a job gives the most throughput, but each job holds an encoder's lookahead in memory.
@@ -17,27 +17,10 @@ def usable_cpus() -> int:
     return count if quota is None else max(1, min(count, math.floor(quota + 0.5)))
 
 
-def cpu_quota(
-    cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> float | None:
-    """The tightest limit of this process's control groups, in CPUs, as containers and schedulers set it."""
-    quotas = []
-    with contextlib.suppress(OSError):
-        for line in membership.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers and "cpu" not in controllers.split(","):
-                continue
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            own = Path(group.lstrip("/"))
-            for folder in (own, *own.parents):
-                with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-                    texts = (
-                        (cgroups / ("cpu" if controllers else "") / folder / name).read_text()
-                        for name in files
-                    )
-                    allowed, period = map(int, " ".join(texts).split())
-                    quotas.append(allowed / period)
-    return min((each for each in quotas if each > 0), default=None)
+def cpu_quota(cgroups: Path = CGROUPS, membership: Path = MEMBERSHIP) -> float | None:
+    """The tightest limit of this process's control groups, in CPUs."""
+    limits = cgroup_limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], cgroups, membership)
+    return min((allowed / period for allowed, period in limits if allowed > 0), default=None)
 
 
 def share_cpus(task_count: int, jobs: int | None = None) -> tuple[int, int]:

@@ -32,14 +32,6 @@ def inputs_of(requests: Iterable[Request]) -> list[Input]:
     return list(dict.fromkeys(each.item for each in requests))
 
 
-def places_by_input(requests: Iterable[Request]) -> dict[Input, list[int]]:
-    """For each video, the places of the requests that name it."""
-    places: dict[Input, list[int]] = {}
-    for place, request in enumerate(requests):
-        places.setdefault(request.item, []).append(place)
-    return places
-
-
 def each_path(paths: Paths) -> Iterator[StrPath]:
     return iter([paths] if isinstance(paths, str | os.PathLike) else paths)
 

@@ -6,8 +6,7 @@ import os
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
 from vidprep.batch.items import Input
 from vidprep.batch.scratch import from_blob, open_scratch, to_blob
@@ -19,19 +18,11 @@ from vidprep.storage.locations import is_url, is_web_url, parent
 _MAX_NAME_BYTES = 255
 
 
-def output_names(inputs: Sequence[Input], extension: str, *, mind_siblings: bool = False) -> list[str]:
-    """`a.mov` gives `a.mp4`. If that is contested it gives `a.mov.mp4`, and if that is too, `a-<hash>.mp4`.
-
-    With `mind_siblings`, the other videos in an input's folder contest names as well, so that a part of a
-    list gets the names that the whole of it would.
-    """
-    names = chain((each.name for each in inputs), siblings(inputs) if mind_siblings else ())
-    chosen = dict(choose_names(names, extension))
-    return [chosen[each.name] for each in inputs]
-
-
 def choose_names(names: Iterable[str], extension: str) -> Iterator[tuple[str, str]]:
-    """Each name once, with its output's, in no particular order and with no memory for each."""
+    """Each name once, with its output's, in no particular order and with no memory for each.
+
+    `a.mov` gives `a.mp4`. If that is contested it gives `a.mov.mp4`, and if that is too, `a-<hash>.mp4`.
+    """
     schema = """
     CREATE TABLE waiting (
         attempt, lacks_extension, name, PRIMARY KEY (attempt, lacks_extension, name)
@@ -59,7 +50,10 @@ def choose_names(names: Iterable[str], extension: str) -> Iterator[tuple[str, st
 
 
 def siblings(inputs: Iterable[Input]) -> Iterator[str]:
-    """The names of all videos in the inputs' folders."""
+    """The names of all videos in the inputs' folders.
+
+    When these contest names as well, a part of a list gets the names that the whole of it would.
+    """
     with contextlib.closing(open_scratch("CREATE TABLE seen (text PRIMARY KEY) WITHOUT ROWID")) as database:
         for each in inputs:
             folder, place = parent(each.path), os.path.dirname(each.name)

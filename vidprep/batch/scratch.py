@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from vidprep.errors import OutputError
+from vidprep.storage.scratch import no_room_for
 
 _CACHE_KIB = 8192
 _MOST_SORTED_IN_MEMORY = 1000
@@ -27,9 +27,7 @@ def scratch_errors() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise OutputError(
-            f"the batch's temporary table cannot be written ({error}); set TMPDIR to a folder with room"
-        ) from error
+        raise no_room_for("the batch's temporary table", error) from error
 
 
 def to_blob(text: str) -> bytes:

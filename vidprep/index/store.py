@@ -80,13 +80,20 @@ def embed_index(index: Index, source: ByteSource) -> None:
         file.write((_BOX_HEAD_BYTES + len(data)).to_bytes(4) + _BOX_TYPE + data)
 
 
+def open_sidecar(video: ByteSource) -> ByteSource | None:
+    """The file beside the video that would be its index, whatever it holds."""
+    return next((_open_if_there(path, video) for path in _beside(video)), None)
+
+
+def _beside(video: ByteSource) -> list[str]:
+    # A server that goes by the query would give the video again, whatever the name.
+    return [] if is_web_url(video.name) and "#" in video.name else [companion_path(video.name, INDEX_SUFFIX)]
+
+
 def _in_a_file(source: ByteSource, folder: str | None, stream_index: int | None) -> StoredIndex | None:
     current = fingerprint(source) if folder else None
     paths = [_path_in(folder, current)] if folder and current else []
-    # A server that goes by the query would give the video again, whatever the name.
-    paths += (
-        [] if is_web_url(source.name) and "#" in source.name else [companion_path(source.name, INDEX_SUFFIX)]
-    )
+    paths += _beside(source)
     for path in paths:
         if index := _open_file(path, source):
             current = current or fingerprint(source)
@@ -122,19 +129,28 @@ def _is_of_stream(index: Index, stream_index: int | None) -> bool:
     return index.info.is_default_stream if stream_index is None else index.info.stream_index == stream_index
 
 
-def _open_file(path: str, video: ByteSource) -> StoredIndex | None:
+def _open_if_there(path: str, video: ByteSource) -> ByteSource | None:
     if not (is_url(path) or os.access(path, os.F_OK)):
         return None
     try:
-        file = open_beside(video, path) if is_url(path) else LocalFile(path)
+        return open_beside(video, path) if is_url(path) else LocalFile(path)
     except StorageError as error:
         # Stores refuse, and do not say "absent", to those who may not list or whose URL is signed.
         is_refusal = error.status in range(400, 500) and error.status not in (408, 429)
         if is_refusal or isinstance(error, MissingObjectError):
             return None
         raise
+
+
+def _open_file(path: str, video: ByteSource) -> StoredIndex | None:
+    try:
+        file = _open_if_there(path, video)
+    except StorageError:
+        raise
     except UnreadableVideoError as error:
         warnings.warn(str(error), VidprepWarning, stacklevel=2)
+        return None
+    if file is None:
         return None
     index = _open_quietly(file, expected=True)
     if index is None or index.is_in_memory:

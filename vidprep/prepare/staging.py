@@ -13,7 +13,7 @@ from pathlib import Path
 from vidprep.errors import OutputError
 from vidprep.storage.atomic import claim_folder, remove_leftovers
 from vidprep.storage.locations import is_url
-from vidprep.storage.scratch import sweep_scratch
+from vidprep.storage.scratch import no_room_for, sweep_scratch
 
 _HEARTBEAT_SECONDS = 0.5
 
@@ -26,7 +26,7 @@ def claim_output_folder(output: str) -> Iterator[Path]:
             yield temporary
         except OSError as error:
             if is_url(output):
-                raise _no_room(output, error) from None
+                raise no_room_for(f"{output}: its temporary file", error) from None
             raise
 
 
@@ -57,19 +57,12 @@ def alive(report: Callable[[], None]) -> Iterator[None]:
         ended.set()
 
 
-def _no_room(location: str, error: OSError) -> OutputError:
-    return OutputError(
-        f"{location}: its temporary file cannot be written ({error.strerror or error}); "
-        "set TMPDIR to a folder with room"
-    )
-
-
 def _staging_place(output: str) -> Path:
     folder = _staging_folder()
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
-        raise _no_room(output, error) from None
+        raise no_room_for(f"{output}: its temporary file", error) from None
     if not _is_ours(folder):
         raise OutputError(f"{folder}: it is not a folder of yours; set TMPDIR to another place")
     _clear_once(folder)

@@ -56,6 +56,7 @@ class Cursor:
                 self._read_run(run, emit, go_on=go_on and is_joined)
         except BaseException:
             self._pass = None  # in an unknown state, so neither continued nor pooled
+            _waiting.discard(self)
             raise
 
     def prefetch(self, frame_numbers: Sequence[int]) -> None:

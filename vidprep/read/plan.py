@@ -65,15 +65,5 @@ def needed_positions(
 def cost_of(index: Index, frame_numbers: Iterable[int]) -> Cost:
     runs = plan_runs(index, frame_numbers)
     positions = [each for run in runs for each in needed_positions(index, run.root, run.targets.values())]
-    return _add_up(index, positions)
-
-
-def forward_cost_of(index: Index, frame_numbers: Iterable[int]) -> Cost:
-    """The cost for a reader that decodes everything from the keyframe, as most others do."""
-    runs = plan_runs(index, frame_numbers)
-    return _add_up(index, [each for run in runs for each in range(run.root, max(run.targets.values()) + 1)])
-
-
-def _add_up(index: Index, positions: list[int]) -> Cost:
     pictures = [index.picture(each) for each in positions]
     return Cost(sum(bool(each.flags & CODED) for each in pictures), sum(each.size_bytes for each in pictures))

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from vidprep.errors import OutputError
+
 _PREFIX = "vidprep-scratch-"
 _SECONDS_TO_LOCK = 10  # a younger empty file may be unlocked only because it is new
 _SECONDS_BETWEEN_SWEEPS = 60
@@ -26,6 +28,11 @@ def scratch_file(suffix: str = "") -> Iterator[Path]:
     finally:
         Path(name).unlink(missing_ok=True)
         os.close(descriptor)
+
+
+def no_room_for(what: str, error: Exception) -> OutputError:
+    cause = getattr(error, "strerror", None) or error
+    return OutputError(f"{what} cannot be written ({cause}); set TMPDIR to a folder with room")
 
 
 def sweep_scratch() -> None:

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from vidprep.batch.memory import usable_memory_bytes
 from vidprep.batch.shards.samples import extent_of
 from vidprep.errors import UsageError, VidprepError
 from vidprep.storage.shared import SharedBytes
 from vidprep.storage.source import MemoryBytes
 from vidprep.storage.threads import concurrently
 from vidprep.text import size_text
-from vidprep.torch.memory import usable_memory_bytes
 from vidprep.torch.videos import Videos, is_outage
 
 _COPY_BYTES = 1 << 24

@@ -149,7 +149,7 @@ def test_no_more_workers_are_chosen_than_pay():
     assert [enough_workers(supply, demand) for demand in (None, 50, 90, 1000)] == [4, 1, 2, 4]
 
 
-def test_the_machines_limits_are_noticed(tmp_path):
+def test_the_machines_limits_are_noticed(monkeypatch):
     mounts = [("/", "ext4"), ("/mnt/data", "nfs4"), ("/mnt/data/ssd", "xfs"), ("/mnt/s3", "fuse.s3fs")]
     stores = [
         machine.network_store(f"/mnt/{each}/a.mp4", mounts) for each in ("data", "data/ssd", "database", "s3")
@@ -157,8 +157,8 @@ def test_the_machines_limits_are_noticed(tmp_path):
     assert stores == ["a network file system (nfs4)", None, None, "a network file system (fuse.s3fs)"]
     assert "allows 0.5 of" in machine.quota_note(0.5)[0]
     assert machine.quota_note(10**6) == []
-    (tmp_path / "memory.max").write_text("1000\n")
-    assert machine.spare_memory_bytes(tmp_path / "memory.max") == 500
+    monkeypatch.setattr(machine, "usable_memory_bytes", lambda: 1000)
+    assert machine.spare_memory_bytes() == 500
 
 
 def test_a_manifest_named_as_an_input_is_one_in_the_printed_commands(stages, tmp_path):

@@ -1,6 +1,5 @@
 """What about this machine limits a loader."""
 
-import contextlib
 import os
 import shutil
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from vidprep.batch.cpus import cpu_quota
+from vidprep.batch.memory import usable_memory_bytes
 from vidprep.storage.locations import is_url, is_web_url
 
 _NETWORK_KINDS = (
@@ -27,12 +27,10 @@ _NETWORK_KINDS = (
 )
 
 
-def spare_memory_bytes(limit_file: Path = Path("/sys/fs/cgroup/memory.max")) -> float:
+def spare_memory_bytes() -> float:
     """Half of what is free, within a container's limit."""
-    free: float = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-        free = min(free, int(limit_file.read_text()))
-    return free / 2
+    free: int = psutil.virtual_memory().available
+    return min(free, usable_memory_bytes()) / 2
 
 
 def shared_memory_bytes() -> float:

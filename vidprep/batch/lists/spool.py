@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, TypeVar, overload
 
 from vidprep.errors import OutputError
+from vidprep.storage.scratch import no_room_for
 
 MOST_IN_MEMORY = 10_000
 PAGE_ITEMS = 250
@@ -20,10 +21,7 @@ Item = TypeVar("Item")
 
 
 def no_room(error: OSError) -> OutputError:
-    return OutputError(
-        f"a long list's temporary file cannot be written ({error.strerror or error}); "
-        "set TMPDIR to a folder with room"
-    )
+    return no_room_for("a long list's temporary file", error)
 
 
 def pages_of(items: Iterable[Item]) -> Iterator[list[Item]]:

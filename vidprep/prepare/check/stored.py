@@ -1,26 +1,17 @@
 """Compares a video with the index that was stored for it, which shows changes that no decoder notices."""
 
 import contextlib
-import os
 import warnings
 import zlib
 
-from vidprep.errors import (
-    IndexFormatError,
-    MissingObjectError,
-    StorageError,
-    UnreadableVideoError,
-    VidprepWarning,
-)
+from vidprep.errors import IndexFormatError, StorageError, UnreadableVideoError, VidprepWarning
 from vidprep.index.model import Index
-from vidprep.index.store import INDEX_SUFFIX, companion_path, find_index
+from vidprep.index.store import find_index, open_sidecar
 from vidprep.index.stored import StoredIndex, open_stored
 from vidprep.index.survey import Survey
 from vidprep.prepare.check.dependence import dependent_frames
 from vidprep.prepare.check.facts import StoredState, as_ranges
-from vidprep.storage.locations import is_url, is_web_url
-from vidprep.storage.objects import open_beside
-from vidprep.storage.source import ByteSource, LocalFile
+from vidprep.storage.source import ByteSource
 
 
 def compare_with_stored(
@@ -48,24 +39,9 @@ def compare_with_stored(
 
 def _passed_over(source: ByteSource, stack: contextlib.ExitStack) -> StoredIndex | None:
     """An index beside or inside the video, whatever its fingerprint."""
-    path = companion_path(source.name, INDEX_SUFFIX)
-    if file := _open_sidecar(source, path):
+    if file := open_sidecar(source):
         return open_stored(stack.enter_context(contextlib.closing(file)))
     return open_stored(source)
-
-
-def _open_sidecar(video: ByteSource, path: str) -> ByteSource | None:
-    if not is_url(path):
-        return LocalFile(path) if os.path.isfile(path) else None
-    if is_web_url(video.name) and "#" in video.name:  # the server goes by the query, whatever the name
-        return None
-    try:
-        return open_beside(video, path)
-    except StorageError as error:
-        # Stores refuse, and do not say "absent", to those who may not list or whose URL is signed.
-        if error.status in (400, 401, 403) or isinstance(error, MissingObjectError):
-            return None
-        raise
 
 
 def _compare_with_stale(source: ByteSource, found: Survey, index: Index) -> StoredState:

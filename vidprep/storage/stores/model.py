@@ -40,7 +40,6 @@ class Failure(Exception):
 class Store(abc.ABC):
     """One attempt at each request. Every method takes a whole URL, and raises only `Failure`."""
 
-    has_folders = True
     is_writable = True
     takes_suffix_ranges = False
 

@@ -15,7 +15,7 @@ _NEEDS_ESCAPES = re.compile(r"[^!-~]|%(?![0-9A-Fa-f]{2})")
 
 
 class WebStore(Store):
-    has_folders = is_writable = False
+    is_writable = False
 
     def __init__(self, timeout_seconds: float) -> None:
         self._system = fsspec.filesystem("http", skip_instance_cache=True)
