@@ -17,7 +17,6 @@ from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 _Load: TypeAlias = Callable[[Any], Any]  # raises ValueError or TypeError
 
 _MAX_RECENT = 8
-_OPTIONAL = ("head", "source_facts")  # added later, and left out where they say nothing
 _OPTIONAL = ("head", "source_facts")  # left out where there is none
 
 
