@@ -50,9 +50,10 @@ class BatchDisplay(ProgressBar):
         words = {"ok": verb, "skipped": "already done", "failed": "failed"}
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         if not self._quiet:
-            took = f"{parts} in {time.monotonic() - self._began:.1f} s{f'; {detail}' * bool(detail)}"
-            if output is not None and (counts["ok"] or counts["skipped"]):
-                took += f"; in {location_of(output)}"
+            more = (
+                [detail, output and f"in {location_of(output)}"] if counts["ok"] or counts["skipped"] else []
+            )
+            took = "; ".join([f"{parts} in {time.monotonic() - self._began:.1f} s", *filter(None, more)])
             console.say(took if parts else "nothing to do: no input falls to this part")
         if counts["failed"]:
             raise typer.Exit(1)
