@@ -84,7 +84,7 @@ def open_plan(
 ) -> Iterator[Plan]:
     """Has the inputs of `find_requests`, and reads `paths` once.
 
-    Outputs have the names that `output_names` gives for all inputs, or with no `extension` their inputs'.
+    Outputs have the names that `choose_names` gives for all inputs, or with no `extension` their inputs'.
     """
     with scratch_errors(), contextlib.closing(Inventory(parse_part(part).has)) as inventory:
         with phase("Listing the inputs", lambda: inventory.count):
