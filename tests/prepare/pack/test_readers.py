@@ -11,7 +11,7 @@ import pytest
 from tests.clips import make_clip, numbers_in
 from tests.prepare.pack.shards import FIRST_NUMBERS, all_samples, contents, statuses
 from vidprep import api
-from vidprep.errors import OutputError, VidprepWarning
+from vidprep.errors import OutputError, UsageError, VidprepWarning
 from vidprep.prepare.pack.formats import LmdbWriter
 from vidprep.storage.source import MemoryBytes
 from vidprep.torch import VideoDataset
@@ -166,3 +166,12 @@ def test_a_pack_of_version_1_is_read_and_known_as_ours(raw, tmp_path):
     assert (shown(sample), sample["label_name"]) == ([7, 8, 9], "cat")
     with pytest.raises(OutputError, match=r"it holds cat/a\.mp4"):
         api.pack(raw, folder)
+
+
+def test_a_copy_without_the_hidden_table_says_what_is_missing(packed, tmp_path):
+    for shard in packed.glob("*.tar"):
+        shutil.copy(shard, tmp_path)
+    with pytest.raises(UsageError, match=r"hidden \.vidprep-table; copy that too"):
+        VideoDataset(tmp_path)
+    shutil.copy(packed / ".vidprep-table", tmp_path)
+    assert_same_items(tmp_path, packed)

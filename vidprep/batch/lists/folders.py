@@ -62,6 +62,11 @@ def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
         records += [
             {"file_name": os.path.join(*parts, name), **shared} for name in files if is_video_name(name)
         ]
+    if not records and any(name.endswith(".tar") for _, files in tree for name in files):
+        raise UsageError(
+            f"{folder}: it holds tar files and no videos. Shards of `vidprep pack` are read by VideoDataset, "
+            "given their folder with its hidden .vidprep-table; copy that too (`cp shards/*` leaves it out)"
+        )
     if not records:
         raise UsageError(f"{folder}: no videos or metadata files in there; check the path")
     columns = [each for each in ("file_name", "label", "subset") if any(each in record for record in records)]
