@@ -13,8 +13,12 @@ from vidprep.batch.inputs import find_inputs
 
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
 TABLES = {
-    "layouts": ("reads", "layouts", ["clips"]),
-    "same-file": ("reads", "same_file", ["clips"]),
+    "encode": ("clips", "encode_all", ["clips", "profiles"]),
+    "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
+    "layouts": ("layouts", "layouts", ["clips", "profiles", "effort", "chart"]),
+    "same-file": ("reads", "same_file", ["clips", "effort"]),
+    "hard-cases": ("reads", "hard_cases", ["clips", "videos", "work", "effort"]),
+    "threads": ("threads", "two_against_one", ["clips", "effort"]),
     "transcode": ("commands", "transcoding", ["videos", "work"]),
     "index": ("commands", "indexing", ["videos", "work"]),
     "help": ("commands", "start_up", ["work"]),
@@ -35,8 +39,10 @@ TABLES = {
     "gpu": ("gpu", "on_a_gpu", ["videos", "work"]),
     "lerobot": ("robots", "cameras", ["videos", "work"]),
 }
-ONLY_WHEN_NAMED = ("gpu", "lerobot")  # they need a GPU, and an environment of their own
-PACKAGES = ("vidprep", "av", "torchcodec", "decord", "opencv-python-headless", "lerobot", "s3fs", "ray")
+ONLY_WHEN_NAMED = ("encode", "gpu", "lerobot")  # no table; needs a GPU; needs an environment of its own
+PROFILES = ("train-short-gop", "train-compact", "train-all-intra", "train-hevc", "train-av1")
+PEERS = ("av", "torchcodec", "decord", "opencv-python-headless", "video_reader-rs", "spdl_io")
+PACKAGES = ("vidprep", *PEERS, "lerobot", "s3fs", "ray")
 
 
 def main() -> None:
@@ -44,6 +50,12 @@ def main() -> None:
     parser.add_argument("folder", help="of videos to measure on")
     parser.add_argument("--only", action="append", choices=TABLES, help="can be repeated")
     parser.add_argument("--keep", metavar="DIR", help="keep the encoded clips here, for the next run")
+    parser.add_argument("--clips", default="usual", help="usual, others, all, or names such as dog,juggle")
+    parser.add_argument(
+        "--profile", action="append", help="a name or a file, for encode, floor and layouts; can be repeated"
+    )
+    parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
+    parser.add_argument("--chart", metavar="FILE.png", help="have layouts draw size against read time")
     arguments = parser.parse_args()
     sys.path.append(str(Path(__file__).resolve().parents[2]))  # for the servers in tests/
 
@@ -55,7 +67,13 @@ def main() -> None:
     videos = [Path(each.path) for each in find_inputs(arguments.folder)]
     with tempfile.TemporaryDirectory() as work:
         given = {
-            "clips": functools.cache(lambda: cut_clips(videos, Path(arguments.keep or work))),
+            "clips": functools.cache(
+                lambda: cut_clips(videos, Path(arguments.keep or work), arguments.clips)
+            ),
+            "profiles": lambda: arguments.profile or PROFILES,
+            "named profiles": lambda: arguments.profile,
+            "effort": lambda: arguments.effort,
+            "chart": lambda: arguments.chart,
             "videos": lambda: videos,
             "work": lambda: Path(tempfile.mkdtemp(dir=work)),
         }

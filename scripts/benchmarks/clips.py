@@ -1,22 +1,33 @@
-"""The files that are read: short pieces of the footage, encoded in each layout."""
+"""The files that are read: short pieces of the footage, encoded in each layout.
+
+Each file is named after a digest of its settings, so a folder that is kept is never encoded twice.
+"""
 
 import contextlib
 import functools
+import json
 import math
+import os
+import shutil
 import subprocess
+import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
 
+import vidprep
 from vidprep import api
 from vidprep.batch.cpus import usable_cpus
+from vidprep.encode.encoders import encoder_for
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import embed_index
+from vidprep.index.store import embed_index, save_index
 from vidprep.storage.source import open_source
 
 FRAMES = 132
@@ -26,52 +37,94 @@ USUAL_CLIPS = ("bedroom", "bikes_cuts", "bunny_animation", "cars_static", "dog",
 RECIPES = {
     "x264 -g 2": ("-c:v", "libx264", "-g", "2", "-crf", "27"),
     "x264 default": ("-c:v", "libx264"),
+    "x265 default": ("-c:v", "libx265", "-x265-params", "log-level=error"),
+    "SVT-AV1 default": ("-c:v", "libsvtav1"),
 }
 BASELINE = "x264 -g 2"
+LEROBOT = "LeRobot's default"  # like a profile, it is brought to the baseline's PSNR
 
+_LEROBOT_RECIPE = ("-c:v", "libsvtav1", "-preset", "12", "-g", "2")
+_LEROBOT_CRF = 30
 _STREAM_COPY = ("-c", "copy", "-movflags", "+faststart")
 _PSNR_TOLERANCE_DB = 0.05
 _DB_PER_CRF = 0.55
 
 
+class Attempt(NamedTuple):
+    excess_db: float  # over the baseline's PSNR
+    size_bytes: int
+    crf: float
+
+
 @dataclass(frozen=True)
 class Clip:
+    name: str
     reference: Path  # uncompressed
 
     def encoded(self, layout: str) -> Path:
         """By a recipe; or by a profile, at a CRF that gives no less than the baseline's PSNR."""
-        return _by_recipe(self, layout) if layout in RECIPES else _at_equal_psnr(self, layout)
+        return _by_recipe(self, layout) if layout in RECIPES else _at_equal_psnr(self, layout)[0]
+
+    def size_bytes(self, layout: str) -> float:
+        """Interpolated to the baseline's PSNR, since AV1's CRF has only whole steps."""
+        if layout in RECIPES:
+            return self.encoded(layout).stat().st_size
+        attempts = sorted(_at_equal_psnr(self, layout)[1])
+        sizes = [math.log(each.size_bytes) for each in attempts]
+        return math.exp(np.interp(0, [each.excess_db for each in attempts], sizes))
 
     def looped(self, layout: str, seconds: int) -> Path:
         """Repeated by stream copy, with its header in front. A profile's file gets its index, as ever."""
         short = self.encoded(layout)
         path = self.reference.with_name(f"{layout}, {seconds} s, {zlib.crc32(short.read_bytes()):08x}.mp4")
         if not path.exists():
-            partial = path.with_name("partial.mp4")
             with av.open(str(short)) as container:
                 repeats = math.ceil(seconds * av.time_base / container.duration)
-            ffmpeg("-stream_loop", str(repeats - 1), "-i", str(short), *_STREAM_COPY, str(partial))
-            if layout not in RECIPES:
-                with contextlib.closing(open_source(partial)) as source:
-                    embed_index(scan_fully(source), source)
-            partial.rename(path)
+            with _writing(path) as partial:
+                ffmpeg("-stream_loop", str(repeats - 1), "-i", str(short), *_STREAM_COPY, str(partial))
+                if layout not in RECIPES:
+                    with contextlib.closing(open_source(partial)) as source:
+                        embed_index(scan_fully(source), source)
         return path
 
-    def psnr(self, path: Path) -> float:
-        """Of the luma, from the mean squared error of all frames."""
+    def unindexed(self, recipe: str) -> Path:
+        """A copy, beside which no index lies."""
+        indexed = self.encoded(recipe)
+        return Path(shutil.copyfile(indexed, indexed.with_stem(f"{indexed.stem}, no index")))
+
+    def errors(self, path: Path) -> np.ndarray:
+        """The mean squared error of each frame's luma."""
         pairs = zip(_luma(self.reference), _luma(path), strict=True)
-        return 10 * math.log10(255**2 / np.mean([np.mean(np.square(a - b)) for a, b in pairs]))
+        return np.array([np.mean(np.square(a - b)) for a, b in pairs])
 
 
-def cut_clips(videos: list[Path], work: Path) -> list[Clip]:
+def psnr(errors: np.ndarray) -> float:
+    """From the mean squared error of all these frames."""
+    return 10 * math.log10(255**2 / max(float(np.mean(errors)), 1e-6))
+
+
+def choose_videos(videos: list[Path], choice: str) -> list[Path]:
+    """`choice` is "usual", "others", "all", or names without extension, separated by commas."""
     usual = [each for each in videos if each.stem in USUAL_CLIPS]
+    usual = usual if len(usual) == len(USUAL_CLIPS) else videos
+    groups = {"usual": usual, "others": [each for each in videos if each not in usual], "all": videos}
+    chosen = groups.get(choice, [each for each in videos if each.stem in choice.split(",")])
+    if not chosen or (choice not in groups and set(choice.split(",")) - {each.stem for each in chosen}):
+        raise SystemExit(f"--clips {choice} does not fit; choose from {', '.join(e.stem for e in videos)}")
+    return chosen
+
+
+def cut_clips(videos: list[Path], work: Path, choice: str = "usual") -> list[Clip]:
+    scale = f"scale=-2:'2*trunc(min({MOST_LINES},ih)/2)',setsar=1,format=yuv420p"
     clips = []
-    for number, video in enumerate(usual if len(usual) == len(USUAL_CLIPS) else videos):
-        reference = work / f"{number}" / "clip.y4m"
-        reference.parent.mkdir(parents=True, exist_ok=True)
-        scale = f"scale=-2:'2*trunc(min({MOST_LINES},ih)/2)',setsar=1,format=yuv420p"
-        ffmpeg("-i", f"file:{video}", "-frames:v", str(FRAMES), "-vf", scale, str(reference))
-        clips.append(Clip(reference))
+    for video in choose_videos(videos, choice):
+        with video.open("rb") as file:
+            key = _digest(video.stat().st_size, file.read(2**16), FRAMES, scale)
+        reference = work / f"{video.stem}-{key}" / "clip.y4m"
+        if not reference.exists():
+            with _writing(reference) as partial:
+                ffmpeg("-i", f"file:{video}", "-frames:v", str(FRAMES), "-vf", scale, str(partial))
+        clips.append(Clip(video.stem, reference))
     return clips
 
 
@@ -81,39 +134,113 @@ def encode_ahead(clips: Sequence[Clip], layouts: Sequence[str]) -> None:
         list(pool.map(lambda clip: [clip.encoded(each) for each in layouts], clips))
 
 
+def encode_all(clips: Sequence[Clip], profiles: Sequence[str]) -> None:
+    encode_ahead(clips, [*RECIPES, LEROBOT, *profiles])
+
+
+def index_afresh(path: Path) -> None:
+    """A kept index may be that of an earlier vidprep."""
+    with contextlib.closing(open_source(path)) as source:
+        save_index(scan_fully(source), source)
+
+
 @functools.cache
 def _by_recipe(clip: Clip, recipe: str) -> Path:
-    path = clip.reference.with_name(f"{recipe}.mp4")
-    ffmpeg("-i", str(clip.reference), *RECIPES[recipe], str(path))
-    api.index(path)
+    path = clip.reference.with_name(f"{recipe}, {_digest(RECIPES[recipe])}.mp4")
+    if not path.exists():
+        with _writing(path) as partial:
+            ffmpeg("-i", str(clip.reference), *RECIPES[recipe], str(partial))
+    index_afresh(path)
     return path
 
 
 @functools.cache
-def _at_equal_psnr(clip: Clip, profile: str) -> Path:
-    target = clip.psnr(clip.encoded(BASELINE))
-    settings = api.load_profile(profile)
-    digits, slope = (0, _DB_PER_CRF / 2) if settings.codec == "av1" else (2, _DB_PER_CRF)
-    tried: dict[float, tuple[float, Path]] = {}
-    crf = float(settings.crf or 0)
+def _at_equal_psnr(clip: Clip, layout: str) -> tuple[Path, list[Attempt]]:
+    """The file nearest above the baseline's PSNR, and all attempts."""
+    if layout == LEROBOT:
+        settings, crf, is_av1 = _LEROBOT_RECIPE, _LEROBOT_CRF, True
+    else:
+        profile = api.load_profile(layout)
+        crf, is_av1 = profile.crf or 0, profile.codec == "av1"
+        profile = profile.model_copy(update={"name": "", "description": "", "crf": 1})
+        settings = (profile, encoder_for(profile).options(profile, Fraction(25), 1))
+    key = _digest(settings, RECIPES[BASELINE], _PSNR_TOLERANCE_DB)
+    path = clip.reference.with_name(f"{Path(layout).stem}, {key}.mp4")
+    record = path.with_suffix(".json")
+    if not (record.exists() and path.exists() and (layout == LEROBOT or _is_indexed(path))):
+        target = psnr(clip.errors(clip.encoded(BASELINE)))
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            files = {}
+
+            def attempt(crf: float) -> Attempt:
+                files[crf] = _encode(clip, layout, crf, Path(folder, str(crf)))
+                return Attempt(psnr(clip.errors(files[crf])) - target, files[crf].stat().st_size, crf)
+
+            attempts = _search(attempt, float(crf), is_av1)
+            if max(attempts).excess_db < 0:
+                raise SystemExit(f"{layout} does not reach the baseline's PSNR on {clip.name}")
+            files[min(each for each in attempts if each.excess_db >= 0).crf].rename(path)
+        with _writing(record) as partial:
+            partial.write_text(json.dumps(attempts))
+    return path, [Attempt(*each) for each in json.loads(record.read_text())]
+
+
+def _search(attempt: Callable[[float], Attempt], crf: float, is_av1: bool) -> list[Attempt]:
+    digits, slope, highest = (0, _DB_PER_CRF / 2, 63) if is_av1 else (2, _DB_PER_CRF, 51)
+    tried: dict[float, Attempt] = {}
     while crf not in tried:
-        folder = clip.reference.with_name(f"{profile}-{crf}")
-        (result,) = api.transcode(clip.reference, folder, profile=profile, overrides={"crf": crf})
-        if result.error:
-            raise SystemExit(result.error)
-        excess = clip.psnr(Path(result.output or "")) - target
-        tried[crf] = excess, Path(result.output or "")
+        tried[crf] = attempt(crf)
+        excess = tried[crf].excess_db
         if 0 <= excess <= _PSNR_TOLERANCE_DB or (len(tried) >= 6 and excess >= 0):
             break
         step = math.floor((excess - _PSNR_TOLERANCE_DB / 2) / slope * 10**digits) / 10**digits
-        crf = round(min(max(crf + step, 1), 63 if settings.codec == "av1" else 51), digits)
-    return min(each for each in tried.values() if each[0] >= 0)[1]
+        if is_av1 and not step:
+            step = 1  # one from below the target too, to interpolate
+        crf = round(min(max(crf + step, 1), highest), digits)
+    return list(tried.values())
 
 
-def _luma(path: Path) -> list[np.ndarray]:
+def _encode(clip: Clip, layout: str, crf: float, folder: Path) -> Path:
+    if layout == LEROBOT:
+        folder.mkdir()
+        ffmpeg("-i", str(clip.reference), *_LEROBOT_RECIPE, "-crf", str(round(crf)), str(folder / "clip.mp4"))
+        return folder / "clip.mp4"
+    (result,) = api.transcode(clip.reference, folder, profile=layout, overrides={"crf": crf})
+    if result.error:
+        raise SystemExit(result.error)
+    return Path(result.output or "")
+
+
+def _is_indexed(path: Path) -> bool:
+    with vidprep.open(path) as video:
+        return video.is_indexed
+
+
+def _luma(path: Path) -> Iterator[np.ndarray]:
     with av.open(str(path)) as container:
-        return [each.to_ndarray()[: each.height].astype(np.float32) for each in container.decode(video=0)]
+        for each in container.decode(video=0):
+            yield each.to_ndarray()[: each.height].astype(np.float32)
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    """So that an interrupted run leaves nothing that the next would take for whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).rename(path)
+
+
+def _digest(*settings: object) -> str:
+    return f"{zlib.crc32(repr((_ffmpeg_version(), settings)).encode()):08x}"
+
+
+@functools.cache
+def _ffmpeg_version() -> bytes:
+    programs = filter(None, ("ffmpeg", os.environ.get("VIDPREP_FFMPEG")))
+    return b"".join(subprocess.check_output([each, "-version"]).splitlines()[0] for each in programs)
 
 
 def ffmpeg(*arguments: str) -> None:
-    subprocess.run(["ffmpeg", "-nostdin", "-y", "-v", "error", *arguments], check=True)
+    quiet = {**os.environ, "SVT_LOG": "1"}  # SVT-AV1 ignores -v
+    subprocess.run(["ffmpeg", "-nostdin", "-y", "-v", "error", *arguments], check=True, env=quiet)

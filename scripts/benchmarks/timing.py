@@ -18,8 +18,12 @@ def take_turns(
     rivals: Mapping[Name, Callable[[Sample], object]],
     samples: Sequence[Sample],
     before: Callable[[], object] = lambda: None,
+    after: Callable[[Name, Sample, object], object] = lambda name, sample, result: None,
 ) -> dict[Name, float]:
-    """Each rival's mean seconds a sample. All run on each sample, in a new order; `before` is untimed."""
+    """Each rival's mean seconds a sample. All run on each sample, in a new order.
+
+    `before` and `after` are untimed.
+    """
     order = list(rivals)
     seconds = dict.fromkeys(rivals, 0.0)
     for sample in samples:
@@ -27,8 +31,10 @@ def take_turns(
         for name in order:
             before()
             began = time.perf_counter()
-            rivals[name](sample)
+            result = rivals[name](sample)
             seconds[name] += time.perf_counter() - began
+            after(name, sample, result)
+            del result
     return {name: total / len(samples) for name, total in seconds.items()}
 
 
