@@ -19,7 +19,7 @@ def test_it_is_used_and_gives_the_bytes_of_pyavs_scaler(
     monkeypatch.setattr(DirectConversion, "__call__", lambda *given: done.append(convert(*given)) or done[-1])
     direct = vidprep.open(path, size=size)[:]
     assert done[-3:] == [True] * 3
-    monkeypatch.setattr(pixels, "direct_conversion", lambda *given: None)
+    monkeypatch.setattr(DirectConversion, "__call__", lambda *given: False)
     np.testing.assert_array_equal(direct, vidprep.open(path, size=size)[:])
 
 

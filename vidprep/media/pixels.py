@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of, is_full_range
 from vidprep.media.decode import DecodedFrame, plane_rows
-from vidprep.media.direct import Job, direct_conversion, suits_direct_conversion
+from vidprep.media.direct import DirectConversion, Job, direct_conversion, suits_direct_conversion
 from vidprep.media.format import MATRIX_RGB, Appearance
 
 Pixels: TypeAlias = NDArray[Any]
@@ -74,6 +74,7 @@ class Converter:
         is_whole = view.window == (0, 0, self._width, self._height) and not view.flipped
         # Other sizes would push the conversions that were proved out of their cache.
         self._may_be_direct = is_whole and suits_direct_conversion(self._width, self._height)
+        self._shortcut: tuple[object, DirectConversion] | None = None  # for frames like the last, if unscaled
 
     @property
     def scaled_size(self) -> tuple[int, int]:
@@ -103,26 +104,24 @@ class Converter:
 
     def write(self, frame: DecodedFrame, target: Pixels) -> None:
         """The same pixels into `target`, by the fastest way. Its channels may lie in planes."""
-        name = frame.format.name
+        name, is_scaled = frame.format.name, (self._width, self._height) != (frame.width, frame.height)
+        kind = (name, is_scaled, frame.colorspace, frame.color_range, frame.interlaced_frame)
+        if (shortcut := self._shortcut) and shortcut[0] == kind and shortcut[1](frame, target):
+            return
         # Only PyAV's scaler, given the whole frame, keeps the colours of two fields apart.
         if not (self._is_plain and name in _HAS_FAST_RGB_PATH) or frame.interlaced_frame:
             target[...] = self(frame)
             return
         matrix, full_range = self.colour_of(frame)
-        if (self._width, self._height) != (frame.width, frame.height):
+        if is_scaled:
             name = "yuv422p"
             frame = rescale(frame, self._width, self._height, name, _FLAGS, **_keeping(matrix, full_range))
         if self._may_be_direct and target.strides[2] == 1:
-            job = Job(
-                self._width,
-                self._height,
-                name,
-                _from(matrix, full_range)["src_colorspace"],
-                full_range,
-                _FLAGS,
-            )
+            colour_space = _from(matrix, full_range)["src_colorspace"]
+            job = Job(self._width, self._height, name, colour_space, full_range, _FLAGS)
             convert = direct_conversion(job, _by_pyav)
             if convert and convert(frame, target):
+                self._shortcut = None if is_scaled else (kind, convert)
                 return
         left, top, width, height = self.view.window
         if self.view.flipped or self._width * self._height - width * height > _PIXELS_WORTH_CUTTING:

@@ -32,7 +32,7 @@ from vidprep.read.cache import FrameCache, FrameStore, read_through
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of
 from vidprep.read.requests import Targets, frame_number_of, frame_numbers_of
-from vidprep.read.view import Extent, naming, narrowed, resolve_view
+from vidprep.read.view import Extent, converter_for, naming, narrowed
 from vidprep.storage.locations import absolute
 from vidprep.storage.objects import Location, as_source, lasting_location
 from vidprep.storage.source import StrPath
@@ -308,9 +308,9 @@ class Video:
 
     def _set_view(self, size: Extent | None, crop: Extent | None, dtype: DTypeLike) -> None:
         with naming(self.path):
-            self._view = resolve_view(self._appearance, size, crop, dtype)
+            self._convert = converter_for(self._appearance, size, crop, dtype)
+        self._view = self._convert.view
         self._options.update(size=size, crop=crop, dtype=self._view.dtype)
-        self._convert = Converter(self._appearance, self._view)
         self._cache: FrameStore | None = (
             FrameCache(self._options["cache"]) if self._options["cache"] else None
         )

@@ -1,6 +1,7 @@
 """Turns the reader's `size`, `crop` and `dtype` arguments into exact geometry."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,11 +12,26 @@ from numpy.typing import DTypeLike
 
 from vidprep.errors import UsageError
 from vidprep.media.format import Appearance
-from vidprep.media.pixels import DTYPES, View
+from vidprep.media.pixels import DTYPES, Converter, View
 
 Extent: TypeAlias = int | Sequence[int]
 
 _MAX_SIDE = 16384
+_MAX_SHARED_CONVERTERS = 32
+
+
+def converter_for(
+    appearance: Appearance, size: Extent | None, crop: Extent | None, dtype: DTypeLike
+) -> Converter:
+    """A dataset's videos mostly look alike, so they share one where the arguments allow that."""
+    if type(dtype) is str and crop is None and (size is None or type(size) is int):
+        return _shared_converter(appearance, size, dtype)
+    return Converter(appearance, resolve_view(appearance, size, crop, dtype))
+
+
+@functools.lru_cache(_MAX_SHARED_CONVERTERS)
+def _shared_converter(appearance: Appearance, size: int | None, dtype: str) -> Converter:
+    return Converter(appearance, resolve_view(appearance, size, None, dtype))
 
 
 def resolve_view(appearance: Appearance, size: Extent | None, crop: Extent | None, dtype: DTypeLike) -> View:
