@@ -12,9 +12,12 @@ from vidprep.batch.scratch import open_scratch, to_blob
 _OUTDATED_FAILURES = "DELETE FROM entries WHERE fingerprint IS NULL AND source = ? AND listing = ?"
 # Labels that were rewritten for a file go with that file.
 _OUTDATED_BY_OUTPUT = """
-DELETE FROM entries WHERE output = ?1 AND (
-    (source = ?2 AND listing = ?3)
-    OR (fingerprint IS NOT NULL AND ?4 IS NOT NULL AND (fingerprint != ?4 OR listing = ?3))
+DELETE FROM entries WHERE output = :output AND (
+    (source = :source AND listing = :listing)
+    OR (
+        fingerprint IS NOT NULL AND :fingerprint IS NOT NULL
+        AND (fingerprint != :fingerprint OR listing = :listing)
+    )
 )
 """
 _NO_LISTING = json.dumps(None)
@@ -48,7 +51,7 @@ class LatestRows:
             if is_part:
                 failures = {(entries[0].source, each.listing) for each in entries}
                 self._database.executemany(_OUTDATED_FAILURES, failures)
-                self._database.executemany(_OUTDATED_BY_OUTPUT, set(entries))
+                self._database.executemany(_OUTDATED_BY_OUTPUT, [each._asdict() for each in set(entries)])
             self._database.executemany(
                 "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [
