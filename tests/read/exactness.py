@@ -9,10 +9,12 @@ import av
 import numpy as np
 
 from tests.clips import linear_frames
-from vidprep.index.model import Index
+from vidprep.errors import VidprepError
+from vidprep.index.model import MARKED, Index
+from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
 from vidprep.index.stored import open_stored, serialise
 from vidprep.read.cursor import Cursor
-from vidprep.storage.source import MemoryBytes
+from vidprep.storage.source import ByteSource, MemoryBytes
 
 
 def digest(frame: av.VideoFrame) -> str:
@@ -40,6 +42,20 @@ def stored_copy(index: Index) -> Index:
     stored = open_stored(MemoryBytes(serialise(index, "0" * 32), "copy.vpidx"))
     assert stored is not None
     return stored
+
+
+def assert_skim_is_a_scan(source: ByteSource) -> None:
+    def outcome(make):
+        try:
+            index = make(source)
+            pictures = map(index.picture, range(index.info.picture_count))
+            # FFmpeg marks packets by more than the table, and a decoder of these codecs does not care.
+            pictures = [each._replace(flags=each.flags | MARKED) for each in pictures]
+            return index.info, pictures, [index.frame(each) for each in range(index.info.frame_count)]
+        except (VidprepError, MisleadingTimes) as error:
+            return repr(error)
+
+    assert outcome(scan_for_reading) == outcome(scan), source.name
 
 
 def access_orders(count: int, rng: random.Random) -> Iterator[list[int]]:

@@ -10,7 +10,13 @@ import pytest
 
 from tests.clips import linear_frames, shared_videos
 from tests.read.encodings import OTHERS, PARSED, random_clip
-from tests.read.exactness import access_orders, linear_digests, read_digests, stored_copy
+from tests.read.exactness import (
+    access_orders,
+    assert_skim_is_a_scan,
+    linear_digests,
+    read_digests,
+    stored_copy,
+)
 from vidprep.index.costs import picture_counts
 from vidprep.index.scan import scan, scan_fully
 from vidprep.read.cursor import Cursor
@@ -45,6 +51,8 @@ def test_parsed_codecs_are_exact_at_the_first_attempt(tmp_path, monkeypatch, enc
     index = stored_copy(scan_fully(source))
     times = [frame.pts for frame in linear_frames(path)]  # x265 writes wrong ones with temporal layers
     assert index.info.decoded == (path.suffix in (".avi", ".h264", ".hevc") or times != sorted(set(times)))
+
+    assert_skim_is_a_scan(source)
 
     counts = picture_counts(index)
     for number in range(FRAMES):

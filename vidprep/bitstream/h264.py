@@ -9,8 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.model import Link, NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.model import Link, NalRole, NotUnderstood, Parser, Start, Unit
 from vidprep.bitstream.nal import (
     ParameterSets,
     counted_nal_units,
@@ -21,6 +24,7 @@ from vidprep.bitstream.nal import (
 )
 
 _SLICE, _IDR, _SEI, _SPS, _PPS = 1, 5, 6, 7, 8  # Table 7-1
+_DELIMITER, _FILLER = 9, 12
 _PARTITIONS = (2, 3, 4)
 _RECOVERY_POINT = 6
 _HEADER_BYTES = 20
@@ -75,6 +79,18 @@ class H264Parser(Parser):
                 raise NotUnderstood("data partitioning")
         begins = _start_at(header, recovery, is_keyframe) if header else Start.NO
         return [Unit(len(packet), begins, header, self._sets.framed, bool(header), bool(header))]
+
+    def nal_roles(self, heads: NDArray[np.uint8]) -> NDArray[np.int64]:
+        if self._sets.length_bytes != 4:
+            return super().nal_roles(heads)
+        nal_types, first = heads[:, 0] & 31, heads[:, 1]
+        # 7.3.3: first_mb_in_slice = 0 is a one bit, and an I slice's type is 011 or 0001000.
+        is_intra = (first >> 4 == 0b1011) | (first == 0b10001000)
+        roles = np.where(first & 0x80, NalRole.FIRST_SLICE, NalRole.LATER_SLICE)
+        roles[is_intra | (nal_types != _SLICE)] = NalRole.NOTABLE
+        # A recovery point at an inter picture is never proven, so to miss one loses nothing.
+        roles[(nal_types == _SEI) | (nal_types == _DELIMITER) | (nal_types == _FILLER)] = NalRole.ASIDE
+        return roles
 
     def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
         last_reference: tuple[int, ...] = ()

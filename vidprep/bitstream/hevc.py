@@ -6,6 +6,9 @@ That includes those kept only for later pictures: FFmpeg refuses a picture when 
 import functools
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vidprep.bitstream.bits import BitReader
 from vidprep.bitstream.hevc_parameters import (
     MAX_REFERENCES,
@@ -15,7 +18,7 @@ from vidprep.bitstream.hevc_parameters import (
     parse_short_term_set,
     parse_sps,
 )
-from vidprep.bitstream.model import Link, NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.model import Link, NalRole, NotUnderstood, Parser, Start, Unit
 from vidprep.bitstream.nal import (
     ParameterSets,
     counted_nal_units,
@@ -31,6 +34,7 @@ _IDR, _CRA = (19, 20), 21
 _KEYFRAMES = (*_IDR, _CRA)
 _VPS, _SPS, _PPS = _PARAMETER_SETS = (32, 33, 34)
 _END_OF_SEQUENCE = (36, 37)
+_DELIMITER, _FILLER = 35, 38  # SEI, reserved and unspecified types follow the filler
 _HEADER_BYTES = 64
 
 
@@ -87,6 +91,15 @@ class HevcParser(Parser):
                 self._sequence_ended = True
         begins = Start.PROVEN if header and _nal_type(header[0]) in _KEYFRAMES else Start.NO
         return [Unit(len(packet), begins, header, self._sets.framed, bool(header), bool(header))]
+
+    def nal_roles(self, heads: NDArray[np.uint8]) -> NDArray[np.int64]:
+        if self._sets.length_bytes != 4:
+            return super().nal_roles(heads)
+        nal_types, is_higher_layer = heads[:, 0] >> 1 & 63, (heads[:, 0] & 1 | heads[:, 1] >> 3) > 0
+        roles = np.where(heads[:, 2] & 0x80, NalRole.FIRST_SLICE, NalRole.LATER_SLICE)
+        roles[is_higher_layer | (nal_types > _LEADING[-1])] = NalRole.NOTABLE
+        roles[(nal_types == _DELIMITER) | (nal_types >= _FILLER)] = NalRole.ASIDE
+        return roles
 
     def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
         linker = _Linker()

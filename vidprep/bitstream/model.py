@@ -8,6 +8,9 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 class NotUnderstood(Exception):
     """Malformed bytes, or a feature that the parser does not model. The caller decodes more instead."""
@@ -19,6 +22,15 @@ class Start(enum.IntEnum):
     NO = 0
     PROVEN = 1
     CLAIMED = 2  # by a flag that is sometimes wrong, so frames reached from it need checking
+
+
+class NalRole(enum.IntEnum):
+    """What a NAL unit's first bytes tell. A plain packet has one first slice, and nothing notable."""
+
+    NOTABLE = 0  # it may start a GOP, change the parser's state, or be refused
+    FIRST_SLICE = 1
+    LATER_SLICE = 2
+    ASIDE = 3  # it has no bearing on which frames there are
 
 
 class Unit(NamedTuple):
@@ -56,6 +68,10 @@ class Parser:
     def split(self, packet: bytes, is_keyframe: bool) -> list[Unit]:
         """The units that make up the next packet. `NotUnderstood` gives up on the whole stream."""
         raise NotImplementedError
+
+    def nal_roles(self, heads: NDArray[np.uint8]) -> NDArray[np.int64]:
+        """The `NalRole` for each row of a unit's first bytes, where units have lengths of four bytes."""
+        return np.full(len(heads), NalRole.NOTABLE)
 
     def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
         """The links of consecutive units, of which the first starts a GOP.

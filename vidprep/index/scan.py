@@ -11,6 +11,7 @@ from vidprep.bitstream.model import Link, NotUnderstood
 from vidprep.index.costs import measure_costs
 from vidprep.index.model import LEADING, NO_FRAME, REFERENCED, Costs, Frame, Index, Picture, VideoInfo
 from vidprep.index.order import Order, order_from_decoding, order_from_packets
+from vidprep.index.skim import skim
 from vidprep.index.survey import Survey, survey
 from vidprep.index.times import describe_times
 from vidprep.storage.source import ByteSource
@@ -28,6 +29,15 @@ def scan(
     """Decodes only where the stream leaves no choice, or if told to. Using it may raise `MisleadingTimes`."""
     found = survey(source, stream_index, partial=partial)
     order = (None if decode else order_from_packets(found)) or order_from_decoding(source, found)
+    return ScannedIndex(found, order, is_default_stream=stream_index is None)
+
+
+def scan_for_reading(source: ByteSource, stream_index: int | None = None) -> "ScannedIndex":
+    """Like `scan`, but faster where the file is ordinary. The index then needs the source to stay open."""
+    found = skim(source, stream_index)
+    order = found and order_from_packets(found)
+    if not (found and order):
+        return scan(source, stream_index)
     return ScannedIndex(found, order, is_default_stream=stream_index is None)
 
 
@@ -109,6 +119,8 @@ class ScannedIndex(Index):
         end = int(np.searchsorted(order.keyframe_positions, keyframe, side="right"))
         precedes = order.precedes_keyframe[keyframe:end].tolist()
         first = int(order.keyframe_positions[keyframe - 1]) if keyframe and any(precedes) else keyframe
+        if found.fill:
+            found.fill(first, end)
         links = self._links(first, end)
         numbers = self._frame_numbers[keyframe:end].tolist()
         if not self.info.decoded:

@@ -2,6 +2,7 @@
 
 import zlib
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from vidprep.bitstream import parser_for
@@ -42,6 +43,8 @@ class Survey:
     hidden: bytearray = field(default_factory=bytearray)
     headers: list[bytes] = field(default_factory=list)
     parameter_sets: dict[bytes, int] = field(default_factory=dict)
+    #: After a skim: completes `crcs` and `headers` from one position up to another.
+    fill: Callable[[int, int], None] | None = None
 
     @property
     def appearance(self) -> Appearance:

@@ -127,6 +127,14 @@ class Demuxer:
             return False
         return True
 
+    def listed_packets(self) -> tuple[int, int, int, int] | None:
+        """How many the container's table lists; the last one's offset, size, and ticks since the first."""
+        entries = self._stream.index_entries
+        if not len(entries):
+            return None
+        last = entries[len(entries) - 1]
+        return len(entries), last.pos, last.size, last.timestamp - entries[0].timestamp
+
     def is_cut_off(self) -> bool:
         entries = self._stream.index_entries
         if self.format_name == "mov" and len(entries):

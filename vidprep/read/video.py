@@ -21,7 +21,7 @@ from vidprep.errors import (
     VidprepWarning,
 )
 from vidprep.index.model import Index
-from vidprep.index.scan import MisleadingTimes, scan
+from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
 from vidprep.index.store import find_index, resolve_index_dir
 from vidprep.index.times import frames_at, frames_at_rate
 from vidprep.media.decode import DecodedFrame
@@ -100,7 +100,7 @@ class Video:
         }
         try:
             stored = index or find_index(self._source, index_dir, stream)
-            self._index: Index = stored or scan(self._source, stream)
+            self._index: Index = stored or scan_for_reading(self._source, stream)
             self._appearance = self._index.info.appearance.assuming(untagged_matrix)
             self._set_view(size, crop, dtype)
         except BaseException:
