@@ -1,16 +1,18 @@
 # train-short-gop with four runs in a GOP instead of two: half the keyframes, for two more pictures at worst.
-# It takes longer to encode.
+# It takes two to three times as long to encode.
 version: 1
-description: H.264, smaller than train-short-gop and slower to sample
+description: H.264, smaller than train-short-gop and slower to encode
 extends: train-short-gop
-crf: 24  # for the same PSNR
+crf: 23  # for the same PSNR
 gop: 33
 max_pictures: 6
 options:
-  cabac: 1  # the fewest bytes
-  no-deblock: 1  # a little more bytes, and less time to read; block edges show sooner at a high CRF
   aq-mode: 0  # flat areas are quantised like any other, which gives the least error for the bytes
+  qcomp: 0.5  # more of the bytes go to the pictures that many others refer to
+  # A P-frame is eight frames from its reference, so motion is looked for farther off:
+  me: umh
+  merange: 32
   # A closer search for each block's cheapest coding:
-  subme: 9
+  subme: 10
   trellis: 2
   direct: auto

@@ -104,7 +104,8 @@ def ffmpegs_scores(encoded, source, reference_filters, tmp_path):
 def test_the_quality_figures_are_those_of_ffmpegs_filters(
     name, overrides, reference_filters, hard_input, tmp_path
 ):
-    options = {"overrides": {"crf": 30, **overrides}}
+    # With the same threads, the trial and the transcode are the same encode.
+    options = {"overrides": {"crf": 30, "options.threads": 1, **overrides}}
     ours = api.tradeoff(hard_input(name), profiles="train-compact", **OWN_CRF, **options)[
         "train-compact"
     ].quality
@@ -112,9 +113,8 @@ def test_the_quality_figures_are_those_of_ffmpegs_filters(
     psnr, psnr_worst, ssim, ssim_worst, vmaf, vmaf_worst = ffmpegs_scores(
         result.output, hard_input(name), reference_filters, tmp_path
     )
-    # The transcode is a second encode, with other threads, so it is not quite the same one.
-    assert (ours.psnr, ours.vmaf) == pytest.approx((psnr, vmaf), abs=0.2)
-    assert (ours.psnr_worst, ours.vmaf_worst) == pytest.approx((psnr_worst, vmaf_worst), abs=1)
+    assert (ours.psnr, ours.vmaf) == pytest.approx((psnr, vmaf), abs=0.01)
+    assert (ours.psnr_worst, ours.vmaf_worst) == pytest.approx((psnr_worst, vmaf_worst), abs=0.01)
     assert (ours.ssim, ours.ssim_worst) == pytest.approx((ssim, ssim_worst), abs=0.005)
 
 

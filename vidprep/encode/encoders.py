@@ -14,7 +14,7 @@ _MAX_STATED_RATE = 240  # SVT-AV1 refuses more
 _NOT_IN_PARAMETER_LISTS = ("tune", "profile")  # x264 and x265 take these only as ffmpeg options
 #: What the built-in profiles tell x264 and SVT-AV1. NVENC would refuse to start.
 _SOFTWARE_TUNING = {
-    *("psy", "cabac", "no-deblock", "aq-mode", "subme", "trellis", "direct"),
+    *("psy", "cabac", "no-deblock", "aq-mode", "qcomp", "me", "merange", "subme", "trellis", "direct"),
     *("enable-dlf", "enable-mfmv", "enable-tf"),
 }
 
