@@ -1,7 +1,6 @@
 """The dataset: turns an item's number into a sample."""
 
 import dataclasses
-import functools
 import random
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -133,15 +132,12 @@ class VideoDataset(Dataset[Item]):
 
     def __getitems__(self, items: Sequence[int]) -> list[Item]:
         """As a DataLoader asks for a batch. Its samples are read at once on a GPU, and from a store."""
-        is_remote = self._readers.are_remote
         is_overridden = any(
             getattr(type(self), each) is not getattr(VideoDataset, each) for each in ("__getitem__", "sample")
         )
-        if is_overridden or (self.device == "cpu" and not is_remote):
+        if is_overridden:
             return [self[each] for each in items]
-        with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
-            drawn = list(pool.map(functools.partial(self._draw, epoch=self.epoch), items))
-        return [self._finish(*each) for each in drawn]
+        return read_batch(self, items, [self.epoch] * len(items))
 
     @property
     def video_count(self) -> int:
@@ -280,6 +276,16 @@ def _noted(error: VidprepError, note: str) -> VidprepError:
     if isinstance(error, StorageError):
         vars(noted).update(vars(error))  # its status
     return noted
+
+
+def read_batch(dataset: VideoDataset, items: Sequence[int], epochs: Sequence[int]) -> list[Item]:
+    """Also for `diagnose`, and not part of the public interface. Each item as it is in its own epoch."""
+    is_remote = dataset._readers.are_remote
+    if dataset.device == "cpu" and not is_remote:
+        return list(map(dataset.sample, items, epochs))
+    with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
+        drawn = list(pool.map(dataset._draw, items, epochs))
+    return [dataset._finish(*each) for each in drawn]
 
 
 def video_behind(dataset: VideoDataset, item: int) -> str | InShard:

@@ -1,6 +1,7 @@
 """Real bottlenecks, for the tests and for the benchmark that repeats them."""
 
 import contextlib
+import os
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from tests.clips import ffmpeg, make_clip
 from tests.web import serving
 from vidprep import api
+from vidprep.read.pool import ReaderPool
 
 
 def heavy(video):
@@ -28,9 +30,14 @@ def staged(folder):
     (small,) = api.transcode(make_clip(folder / "a.mp4", frames=170, size=(320, 240)), folder / "prepared")
     long_gop = folder / "long.mp4"
     ffmpeg("-f", "lavfi", "-i", "testsrc2=size=1280x720:rate=30:duration=5", "-preset", "superfast", long_gop)
+    names = [
+        f"{number}.mp4" for number in range(4 * ReaderPool.capacity)
+    ]  # those that stay open cost no request
+    for name in names:
+        os.link(small.output, folder / name)
     with serving(folder, delay_seconds=0.03) as url:
         yield {
-            "slow server": Stage("io", [f"{url}/prepared/a.mp4"], {"step_ms": 10}),
+            "slow server": Stage("io", [f"{url}/{each}" for each in names], {"step_ms": 10}),
             "long GOP": Stage("decode", [long_gop], {"step_ms": 10, "size": 224}),
             "heavy transform": Stage("transform", [small.output], {"step_ms": 10, "transform": heavy}),
             "well fed": Stage("none", [small.output], {"step_ms": 400}),

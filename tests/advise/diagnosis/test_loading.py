@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 
 import pytest
 import torch
@@ -11,10 +12,11 @@ from tests.advise.diagnosis.staging import staged
 from tests.commands import run
 from vidprep import api
 from vidprep.advise.diagnosis import machine
-from vidprep.advise.diagnosis.loading import _judge
+from vidprep.advise.diagnosis.loading import _judge, _with_shared_waits
 from vidprep.advise.diagnosis.result import Stages
 from vidprep.advise.diagnosis.stages import time_batching
-from vidprep.advise.diagnosis.supply import enough_workers
+from vidprep.advise.diagnosis.supply import enough_workers, sweep
+from vidprep.torch import VideoDataset
 
 QUICK = {"batch_size": 2, "seconds": 0.2, "gpu": "none"}
 
@@ -131,6 +133,27 @@ def test_without_workers_loading_and_the_step_take_turns():
         "none",
     ]
     assert "waits 50%" in _judge(stages, 100, 0, 100)[1]
+
+
+def test_the_supply_from_a_store_is_of_batches_read_at_once(stages, monkeypatch):
+    both, draw = threading.Barrier(2, timeout=20), VideoDataset._draw
+
+    def meeting(*arguments):
+        both.wait()
+        return draw(*arguments)
+
+    monkeypatch.setattr(VideoDataset, "_draw", meeting)
+    supply = sweep(VideoDataset(stages["slow server"].inputs), 2, 1, [0], 0, 0.01, lambda count: None)
+    assert supply[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("supply", "storage_ms", "largest"),
+    [({1: 100, 2: 125}, 6, "io"), ({0: 200}, 1, "decode"), ({2: 1000}, 0, "decode"), ({1: 10}, 60, "io")],
+)
+def test_storage_counts_for_no_more_than_real_workers_waited(supply, storage_ms, largest):
+    stages = _with_shared_waits(Stages(storage=60, decode=4), supply)
+    assert (stages.storage, stages.largest) == (storage_ms, largest)
 
 
 def test_every_tensor_that_a_transform_returns_counts():

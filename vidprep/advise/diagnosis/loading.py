@@ -108,6 +108,8 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     with like_a_worker():  # after the sweep, since workers cannot be forked once CUDA has started
         collating, moving, sample_bytes = time_batching(timings.result, asked.batch_size)
     stages = stages._replace(collate=collating, transfer=moving)
+    if any(is_url(each.location) for each in timings.samples):
+        stages = _with_shared_waits(stages, supply)
 
     demand = asked.batch_size * 1000 / asked.step_ms if asked.step_ms else None
     bottleneck, verdict = _judge(stages, supply[workers], workers, demand)
@@ -139,6 +141,12 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     return Diagnosis(
         bottleneck, verdict, stages, remedies, loader, supply, demand, cold_ms, None, notes, timings.failed
     )
+
+
+def _with_shared_waits(stages: Stages, supply: dict[int, float]) -> Stages:
+    """A batch's requests overlap, and open videos keep their bytes, so a sample timed alone waits longer."""
+    real_ms = min(1000 * max(1, workers) / rate for workers, rate in supply.items())
+    return stages._replace(storage=min(stages.storage, max(0, real_ms - stages.in_worker + stages.storage)))
 
 
 def _as_commands_name(asked: Loading, is_packed: bool) -> tuple[str, str]:

@@ -3,13 +3,14 @@
 import random
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
 from vidprep.advise.diagnosis import machine
 from vidprep.torch import VideoDataset, collate
+from vidprep.torch.dataset import read_batch
 from vidprep.torch.loading import default_prefetch
 
 _MOST_WORKERS = 32
@@ -68,10 +69,13 @@ class _Endless(Dataset[Any]):
     def __len__(self) -> int:
         return 2**40
 
-    def __getitem__(self, turn: int) -> Any:
+    def __getitems__(self, turns: Sequence[int]) -> list[Any]:
+        return read_batch(self._dataset, *zip(*map(self._item_and_epoch, turns), strict=True))
+
+    def _item_and_epoch(self, turn: int) -> tuple[int, int]:
         rounds, place = divmod(turn, len(self._dataset))
         item = random.Random(turn).randrange(len(self._dataset)) if len(self._dataset) > 64 else place
-        return self._dataset.sample(item, epoch=1000 + rounds)
+        return item, 1000 + rounds
 
 
 def _rate(dataset: VideoDataset, batch_size: int, workers: int, prefetch: int, seconds: float) -> float:
