@@ -37,9 +37,10 @@ class PacketRejected(Exception):
 
 
 class Decoder:
-    def __init__(self, setup: DecoderSetup, threads: int = 1) -> None:
+    def __init__(self, setup: DecoderSetup, threads: int = 1, parameters: bytes = b"") -> None:
         self.setup = setup
         self.threads = threads
+        self.parameters = parameters  # the parameter sets that its passes start with
         self.inherited = False  # from the parent process, and so unusable
         try:
             with contextlib.nullcontext() if setup.gpu is None else accelerator(setup.gpu) as hardware:
@@ -99,13 +100,15 @@ class Decoder:
                 del idle[: -(_MAX_IDLE_DECODERS if self.setup.gpu is None else _MAX_IDLE_GPU_DECODERS)]
 
 
-def acquire_decoder(setup: DecoderSetup, threads: int = 1) -> Decoder:
+def acquire_decoder(setup: DecoderSetup, threads: int, parameters: bytes) -> Decoder:
+    """Even a flushed decoder keeps the colour tags that new parameter sets omit, so those must match too."""
     with _lock:
         idle = _idle.get(setup.gpu, [])
         for place in reversed(range(len(idle))):
-            if idle[place].threads == threads and (idle[place].setup is setup or idle[place].setup == setup):
+            each = idle[place]
+            if (each.threads, each.parameters, each.setup) == (threads, parameters, setup):
                 return idle.pop(place)
-    return Decoder(setup, threads)
+    return Decoder(setup, threads, parameters)
 
 
 def plane_bytes(plane: VideoPlane) -> NDArray[np.uint8]:

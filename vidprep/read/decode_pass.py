@@ -18,7 +18,10 @@ class DecodePass:
     def __init__(self, index: Index, fetcher: Fetcher, root: int, threads: int) -> None:
         self._index = index
         self._fetcher = fetcher
-        self._decoder = acquire_decoder(index.info.setup, threads)
+        self._start_parameters_id = index.picture(root).parameters_id
+        parameters = index.info.parameter_sets[self._start_parameters_id]
+        self._decoder = acquire_decoder(index.info.setup, threads, parameters)
+        self._is_mixed = False  # it was fed a keyframe that `_is_foreign`
         self._start = self._root = self._next_position = root
         self._fed: set[int] = set()
         self._forget_at = _MAX_REMEMBERED_PICTURES
@@ -33,11 +36,14 @@ class DecodePass:
     @property
     def is_live(self) -> bool:
         """Whether it has more to give. Once drained, that is only the frames that came out last."""
-        return not ((self._drained and not self._ahead) or self._damaged or self._decoder.inherited)
+        is_spent = self._drained and not self._ahead
+        return not (is_spent or self._damaged or self._is_mixed or self._decoder.inherited)
 
     def continuation(self, run: Run) -> list[int] | None:
         """What is left to feed for `run`, or None if this pass cannot give it or would gain nothing."""
         if not self.is_live or not self._root <= run.root <= self._next_position:
+            return None
+        if self._is_foreign(run.root, self._index.picture(run.root)):
             return None
         for number, position in run.targets.items():
             if position in self._fed and position not in self._awaited and number not in self._ahead:
@@ -77,8 +83,9 @@ class DecodePass:
             position <= last_position and (picture.flags & REFERENCED or picture.frame_number in unseen)
             for position, picture in self._awaited.items()
         ):
-            if go_on and self._next_position < min(lookahead_end, self._index.info.picture_count):
-                position = self._next_position
+            position = self._next_position
+            can_go_on = go_on and position < min(lookahead_end, self._index.info.picture_count)
+            if can_go_on and not self._is_foreign(position, self._index.picture(position)):
                 self._next_position += 1
                 if self._is_useful(position, last_number, self._fed):
                     self._feed(next(self._fetcher.fetch([position])), take)
@@ -99,8 +106,12 @@ class DecodePass:
     def close(self) -> None:
         self._drained = True
         self._ahead.clear()
-        if not self._damaged:  # do not hand a confused decoder to another video
+        if not (self._damaged or self._is_mixed):  # do not hand a confused decoder to another video
             self._decoder.release()
+
+    def _is_foreign(self, position: int, picture: Picture) -> bool:
+        """A keyframe with other parameter sets. Decoders put its colour tags on any frame that has none."""
+        return picture.parameters_id != self._start_parameters_id and position == picture.keyframe_position
 
     def _with_fillers(self, positions: Sequence[int], last_number: int) -> list[int]:
         """Adds what later frames will need: a picture that has been passed cannot be fed any more."""
@@ -122,6 +133,8 @@ class DecodePass:
         if picture.parameters_id != self._parameters_id:
             data = self._index.info.parameter_sets[picture.parameters_id] + data
             self._parameters_id = picture.parameters_id
+        if self._is_foreign(position, picture):
+            self._is_mixed = True
         self._fed.add(position)
         self._next_position = position + 1
         self.pictures_fed += 1
