@@ -94,7 +94,7 @@ class H264Parser(Parser):
 
     def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
         last_reference: tuple[int, ...] = ()
-        previous_order = 0
+        previous_order = previous_frame_num = 0
         for position, (header, framed) in enumerate(zip(headers, parameters, strict=True)):
             if not header:
                 return
@@ -107,16 +107,20 @@ class H264Parser(Parser):
             sps = _sps_by_pps_id(framed, self._sets.length_bytes).get(bits.unsigned())
             if sps is None:
                 return
+            bits.bits(2 * sps.separate_planes)
+            frame_num = bits.bits(sps.frame_num_bits)
+            # 8.2.5.2: a reference is missing. What stands in for it depends on all that was decoded.
+            if position and not is_idr and (frame_num - previous_frame_num) % 2**sps.frame_num_bits > 1:
+                return
             order = position
             if sps.order_count_bits:
-                bits.bits(2 * sps.separate_planes + sps.frame_num_bits)
                 if is_idr:
                     bits.unsigned()  # idr_pic_id
                 low_bits = bits.bits(sps.order_count_bits)
                 order = unwrap_order_count(low_bits, sps.order_count_bits, previous_order)
             yield Link(last_reference, order)
             if is_reference or position == 0:
-                last_reference, previous_order = (position,), order
+                last_reference, previous_order, previous_frame_num = (position,), order, frame_num
 
     def _keep(self, nal: bytes) -> bool:
         nal = nal.rstrip(b"\0")

@@ -50,8 +50,10 @@ def order_from_packets(found: Survey) -> Order | None:
     precedes_keyframe = pts < pts[keyframe_positions]
     if np.any(np.diff(keyframe_positions[positions] if found.parser.reorders else positions) < 0):
         return None
-    if np.any(precedes_keyframe[shown] & (keyframe_positions[shown] == 0)):
+    leads_the_first = precedes_keyframe & (keyframe_positions == 0)
+    if np.any(leads_the_first[shown]):
         return None
+    flags[leads_the_first] &= ~np.uint8(OUTPUT)  # a cut hid them and took their references, so none may come
     setup = found.decoder_setup(found.demuxer.setup)
     setup = replace(setup, reorder_depth=max(setup.reorder_depth, _reorder_depth(pts[shown])))
     return Order(setup, flags, keyframe_positions, precedes_keyframe, positions, pts[positions])
