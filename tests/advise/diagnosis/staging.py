@@ -30,9 +30,8 @@ def staged(folder):
     (small,) = api.transcode(make_clip(folder / "a.mp4", frames=170, size=(320, 240)), folder / "prepared")
     long_gop = folder / "long.mp4"
     ffmpeg("-f", "lavfi", "-i", "testsrc2=size=1280x720:rate=30:duration=5", "-preset", "superfast", long_gop)
-    names = [
-        f"{number}.mp4" for number in range(4 * ReaderPool.capacity)
-    ]  # those that stay open cost no request
+    # More than stay open, since a small video that is open costs no request.
+    names = [f"{number}.mp4" for number in range(4 * ReaderPool.capacity)]
     for name in names:
         os.link(small.output, folder / name)
     with serving(folder, delay_seconds=0.03) as url:

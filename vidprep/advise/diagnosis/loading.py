@@ -108,7 +108,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     with like_a_worker():  # after the sweep, since workers cannot be forked once CUDA has started
         collating, moving, sample_bytes = time_batching(timings.result, asked.batch_size)
     stages = stages._replace(collate=collating, transfer=moving)
-    if any(is_url(each.location) for each in timings.samples):
+    if timings.has_urls:
         stages = _with_shared_waits(stages, supply)
 
     demand = asked.batch_size * 1000 / asked.step_ms if asked.step_ms else None

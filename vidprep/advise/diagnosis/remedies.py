@@ -50,10 +50,6 @@ class Situation:
     #: Times the same kind of sample on these videos, with these options of the dataset changed.
     time: Callable[[Sequence[str], dict[str, Any]], Stages]
 
-    @property
-    def has_urls(self) -> bool:
-        return any(is_url(each.location) for each in self.timings.samples)
-
     def gain(self, milliseconds_saved: float) -> float:
         return self.stages.in_worker / max(1e-3, self.stages.in_worker - milliseconds_saved)
 
@@ -81,12 +77,16 @@ def _for_storage(now: Situation) -> Iterator[Remedy]:
         yield Remedy(
             "storage", "preload", f"Hold the {size} in memory", "VideoDataset(..., preload=True)", gain
         )
-    if now.has_urls and not os.environ.get("VIDPREP_STORAGE_CACHE"):
+    if now.timings.has_urls and not os.environ.get("VIDPREP_STORAGE_CACHE"):
         room = math.ceil(1.2 * now.dataset_bytes / 1e9)
         how = f"export VIDPREP_STORAGE_CACHE=/local/ssd/cache VIDPREP_STORAGE_CACHE_SIZE={room}GB"
         title = "Keep what is fetched on a local SSD, which pays from the second epoch"
         yield Remedy("storage", "storage-cache", title, how, gain)
-    how = "download them, and name that folder" if now.has_urls else f"rsync -aR {now.files} /local/ssd/"
+    how = (
+        "download them, and name that folder"
+        if now.timings.has_urls
+        else f"rsync -aR {now.files} /local/ssd/"
+    )
     yield Remedy("storage", "local-copy", f"Copy the {size} to a local SSD", how)
     are_small = now.dataset_bytes / now.videos < _SMALL_FILE_BYTES
     if now.videos > _MANY_FILES and are_small and not now.timings.is_packed:
@@ -178,7 +178,7 @@ def _for_gpu(now: Situation) -> Iterator[Remedy]:
     if now.gpus and decodes and now.gain(now.stages.reading) >= 1.25:
         how = "VideoDataset(..., device='cuda'), after `vidprep gpus --test`"
         yield Remedy("gpu", "nvdec", "Decode, resize and crop on the GPU", how)
-        if all(codec != "av1" for codec, _ in looks) and not (now.has_urls or now.timings.is_packed):
+        if all(codec != "av1" for codec, _ in looks) and not (now.timings.has_urls or now.timings.is_packed):
             yield Remedy(
                 "gpu", "dali", "Or let DALI do that", f"vidprep dali-list {now.inputs} -o file_list.txt"
             )

@@ -24,6 +24,7 @@ from vidprep.read.plan import cost_of
 from vidprep.read.requests import Targets
 from vidprep.read.video import Video, index_behind
 from vidprep.read.view import resolve_view
+from vidprep.storage.locations import is_url
 from vidprep.storage.objects import as_source
 from vidprep.storage.source import ByteSource
 from vidprep.torch import VideoDataset
@@ -61,6 +62,10 @@ class Timings:
     @property
     def is_packed(self) -> bool:
         return any(each.is_packed for each in self.samples)
+
+    @property
+    def has_urls(self) -> bool:
+        return any(is_url(each.location) for each in self.samples)
 
     def stages(self, opening_share: float, *, cold: bool) -> Stages:
         """`opening_share` of the samples find their video closed."""
