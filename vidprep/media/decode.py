@@ -6,8 +6,8 @@ import os
 import threading
 import weakref
 import zlib
-from collections.abc import Sequence
-from typing import TypeAlias, cast
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, cast
 
 import av
 import numpy as np
@@ -34,6 +34,23 @@ _USUAL_SITING = {"chroma_sample_location": "left"}
 
 class PacketRejected(Exception):
     """The decoder reported an error. It can still be fed."""
+
+
+class PacketDecoder(Protocol):
+    """What the reader needs of a decoder. Its frames have a `pts` and `is_corrupt`."""
+
+    threads: int
+    inherited: bool
+
+    def decode(self, data: bytes, tag: int, is_keyframe: bool, side_data: Any = ()) -> list[Any]: ...
+
+    def drain(self) -> list[Any]: ...
+
+    def release(self) -> None: ...
+
+
+#: Takes the setup, the thread count, and the parameter sets that the first keyframe has.
+AcquireDecoder: TypeAlias = Callable[[DecoderSetup, int, bytes], PacketDecoder]
 
 
 class Decoder:

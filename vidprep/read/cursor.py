@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from vidprep.errors import DamagedFrameError, UnreadableVideoError
 from vidprep.index.model import CONTINUED, DAMAGED, Index
-from vidprep.media.decode import DecodedFrame
+from vidprep.media.decode import AcquireDecoder, DecodedFrame, acquire_decoder
 from vidprep.read.decode_pass import DecodePass, Emit
 from vidprep.read.packets import open_fetcher
 from vidprep.read.plan import Run, needed_positions, plan_runs, root_of
@@ -23,11 +23,13 @@ _MOST_WAITING_CURSORS = 8
 class Cursor:
     """Not for two threads at once."""
 
-    def __init__(self, source: ByteSource, index: Index, threads: int = 1) -> None:
+    def __init__(
+        self, source: ByteSource, index: Index, threads: int = 1, acquire: AcquireDecoder = acquire_decoder
+    ) -> None:
         self._source, self._name = source, source.name
         self._index = index
         self._fetcher = open_fetcher(source, index)
-        self._threads = threads
+        self._threads, self._acquire = threads, acquire
         self._pass: DecodePass | None = None
         self._last_number: int | None = None
         self._last_root = -1
@@ -157,7 +159,7 @@ class Cursor:
     def _begin_pass(self, root: int, threads: int) -> DecodePass:
         self._end_pass()
         try:
-            self._pass = DecodePass(self._index, self._fetcher, root, threads)
+            self._pass = DecodePass(self._index, self._fetcher, root, threads, self._acquire)
         except UnreadableVideoError as error:
             raise UnreadableVideoError(f"{self._name}: {error}") from error
         return self._pass

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from vidprep.index.model import DAMAGED, MARKED, NO_FRAME, OUTPUT, REFERENCED, Index, Picture
-from vidprep.media.decode import DecodedFrame, PacketRejected, acquire_decoder, frame_checksum
+from vidprep.media.decode import AcquireDecoder, DecodedFrame, PacketRejected, frame_checksum
 from vidprep.read.packets import Fetched, Fetcher
 from vidprep.read.plan import Run, needed_positions, root_of
 
@@ -15,12 +15,14 @@ _MAX_REMEMBERED_PICTURES = 4096
 
 
 class DecodePass:
-    def __init__(self, index: Index, fetcher: Fetcher, root: int, threads: int) -> None:
+    def __init__(
+        self, index: Index, fetcher: Fetcher, root: int, threads: int, acquire: AcquireDecoder
+    ) -> None:
         self._index = index
         self._fetcher = fetcher
         self._start_parameters_id = index.picture(root).parameters_id
         parameters = index.info.parameter_sets[self._start_parameters_id]
-        self._decoder = acquire_decoder(index.info.setup, threads, parameters)
+        self._decoder = acquire(index.info.setup, threads, parameters)
         self._is_mixed = False  # it was fed a keyframe that `_is_foreign`
         self._start = self._root = self._next_position = root
         self._fed: set[int] = set()

@@ -1,8 +1,9 @@
 """A PyTorch dataset over the reader (docs/training.md). `import vidprep` alone never imports torch."""
 
+from vidprep.torch.collating import collate
 from vidprep.torch.counters import Stats
 from vidprep.torch.dataset import VideoDataset
-from vidprep.torch.loading import collate, loader
+from vidprep.torch.loading import loader
 from vidprep.torch.monitoring import Monitor, monitor
 from vidprep.torch.normalizing import normalize
 

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
 
 from vidprep.batch.catalog.rows import Sources
 from vidprep.device.engines import DECODERS_AT_ONCE
@@ -23,20 +22,18 @@ from vidprep.storage.threads import concurrently
 from vidprep.torch import settings
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
-from vidprep.torch.epochs import Epoch
 from vidprep.torch.readers import Reader, Readers
 from vidprep.torch.sampling import Sample, crop_box, same_instants, view_shares, while_all_run
 from vidprep.torch.sections import Clips, Entry
+from vidprep.torch.seeded import Draw, Item, SeededDataset
 from vidprep.torch.videos import InShard, is_outage
-
-Item = dict[str, Any]
 
 _MOST_REPLACEMENTS = 32
 _MOST_OUTAGES = 3  # among a sample's replacements; each has been waited for already
 _REMOTE_SAMPLES_AT_ONCE = 16
 
 
-class VideoDataset(Dataset[Item]):
+class VideoDataset(SeededDataset):
     """Samples of videos, as dicts of `video` (frames x 3 x height x width), `frames`, `times` and the labels.
 
     A sample depends only on the seed, the epoch and its item's number. docs/training.md has the details.
@@ -93,8 +90,8 @@ class VideoDataset(Dataset[Item]):
         fallback: bool = True,
         sparse: bool = False,
     ) -> None:
-        self.device = str(device)
-        self.train, self.seed, self.transform = train, settings.seed(seed), transform
+        super().__init__(train, settings.seed(seed))
+        self.device, self.transform = str(device), transform
         self._sampling = settings.sampling(pattern, pad, snap)
         self._crop, self._flips = settings.crop(size, crop), flip
         self._views = settings.views(views, train, self._crop)
@@ -104,7 +101,7 @@ class VideoDataset(Dataset[Item]):
         options = settings.reader_options(size, dtype, resolve_index_dir(index_dir), untagged_matrix)
         options |= settings.device_options(self.device, fallback, sparse, cache)
         self._catalog = Catalog(sources, root, subset, classes, cameras)
-        self._counters, self._epoch = Counters(), Epoch()
+        self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
         self._catalog.count_items(clips_each, self._measure)
 
@@ -113,31 +110,11 @@ class VideoDataset(Dataset[Item]):
         """The name of each class number. Empty if the labels are numbers already."""
         return list(self._catalog.classes)
 
-    @property
-    def epoch(self) -> int:
-        return self._epoch.number
-
-    def set_epoch(self, epoch: int) -> None:
-        """Running workers follow. `vidprep.torch.loader` counts on from here by itself."""
-        self._epoch.set(epoch)
-
     def stats(self) -> Stats:
         return self._counters.stats()
 
     def __len__(self) -> int:
         return len(self._catalog)
-
-    def __getitem__(self, item: int) -> Item:
-        return self.sample(item, self.epoch)
-
-    def __getitems__(self, items: Sequence[int]) -> list[Item]:
-        """As a DataLoader asks for a batch. Its samples are read at once on a GPU, and from a store."""
-        is_overridden = any(
-            getattr(type(self), each) is not getattr(VideoDataset, each) for each in ("__getitem__", "sample")
-        )
-        if is_overridden:
-            return [self[each] for each in items]
-        return read_batch(self, items, [self.epoch] * len(items))
 
     @property
     def video_count(self) -> int:
@@ -150,16 +127,13 @@ class VideoDataset(Dataset[Item]):
             raise UsageError(f"{video.shard}: a packed video has no file of its own; give the loose videos")
         return with_secrets(video)
 
-    def sample(self, item: int, epoch: int) -> Item:
-        """What `dataset[item]` is in that epoch."""
-        return self._finish(*self._draw(item, epoch))
-
-    def _draw(self, item: int, epoch: int) -> tuple[Item, random.Random]:
-        if not -len(self) <= item < len(self):
-            raise FrameRangeError(f"there is no item {item}; the dataset has {len(self)}")
-        item = int(item) % len(self)
-        rng = random.Random(f"{self.seed} {epoch if self.train else 0} {item}")
-        return self._read_or_replace(item, rng), rng
+    def _samples(self, draws: Sequence[Draw]) -> list[Item]:
+        is_remote = self._readers.are_remote
+        if len(draws) < 2 or (self.device == "cpu" and not is_remote):
+            return [self._finish(self._read_or_replace(*each), each.rng) for each in draws]
+        with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
+            samples = list(pool.map(lambda each: self._read_or_replace(*each), draws))
+        return [self._finish(sample, each.rng) for sample, each in zip(samples, draws, strict=True)]
 
     def _finish(self, sample: Item, rng: random.Random) -> Item:
         if self.transform:
@@ -278,22 +252,7 @@ def _noted(error: VidprepError, note: str) -> VidprepError:
     return noted
 
 
-def read_batch(dataset: VideoDataset, items: Sequence[int], epochs: Sequence[int]) -> list[Item]:
-    """Also for `diagnose`, and not part of the public interface. Each item as it is in its own epoch."""
-    is_remote = dataset._readers.are_remote
-    if dataset.device == "cpu" and not is_remote:
-        return list(map(dataset.sample, items, epochs))
-    with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
-        drawn = list(pool.map(dataset._draw, items, epochs))
-    return [dataset._finish(*each) for each in drawn]
-
-
 def video_behind(dataset: VideoDataset, item: int) -> str | InShard:
     """For `diagnose`, and not part of the public interface. Where an item's first video is."""
     entry, _ = dataset._catalog[range(len(dataset))[item]]
     return dataset._catalog.videos[entry.video_numbers[0]]
-
-
-def begin_epoch(dataset: VideoDataset) -> None:
-    """For `loader`, and not part of the public interface. Starts the epoch that was set, or else the next."""
-    dataset._epoch.begin()

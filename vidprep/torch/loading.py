@@ -1,16 +1,18 @@
 """A DataLoader that fits the machine, counts epochs, and gives each rank its share."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_collate
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from vidprep.batch.cpus import usable_cpus
 from vidprep.errors import UsageError
 from vidprep.read.ahead import ahead
-from vidprep.torch.dataset import Item, VideoDataset, begin_epoch
+from vidprep.torch.collating import collate
+from vidprep.torch.dataset import VideoDataset
+from vidprep.torch.seeded import begin_epoch
 
 _MOST_WORKERS = 8
 _BATCHES_IN_FLIGHT = 8  # evens out slow samples; each waits in /dev/shm
@@ -59,20 +61,6 @@ def default_workers() -> int:
 
 def default_prefetch(workers: int) -> int:
     return max(2, _BATCHES_IN_FLIGHT // workers)
-
-
-def collate(items: Sequence[Item]) -> Any:
-    """As torch's own, but a sample with fewer frames repeats its last; `length` counts the real ones."""
-    if isinstance(items[0], dict) and "frames" in items[0]:
-        longest = max(items, key=lambda each: each["frames"].shape[-1])
-        items = [_padded(each, longest) for each in items]
-        for each in items:
-            if getattr(each["video"], "shape", None) != getattr(items[0]["video"], "shape", None):
-                raise UsageError(
-                    f"{each['path']} and {items[0]['path']} differ in size, so they cannot share a batch; "
-                    "give the dataset size= or crop="
-                )
-    return default_collate(list(items))
 
 
 class _Loader(DataLoader[Any]):
@@ -135,19 +123,3 @@ def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None or world_size is None or not 0 <= rank < world_size:
         raise UsageError(f"rank={rank} of world_size={world_size} is not valid; give both, with ranks from 0")
     return rank, world_size
-
-
-def _padded(item: Item, longest: Item) -> Item:
-    """A transform may have moved the axis of time, so it is known by its length."""
-    count, length = item["frames"].shape[-1], longest["frames"].shape[-1]
-    if count == length:
-        return item
-
-    def pad(tensor: Any, model: Any) -> Any:
-        sides = list(zip(getattr(tensor, "shape", ()), getattr(model, "shape", ()), strict=False))
-        if (count, length) not in sides:
-            return tensor
-        axis = sides.index((count, length))
-        return torch.cat([tensor, *[tensor.narrow(axis, count - 1, 1)] * (length - count)], axis)
-
-    return item | {key: pad(item[key], longest[key]) for key in ("video", "frames", "times")}

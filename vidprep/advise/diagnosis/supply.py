@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from vidprep.advise.diagnosis import machine
 from vidprep.torch import VideoDataset, collate
-from vidprep.torch.dataset import read_batch
 from vidprep.torch.loading import default_prefetch
+from vidprep.torch.seeded import read_batch
 
 _MOST_WORKERS = 32
 _WORTH_MORE_WORKERS = 1.1
