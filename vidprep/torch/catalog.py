@@ -3,18 +3,21 @@
 import bisect
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vidprep.batch.catalog import columns
 from vidprep.batch.catalog.rows import Row, Sources, choose_rows, find_rows
 from vidprep.batch.lists.model import Fields
-from vidprep.batch.shards.samples import read_description
+from vidprep.batch.shards.samples import descriptions
 from vidprep.batch.shards.table import Table
-from vidprep.storage.locations import StrPath, is_url, join
-from vidprep.storage.threads import concurrently
+from vidprep.errors import UsageError
+from vidprep.storage.locations import StrPath, join
 from vidprep.torch.cameras import by_camera
 from vidprep.torch.sampling import Part
-from vidprep.torch.sections import Clips, Entry, ListedSection, Measure, TableSection
+from vidprep.torch.sections import Clips, Entry, Extents, Keep, ListedSection, Measure, TableSection
 from vidprep.torch.videos import Videos
 
 
@@ -72,9 +75,33 @@ class Catalog:
         )
         self._first_items = [0]
 
-    def count_items(self, clips: Clips, measure: Measure) -> None:
-        counts = (each.count_items(clips, measure) for each in self._sections)
+    def count_items(self, clips: Clips, measure: Measure, keep: Keep | None = None) -> None:
+        """`keep` is given the extents of some rows at a time. The rows that it refuses get no items."""
+        counts = (each.count_items(clips, measure, keep) for each in self._sections)
         self._first_items = list(accumulate(counts, initial=0))
+
+    def labels(self) -> NDArray[Any]:
+        """Each item's `label`, as in its sample: int64 with -1 for none, or else float64 with NaN."""
+        kind = self._labelling.types.get("label")
+        if kind is None:
+            return np.full(len(self), columns.NO_LABEL, np.int64)
+        if kind not in ("same", "float"):
+            raise UsageError(
+                "the dataset's labels are not one class or number for each video; "
+                "name another column as the label, or work from the manifest's own"
+            )
+        labels = self._by_item(each.labels(self.typed) for each in self._sections)
+        return labels.astype(np.int64 if kind == "same" else np.float64, copy=False)
+
+    def extents(self, measure: Measure) -> Extents:
+        """A cell for each item. All the items of a row have the whole row's extent."""
+        return Extents(
+            lambda name: self._by_item(each.extent_column(name, measure) for each in self._sections)
+        )
+
+    def _by_item(self, by_row: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        pairs = zip(by_row, self._sections, strict=True)
+        return np.concatenate([cells.repeat(section.item_counts()) for cells, section in pairs])
 
     def __len__(self) -> int:
         return self._first_items[-1]
@@ -109,13 +136,8 @@ def _stand_ins(table: Table) -> Iterator[Row]:
 
 def _unpacked(table: Table) -> Iterator[Row]:
     """A row for each sample, with its number and the path that it had."""
-
-    def row(number: int) -> Row:
-        sample = table[number]
-        description = read_description(join(table.folder, sample.shard), sample)
-        return Row(join(table.folder, description.name), sample.span, description.labels, table, number)
-
-    return concurrently(row, range(len(table))) if is_url(table.folder) else map(row, range(len(table)))
+    for number, each in enumerate(descriptions(table, range(len(table)))):
+        yield Row(join(table.folder, each.name), table.span(number), each.labels, table, number)
 
 
 def _kinds(table: Table | None, rows: list[Row]) -> Iterator[dict[str, Collection[str]]]:

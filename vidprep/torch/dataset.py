@@ -15,6 +15,7 @@ from vidprep.errors import FrameRangeError, StorageError, UnreadableVideoError, 
 from vidprep.index.store import resolve_index_dir
 from vidprep.media.pixels import Pixels
 from vidprep.prepare.cuts import frames_in, overruns
+from vidprep.prepare.sources import shape_of
 from vidprep.read.patterns import Dice, Pattern
 from vidprep.read.video import index_behind, prefetch
 from vidprep.storage.locations import StrPath, with_secrets
@@ -24,7 +25,7 @@ from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
 from vidprep.torch.readers import Reader, Readers
 from vidprep.torch.sampling import Sample, crop_box, same_instants, view_shares, while_all_run
-from vidprep.torch.sections import Clips, Entry
+from vidprep.torch.sections import Clips, Entry, Extent
 from vidprep.torch.seeded import Draw, Item, SeededDataset
 from vidprep.torch.videos import InShard, is_outage
 
@@ -199,22 +200,22 @@ class VideoDataset(SeededDataset):
             )
         return readers, frames
 
-    def _measure(self, entries: Sequence[Entry]) -> Iterable[float]:
-        return (
-            concurrently(self._seconds_of, entries)
-            if self._readers.are_remote
-            else map(self._seconds_of, entries)
-        )
+    def _measure(self, entries: Iterable[Entry]) -> Iterable[Extent]:
+        if self._readers.are_remote:
+            return concurrently(self._extent_of, entries)
+        return map(self._extent_of, entries)
 
-    def _seconds_of(self, entry: Entry) -> float:
-        """0 for a video that cannot be opened, which then has one item to fail with."""
+    def _extent_of(self, entry: Entry) -> Extent:
+        """Zeros for a video that cannot be opened, which then has one item to fail with."""
         try:
             readers, frames = self._open(entry)
         except VidprepError as error:
             if is_outage(error):  # or ranks would disagree about the items
                 raise
-            return 0
-        return len(frames) / readers[0].video.fps
+            return Extent(0, 0, 0, 0)
+        video = readers[0].video
+        shape = shape_of(index_behind(video))
+        return Extent(len(frames), len(frames) / video.fps, shape["height"], shape["width"])
 
     def _views_of(
         self, readers: list[Reader], sample: Sample, shares: Sequence[Sequence[float]], flip: bool

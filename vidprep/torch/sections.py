@@ -1,7 +1,8 @@
 """A run of a dataset's items: from rows that are in memory, or from a table of shards."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from vidprep.batch.lists import Span
 from vidprep.batch.lists.model import Fields
 from vidprep.batch.shards.layout import MICROSECONDS
+from vidprep.batch.shards.samples import descriptions
+from vidprep.batch.shards.summary import MOST_LISTED_NUMBERS
 from vidprep.batch.shards.table import Table
 from vidprep.torch.packed import PackedList
 from vidprep.torch.sampling import Part
@@ -29,20 +32,55 @@ class Clips(NamedTuple):
     seconds: float
 
 
-#: The seconds of each entry, which may take opening its videos.
-Measure = Callable[[Sequence[Entry]], Iterable[float]]
+class Extent(NamedTuple):
+    """The part of a video that a row describes. All are 0 if it cannot be read."""
+
+    frames: int
+    seconds: float  # those frames over the nominal rate
+    height: int  # upright, before any resizing
+    width: int
+
+
+class Extents:
+    """The fields of `Extent` as arrays. Each is found on first use, as some take opening every video."""
+
+    def __init__(self, column: Callable[[str], NDArray[Any]]) -> None:
+        self._column = functools.cache(column)
+
+    @property
+    def frames(self) -> NDArray[np.int64]:
+        return self._column("frames")
+
+    @property
+    def seconds(self) -> NDArray[np.float64]:
+        return self._column("seconds")
+
+    @property
+    def height(self) -> NDArray[np.int64]:
+        return self._column("height")
+
+    @property
+    def width(self) -> NDArray[np.int64]:
+        return self._column("width")
+
+
+#: The extent of each entry, from its video's index.
+Measure = Callable[[Iterable[Entry]], Iterable[Extent]]
+#: Which rows to keep, as a mask.
+Keep = Callable[[Extents], NDArray[np.bool_]]
+
+_EXTENT = np.dtype([("frames", "i8"), ("seconds", "f8"), ("height", "i8"), ("width", "i8")])
 
 
 class ListedSection:
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self._entries: Sequence[Entry] = PackedList(entries)
+        self._entries: Sequence[Any] = PackedList(entries)
+        self._measured: NDArray[Any] | None = None
 
-    def count_items(self, clips: Clips, measure: Measure) -> int:
-        if clips.seconds:
-            counts = [max(1, round(each / clips.seconds)) for each in measure(self._entries)]
-        else:
-            counts = [clips.each] * len(self._entries)
-        self._first_items = np.cumsum([0, *counts])
+    def count_items(self, clips: Clips, measure: Measure, keep: Keep | None) -> int:
+        rows = Extents(lambda name: self.extent_column(name, measure))
+        counts = _counts(rows.seconds, clips) if clips.seconds else np.full(len(self._entries), clips.each)
+        self._first_items = np.concatenate([[0], (counts * keep(rows) if keep else counts).cumsum()])
         return int(self._first_items[-1])
 
     def find(self, item: int) -> tuple[Entry, Part]:
@@ -52,44 +90,96 @@ class ListedSection:
     def video_numbers(self) -> Iterator[int]:
         return (number for each in self._entries for number in each.video_numbers)
 
+    def item_counts(self) -> NDArray[np.int64]:
+        return np.diff(self._first_items)
+
+    def labels(self, _: Callable[[Fields], Fields]) -> NDArray[Any]:
+        return np.array([each.labels["label"] for each in self._entries])
+
+    def extent_column(self, name: str, measure: Measure) -> NDArray[Any]:
+        if self._measured is None:
+            self._measured = np.fromiter(measure(self._entries), _EXTENT)
+        return self._measured[name]
+
 
 class TableSection:
     """It keeps the first item of each block of rows, and counts within a block when asked."""
 
     def __init__(self, table: Table, first_video: int, subsets: Collection[int]) -> None:
         self._table, self._first_video = table, first_video
-        self._is_wanted = np.array([each in subsets for each in range(len(table.subsets))], np.int64)
+        self._is_wanted = np.array([each in subsets for each in range(len(table.subsets))])
+        self._is_kept: NDArray[np.bool_] | None = None
+        self._measured: NDArray[Any] | None = None
         self.sample_count = sum(table.subsets[each].samples for each in subsets)
 
-    def count_items(self, clips: Clips, measure: Measure) -> int:
-        self._clips = clips
+    def count_items(self, clips: Clips, measure: Measure, keep: Keep | None) -> int:
+        self._clips, self._is_kept = clips, None
+        if keep:
+            self._is_kept = np.zeros(len(self._table), bool)
+            self._is_kept[self._rows()] = keep(Extents(lambda name: self.extent_column(name, measure)))
         sums = (self._counts(start).sum() for start in range(0, len(self._table), _ROWS_A_BLOCK))
         self._first_items = np.cumsum([0, *sums])
         return int(self._first_items[-1])
 
     def find(self, item: int) -> tuple[Entry, Part]:
-        if self.sample_count == len(self._table) and not self._clips.seconds:
+        if not self._clips.seconds and self._first_items[-1] == len(self._table) * self._clips.each:
             row, part = item // self._clips.each, Part(item % self._clips.each, self._clips.each)
         else:
             block, within = _place_of(item, self._first_items)
             start = block * _ROWS_A_BLOCK
             place, part = _place_of(within.number, np.concatenate([[0], self._counts(start).cumsum()]))
             row = start + place
-        return Entry((self._first_video + row,), self._table.span(row), None), part
+        return self._entry(row), part
 
     def video_numbers(self) -> Iterator[int]:
-        subsets = self._table.column("subset")
-        return (self._first_video + row for row, each in enumerate(subsets) if self._is_wanted[each])
+        return (self._first_video + int(row) for row in self._rows())
 
-    def _counts(self, start: int) -> NDArray[np.int64]:
-        """The items of each row of a block; none where it is of another subset."""
-        rows = slice(start, start + _ROWS_A_BLOCK)
-        wanted: NDArray[np.int64] = self._is_wanted[self._table.column("subset")[rows]]
-        if not self._clips.seconds:
-            return wanted * self._clips.each
-        seconds = self._table.column("microseconds")[rows] / MICROSECONDS
-        counts: NDArray[np.int64] = np.maximum(1, np.rint(seconds / self._clips.seconds)).astype(np.int64)
-        return wanted * counts
+    def item_counts(self) -> NDArray[np.int64]:
+        return self._counts(0, len(self._table)).take(self._rows())
+
+    def labels(self, typed: Callable[[Fields], Fields]) -> NDArray[Any]:
+        table, rows = self._table, self._rows()
+        classes = table.column("class")[rows]
+        used = np.flatnonzero(np.bincount(classes))
+        found = np.array([typed({"label": table.labels[n - 1] if n else None})["label"] for n in used])
+        labels: NDArray[Any] = found[used.searchsorted(classes)]
+        if len(table.labels) >= MOST_LISTED_NUMBERS:  # the others are only in their samples
+            unlisted = descriptions(table, map(int, rows[classes == 0]))
+            labels[classes == 0] = [typed(each.labels)["label"] for each in unlisted]
+        return labels
+
+    def extent_column(self, name: str, measure: Measure) -> NDArray[Any]:
+        """The table has lengths, but no sizes."""
+        if name == "frames":
+            return self._table.column("frames")[self._rows()].astype(np.int64)
+        if name == "seconds":
+            seconds: NDArray[np.float64] = self._table.column("microseconds")[self._rows()] / MICROSECONDS
+            return seconds
+        if self._measured is None:
+            self._measured = np.fromiter(measure(self._entry(int(row)) for row in self._rows()), _EXTENT)
+        return self._measured[name]
+
+    def _entry(self, row: int) -> Entry:
+        return Entry((self._first_video + row,), self._table.span(row), None)
+
+    def _rows(self) -> NDArray[np.intp]:
+        """Those of the chosen subsets."""
+        return np.flatnonzero(self._is_wanted[self._table.column("subset")])
+
+    def _counts(self, start: int, length: int = _ROWS_A_BLOCK) -> NDArray[np.int64]:
+        """The items of each row of a block; none where it is of another subset, or was left out."""
+        rows, table, clips = slice(start, start + length), self._table, self._clips
+        wanted = (
+            self._is_wanted[table.column("subset")[rows]] if self._is_kept is None else self._is_kept[rows]
+        )
+        if not clips.seconds:
+            return wanted * np.int64(clips.each)
+        return wanted * _counts(table.column("microseconds")[rows] / MICROSECONDS, clips)
+
+
+def _counts(seconds: NDArray[np.float64], clips: Clips) -> NDArray[np.int64]:
+    counts: NDArray[np.int64] = np.maximum(1, np.rint(seconds / clips.seconds)).astype(np.int64)
+    return counts
 
 
 def _place_of(item: int, first_items: NDArray[np.int64]) -> tuple[int, Part]:

@@ -5,16 +5,19 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vidprep.batch.lists.model import Fields
 from vidprep.batch.shards.model import OWN_KEY, TAIL_BYTES, Member, Sample, labels_in
+from vidprep.batch.shards.table import Table
 from vidprep.errors import StaleIndexError, UsageError
 from vidprep.index.model import Index
 from vidprep.index.stored import open_stored
 from vidprep.storage.images import DEFAULT_IMAGE_RATE, ImageSequence
+from vidprep.storage.locations import is_url, join
 from vidprep.storage.source import ByteSource, Slice, open_member
+from vidprep.storage.threads import concurrently
 
 
 class Description(NamedTuple):
@@ -50,6 +53,14 @@ def read_description(shard: str, sample: Sample) -> Description:
     offset_bytes, size_bytes, _ = sample.json
     with contextlib.closing(open_member(shard, offset_bytes, size_bytes, str(shard))) as source:
         return _description(_checked(source.read(0, size_bytes), sample.json, str(shard)))
+
+
+def descriptions(table: Table, numbers: Iterable[int]) -> Iterator[Description]:
+    def read(number: int) -> Description:
+        sample = table[number]
+        return read_description(join(table.folder, sample.shard), sample)
+
+    return concurrently(read, numbers) if is_url(table.folder) else map(read, numbers)
 
 
 def open_sample(extent: ByteSource, sample: Sample) -> OpenSample:

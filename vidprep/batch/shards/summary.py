@@ -8,7 +8,7 @@ from typing import Any
 
 from vidprep.batch.catalog.columns import MISSING, is_plain_number, kind_of
 
-_MOST_NUMBERS = 1 << 16  # labels that are measurements could all differ
+MOST_LISTED_NUMBERS = 1 << 16  # labels that are measurements could all differ
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Summary:
         """Its own number if it is listed, and that of a listed label of its kind."""
         text, kind = json.dumps(label), (kind_of(label), is_plain_number(label))
         is_name = kind == ("text", False)
-        has_room = len(self._classes) < _MOST_NUMBERS and not isinstance(label, list | dict)
+        has_room = len(self._classes) < MOST_LISTED_NUMBERS and not isinstance(label, list | dict)
         if is_name or has_room or kind not in self._examples:
             self._examples.setdefault(kind, self._classes.setdefault(text, len(self._classes) + 1))
         return self._classes.get(text, 0), self._examples[kind]

@@ -140,6 +140,7 @@ class Table:
         offset, width = header["shard_names"]
         self._shard_names = np.frombuffer(data, f"S{width}", header["shards"], offset)
         labels = header["labels"]
+        self.labels: list[Any] = labels  # the `class` column counts them from 1
         self.subsets = [
             Subset(each["name"], each["samples"], [labels[n - 1] for n in each["classes"]], each["columns"])
             for each in header["subsets"]
