@@ -1,7 +1,8 @@
 """A DataLoader that fits the machine, counts epochs, and gives each rank its share."""
 
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,7 +13,9 @@ from vidprep.errors import UsageError
 from vidprep.read.ahead import ahead
 from vidprep.torch.collating import collate
 from vidprep.torch.dataset import VideoDataset
+from vidprep.torch.global_rng import derive_seed, seeded_globals
 from vidprep.torch.seeded import begin_epoch
+from vidprep.torch.transfer import InFlight, Transfer, resolve_device
 
 _MOST_WORKERS = 8
 _BATCHES_IN_FLIGHT = 8  # evens out slow samples; each waits in /dev/shm
@@ -26,6 +29,8 @@ def loader(
     num_workers: int | None = None,
     rank: int | None = None,
     world_size: int | None = None,
+    device: torch.device | str | int | None = None,
+    batch_transform: Callable[[Any], Any] | None = None,
     **options: Any,
 ) -> DataLoader[Any]:
     """A DataLoader over a VideoDataset, or a Subset or ConcatDataset of them. Each pass is a new epoch.
@@ -43,7 +48,11 @@ def loader(
         )
     if num_workers is None:
         num_workers = 0 if on_gpu else default_workers()
-    chosen: dict[str, Any] = {"pin_memory": torch.cuda.is_available() and not on_gpu}
+    if batch_transform is not None and not callable(batch_transform):
+        raise UsageError(f"batch_transform={batch_transform!r} is not valid; give a function of the batch")
+    target = None if device is None else resolve_device(device)
+    is_for_gpu = torch.cuda.is_available() if target is None else target.type == "cuda"
+    chosen: dict[str, Any] = {"pin_memory": is_for_gpu and not on_gpu}
     if batch_size is not None:
         chosen["collate_fn"] = collate
     if num_workers:
@@ -51,7 +60,10 @@ def loader(
     if not {"sampler", "batch_sampler"} & options.keys():
         shuffle = parts[0].train if shuffle is None else shuffle
         chosen["sampler"] = _Share(dataset, parts, shuffle, *_ranks(rank, world_size))
-    return _Loader(dataset, batch_size, num_workers=num_workers, **(chosen | options))
+    batches = _Loader(dataset, batch_size, num_workers=num_workers, **(chosen | options))
+    batches.device, batches.batch_transform = target, batch_transform
+    batches.rank = _ranks(rank, world_size)[0]
+    return batches
 
 
 def default_workers() -> int:
@@ -64,13 +76,48 @@ def default_prefetch(workers: int) -> int:
 
 
 class _Loader(DataLoader[Any]):
+    device: torch.device | None = None
+    batch_transform: Callable[[Any], Any] | None = None
+    rank = 0
+    _reading: "_Reading | None" = None
+
     def __iter__(self) -> Any:
+        if self._reading and self.persistent_workers:
+            self._reading.stop()
         for each in (parts := _parts_of(self.dataset)):
             begin_epoch(each)
-        batches = super().__iter__()
-        # A transform reseeds torch's global generator, so it must not run beside the training step.
-        reads_ahead = _is_on_gpu(parts) and not any(each.transform for each in parts)
-        return ahead([each] for each in batches) if reads_ahead else batches
+        on_gpu = _is_on_gpu(parts)
+        transfer = Transfer(self.device, on_gpu)
+        self._reading = _Reading(super().__iter__(), transfer)
+        if on_gpu:
+            # A transform reseeds torch's global generator, so it must not run beside the training step.
+            reads_ahead = not any(each.transform for each in parts)
+        else:
+            reads_ahead = self.num_workers > 0 and self.device is not None and self.device.type == "cuda"
+        source: Any = self._reading
+        arrivals: Any = ahead([each] for each in source) if reads_ahead else source
+        key = (parts[0].seed, parts[0].epoch if parts[0].train else 0, self.rank)
+        return (self._transformed(transfer.finish(each), *key, n) for n, each in enumerate(arrivals))
+
+    def _transformed(self, batch: Any, *key: int) -> Any:
+        if self.batch_transform is None:
+            return batch
+        with seeded_globals(derive_seed("batch", *key), self.device):
+            return self.batch_transform(batch)
+
+
+class _Reading(Iterator[InFlight]):
+    def __init__(self, batches: Iterator[Any], transfer: Transfer) -> None:
+        self._batches, self._transfer, self._lock = batches, transfer, threading.Lock()
+
+    def __next__(self) -> InFlight:
+        with self._lock:
+            return self._transfer.start(next(self._batches))
+
+    def stop(self) -> None:
+        """Persistent workers serve the next pass through the same iterator, which this one must let go of."""
+        with self._lock:
+            self._batches = iter(())
 
 
 class _Share(DistributedSampler[int]):

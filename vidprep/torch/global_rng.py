@@ -1,0 +1,31 @@
+"""Lends the process's random number generators to other code, and leaves the training step's as they were."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+
+def derive_seed(*key: object) -> int:
+    """Unrelated seeds for neighbouring keys, the same in every process."""
+    return random.Random(" ".join(map(str, key))).getrandbits(63)
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Python's, NumPy's and torch's generators, and that of a CUDA `device`."""
+    gpus = [device.index] if device is not None and device.type == "cuda" else []
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(devices=gpus):
+        random.seed(seed)
+        np.random.seed(divmod(seed, 2**32))
+        torch.default_generator.manual_seed(seed)
+        for each in gpus:
+            torch.cuda.default_generators[each].manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
