@@ -3,6 +3,7 @@
 import torch
 from torch.nn import functional
 
+from vidprep.media.geometry import StoredAxes, stored_axes
 from vidprep.media.pixels import Converter, luma_weights
 
 _WHITE = {"uint8": 255, "uint16": 65535}
@@ -20,7 +21,8 @@ def to_rgb(
 
     The result is `like`'s, but for rounding. It is in floats, on the scale of that view's dtype.
     """
-    size, view, look = like.scaled_size, like.view, like.appearance
+    view, look = like.view, like.appearance
+    size = look.height, look.width
     chroma = chroma.permute(0, 3, 1, 2)
     if luma.shape[1:] == size and view.dtype == "uint8" and look.bit_depth == 8:
         chroma = chroma.repeat_interleave(2, 2).repeat_interleave(2, 3)  # as the CPU's fast path does
@@ -28,12 +30,21 @@ def to_rgb(
         # Chroma lies at the left luma sample of each pair, not between them.
         right = torch.cat([chroma[..., 1:], chroma[..., -1:]], 3)
         chroma = _resized(torch.stack([chroma, (chroma + right) / 2], 4).flatten(3), size)
-    pixels = torch.cat([_resized(luma[:, None], size), chroma], 1)[:, :, *like.aperture]
-    if look.mirrored:
-        pixels = pixels.flip(3)
-    pixels = pixels.rot90(look.quarter_turns, (2, 3))[:, :, *like.window]
-    pixels = _mixed(pixels.flip(3) if view.flipped else pixels, *colour, look.bit_depth)
+    pixels = _mixed(torch.cat([_resized(luma[:, None], size), chroma], 1), *colour, look.bit_depth)
+    if view.source:
+        pixels = _windowed(pixels, stored_axes(look, view.source))
+    axes = stored_axes(look, view)
+    pixels = _windowed(pixels, axes).flip([2] * axes.rows.reversed + [3] * axes.columns.reversed)
+    pixels = pixels.transpose(2, 3) if axes.swapped else pixels
     return pixels.mul_(_WHITE[view.dtype]).round_() if view.dtype in _WHITE else pixels
+
+
+def _windowed(pixels: torch.Tensor, axes: StoredAxes) -> torch.Tensor:
+    rows, columns, _ = axes
+    pixels = pixels.narrow(2, rows.start, rows.length).narrow(3, columns.start, columns.length)
+    pixels = _resized(pixels, (rows.scaled_length, columns.scaled_length))
+    pixels = pixels.narrow(2, rows.window_start, rows.window_length)
+    return pixels.narrow(3, columns.window_start, columns.window_length)
 
 
 def _resized(planes: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:

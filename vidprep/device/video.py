@@ -7,6 +7,7 @@ from concurrent.futures import wait
 from contextlib import closing, nullcontext
 from typing import Any, SupportsIndex
 
+import numpy as np
 import torch
 
 from vidprep.device import engines
@@ -16,6 +17,7 @@ from vidprep.errors import DeviceError, UnreadableVideoError, VidprepWarning
 from vidprep.index.forward import ForwardIndex, IndexView
 from vidprep.index.model import Index
 from vidprep.media.decode import DecodedFrame
+from vidprep.media.geometry import Crop, View
 from vidprep.media.nvdec import NVDEC_DECODERS
 from vidprep.media.pixels import Converter
 from vidprep.read.ahead import chunked
@@ -59,15 +61,27 @@ class TensorVideo(Video):
         frame_numbers: Iterable[SupportsIndex],
         *,
         crop: Extent | None = None,
+        size: Sequence[int] | None = None,
         flip: bool = False,
         channels_first: bool = False,
+        out: Any = None,
     ) -> Any:
         numbers = self._frame_numbers(frame_numbers)
-        batch = self._read(numbers, self._converter_for(crop, flip))
+        batch = self._batch(numbers, self._cropped(crop, size, None, flip))
+        batch = batch if channels_first else batch.permute(0, 2, 3, 1)
+        return batch if out is None else out.copy_(batch)
+
+    def _read_crops(self, numbers: list[int], crops: Sequence[tuple[Crop, Any]]) -> None:
+        for crop, out in crops:
+            out.copy_(self._batch(numbers, self._cropped(*crop)).permute(0, 2, 3, 1))
+
+    def _batch(self, numbers: list[int], view: View) -> torch.Tensor:
+        batch = self._read(numbers, self._converter_for(view))
         if batch is None:
-            batch = self._upload(super().get_batch(numbers, crop=crop, flip=flip, channels_first=True))
-        batch = self._engines.hand_over(batch)
-        return batch if channels_first else batch.permute(0, 2, 3, 1)
+            pixels = np.empty((len(numbers), 3, *view.shape[:2]), view.dtype)
+            self._using_index(self._fill, numbers, [(view, pixels.transpose(0, 2, 3, 1))])
+            batch = self._upload(pixels)
+        return self._engines.hand_over(batch)
 
     def cost(self, frame_numbers: Iterable[SupportsIndex]) -> Cost:
         numbers = self._frame_numbers(frame_numbers)

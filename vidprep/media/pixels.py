@@ -1,7 +1,6 @@
 """Turns decoded frames into upright RGB arrays of the size and type that were asked for."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of, is_full_range
 from vidprep.media.decode import DecodedFrame, plane_rows
-from vidprep.media.direct import DirectConversion, Job, direct_conversion, suits_direct_conversion
 from vidprep.media.format import MATRIX_RGB, Appearance
+from vidprep.media.geometry import Axis, View, stored_axes
 
 Pixels: TypeAlias = NDArray[Any]
 
@@ -32,110 +31,56 @@ _FLAGS = int(Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT)
 _PRECISE_FLAGS = int(Interpolation.BILINEAR | Interpolation.ACCURATE_RND)
 _HAS_FAST_RGB_PATH = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p")
 _MAX_SCALER_JOBS = 32
-_PIXELS_WORTH_CUTTING = 60_000  # converting fewer is quicker than leaving them out
-
-
-@dataclass(frozen=True, slots=True)
-class View:
-    """Scale the upright picture to `width` by `height`, then keep `window` (left, top, width, height).
-
-    With `flipped`, what is kept is mirrored.
-    """
-
-    width: int
-    height: int
-    window: tuple[int, int, int, int]
-    dtype: str = "uint8"
-    flipped: bool = False
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.window[3], self.window[2], 3
 
 
 class Converter:
+    """Works in the stored orientation. Mirrors and turns are only the strides that it writes with."""
+
     def __init__(self, appearance: Appearance, view: View) -> None:
         self.appearance = appearance
         self.view = view
-        width, height = (
-            (view.height, view.width) if appearance.quarter_turns % 2 else (view.width, view.height)
-        )
-        left, top, crop_width, crop_height = appearance.crop or (0, 0, appearance.width, appearance.height)
-        # The scaler takes whole frames, so a container's crop is cut from the scaled one.
-        self._width = max(width, round(appearance.width * width / crop_width))
-        self._height = max(height, round(appearance.height * height / crop_height))
-        left = min(round(left * width / crop_width), self._width - width)
-        top = min(round(top * height / crop_height), self._height - height)
-        self.aperture = np.s_[top : top + height, left : left + width]
-        left, top, width, height = view.window
-        self.window = np.s_[top : top + height, left : left + width]
-        is_upright = not (appearance.crop or appearance.mirrored or appearance.quarter_turns)
-        self._is_plain = is_upright and view.dtype == "uint8" and self._width % 2 == self._height % 2 == 0
-        is_whole = view.window == (0, 0, self._width, self._height) and not view.flipped
-        # Other sizes would push the conversions that were proved out of their cache.
-        self._may_be_direct = is_whole and suits_direct_conversion(self._width, self._height)
-        self._shortcut: tuple[object, DirectConversion] | None = None  # for frames like the last, if unscaled
+        self._rows, self._columns, self._swapped = stored_axes(appearance, view)
+        self._source = Converter(appearance, view.source) if view.source else None
 
     @property
-    def scaled_size(self) -> tuple[int, int]:
-        """Height and width before `aperture` is cut out, the picture is turned, and `window` is cut out."""
-        return self._height, self._width
+    def stored_shape(self) -> tuple[int, int, int]:
+        return self._rows.window_length, self._columns.window_length, 3
 
     def __call__(self, frame: DecodedFrame) -> Pixels:
-        """Height x width x 3, as a view of new memory that may not be contiguous."""
-        look = self.appearance
-        matrix, full_range = self.colour_of(frame)
-        convert = _to_uint8 if self.view.dtype == "uint8" else _to_float
-        pixels = convert(frame, self._width, self._height, matrix, full_range)[self.aperture]
-        if look.mirrored:
-            pixels = pixels[:, ::-1]
-        if look.quarter_turns:
-            pixels = np.rot90(pixels, look.quarter_turns)
-        pixels = pixels[self.window][:, :: -1 if self.view.flipped else 1]
-        return (pixels * 65535 + 0.5).astype(np.uint16) if self.view.dtype == "uint16" else pixels
-
-    def to_array(self, frame: DecodedFrame) -> Pixels:
-        """The same pixels in a contiguous array."""
-        if not self._is_plain:
-            return np.ascontiguousarray(self(frame))
-        pixels = np.empty(self.view.shape, np.uint8)
+        """A new array of height x width x 3."""
+        pixels = np.empty(self.view.shape, self.view.dtype)
         self.write(frame, pixels)
         return pixels
 
+    def to_stored(self, frame: DecodedFrame) -> Pixels:
+        """The same before it is mirrored and turned, as a view whose source this is reads it."""
+        pixels = np.empty(self.stored_shape, self.view.dtype)
+        self._write_stored(frame, pixels)
+        return pixels
+
     def write(self, frame: DecodedFrame, target: Pixels) -> None:
-        """The same pixels into `target`, by the fastest way. Its channels may lie in planes."""
-        name, is_scaled = frame.format.name, (self._width, self._height) != (frame.width, frame.height)
-        kind = (name, is_scaled, frame.colorspace, frame.color_range, frame.interlaced_frame)
-        if (shortcut := self._shortcut) and shortcut[0] == kind and shortcut[1](frame, target):
-            return
-        # Only PyAV's scaler, given the whole frame, keeps the colours of two fields apart.
-        if not (self._is_plain and name in _HAS_FAST_RGB_PATH) or frame.interlaced_frame:
-            target[...] = self(frame)
-            return
-        matrix, full_range = self.colour_of(frame)
-        if is_scaled:
-            name = "yuv422p"
-            frame = rescale(frame, self._width, self._height, name, _FLAGS, **_keeping(matrix, full_range))
-        if self._may_be_direct and target.strides[2] == 1:
-            colour_space = _from(matrix, full_range)["src_colorspace"]
-            job = Job(self._width, self._height, name, colour_space, full_range, _FLAGS)
-            convert = direct_conversion(job, _by_pyav)
-            if convert and convert(frame, target):
-                self._shortcut = None if is_scaled else (kind, convert)
-                return
-        left, top, width, height = self.view.window
-        if self.view.flipped or self._width * self._height - width * height > _PIXELS_WORTH_CUTTING:
-            frame, left, top = _cut(frame, self.view)
-        window = np.s_[top : top + height, left : left + width]
-        # The scaler's planar path leaves the last columns of some other widths unwritten.
-        is_planar = target.strides[2] > 1 and frame.width % 16 == 0
-        name = "gbrp" if is_planar else "rgb24"
-        converted = rescale(frame, frame.width, frame.height, name, _FLAGS, **_from(matrix, full_range))
-        if is_planar:
-            for channel, plane in zip((1, 2, 0), _planes(converted, 8), strict=True):
-                target[..., channel] = plane[window]
-        else:
-            target[...] = converted.to_ndarray()[window]
+        """Into `target`, which is height x width x 3 with any strides."""
+        self._write_stored(frame, self._as_stored(target))
+
+    def write_from_source(self, pixels: Pixels, target: Pixels) -> None:
+        """The same, given `to_stored` of the view's source."""
+        _resample(pixels, self._rows, self._columns, self._as_stored(target))
+
+    def _as_stored(self, target: Pixels) -> Pixels:
+        if self._swapped:
+            target = target.swapaxes(0, 1)
+        return target[:: -1 if self._rows.reversed else 1, :: -1 if self._columns.reversed else 1]
+
+    def _write_stored(self, frame: DecodedFrame, target: Pixels) -> None:
+        pixels = self._source.to_stored(frame) if self._source else self._whole(frame)
+        _resample(pixels, self._rows, self._columns, target)
+
+    def _whole(self, frame: DecodedFrame) -> Pixels:
+        """At the size of the video's first frame."""
+        look, dtype = self.appearance, self.view.dtype
+        convert = _to_uint8 if dtype == "uint8" else _to_float
+        pixels = convert(frame, look.width, look.height, *self.colour_of(frame))
+        return (pixels * 65535 + 0.5).astype(np.uint16) if dtype == "uint16" else pixels
 
     def colour_of(self, frame: DecodedFrame) -> tuple[int, bool]:
         matrix = frame.colorspace if frame.colorspace in _MATRICES else self.appearance.matrix
@@ -194,31 +139,26 @@ def _to_uint8(frame: DecodedFrame, width: int, height: int, matrix: int, full_ra
         # Scaling first leaves a same-size conversion, which has a vectorised path.
         frame = rescale(frame, width, height, "yuv422p", _FLAGS, **_keeping(matrix, full_range))
     colour = {} if _layout(name)[0] == "rgb" else _from(matrix, full_range)
-    converted = rescale(frame, width, height, "rgb24", _FLAGS, **colour)
-    pixels = converted.to_ndarray()
-    return pixels.copy() if converted is frame else pixels  # never expose the decoder's own buffer
+    return rescale(frame, width, height, "rgb24", _FLAGS, **colour).to_ndarray()
 
 
-def _by_pyav(frame: DecodedFrame, job: Job) -> Pixels:
-    colour_range = RANGE_FULL if job.full_range else RANGE_LIMITED
-    colour = {"src_colorspace": job.colour_space, "src_color_range": colour_range}
-    return rescale(frame, job.width, job.height, "rgb24", job.flags, **colour).to_ndarray()
+def _resample(pixels: Pixels, rows: Axis, columns: Axis, target: Pixels) -> None:
+    pixels = pixels[rows.start :, columns.start :][: rows.length, : columns.length]
+    size = columns.scaled_length, rows.scaled_length
+    if size != (columns.length, rows.length):
+        from PIL import Image
 
-
-def _cut(frame: DecodedFrame, view: View) -> tuple[DecodedFrame, int, int]:
-    """Crops and flips YUV, which has fewer bytes than RGB. Returns the window's new left and top too.
-
-    The piece starts on a chroma sample. Its size follows from the window's alone, so one scaler serves all.
-    """
-    left, top, width, height = view.window
-    across, down = min(frame.width, (width + 16) // 16 * 16), min(frame.height, (height + 2) // 2 * 2)
-    x, y = min(left // 2 * 2, frame.width - across), min(top // 2 * 2, frame.height - down)
-    piece = DecodedFrame(across, down, frame.format.name)
-    for whole, part in zip(_planes(frame, 8), _planes(piece, 8), strict=True):
-        row, column = y * len(whole) // frame.height, x * whole.shape[1] // frame.width
-        samples = whole[row : row + len(part), column : column + part.shape[1]]
-        part[...] = samples[:, ::-1] if view.flipped else samples
-    return piece, (x + across - left - width if view.flipped else left - x), top - y
+        if pixels.dtype == np.uint8:
+            pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+        else:  # Pillow has floats only in images of one channel
+            planes = (Image.fromarray(pixels[..., each].astype(np.float32)) for each in range(3))
+            pixels = np.stack(
+                [np.asarray(each.resize(size, Image.Resampling.BILINEAR)) for each in planes], -1
+            )
+            pixels = pixels.round() if target.dtype == np.uint16 else pixels
+    target[...] = pixels[rows.window_start :, columns.window_start :][
+        : rows.window_length, : columns.window_length
+    ]
 
 
 def _to_float(frame: DecodedFrame, width: int, height: int, matrix: int, full_range: bool) -> Pixels:

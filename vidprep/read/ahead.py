@@ -12,7 +12,8 @@ from itertools import islice
 import numpy as np
 
 from vidprep.errors import UsageError
-from vidprep.media.pixels import Converter, Pixels, View
+from vidprep.media.geometry import View
+from vidprep.media.pixels import Converter, Pixels
 from vidprep.read.cursor import Cursor
 from vidprep.read.requests import Targets
 
@@ -37,12 +38,12 @@ def read_chunk(
     """Batches, or else single frames."""
     if batch_size is None:
         frames: dict[int, Pixels] = {}
-        cursor.read(numbers, lambda n, frame: frames.__setitem__(n, convert.to_array(frame)), go_on=go_on)
+        cursor.read(numbers, lambda n, frame: frames.__setitem__(n, convert(frame)), go_on=go_on)
         return [frames[n].copy() if n in numbers[:place] else frames[n] for place, n in enumerate(numbers)]
     counts = [min(batch_size, len(numbers) - each) for each in range(0, len(numbers), batch_size)]
     batches = [np.empty((count, *convert.view.shape), convert.view.dtype) for count in counts]
-    targets = Targets(numbers, (frame for batch in batches for frame in batch))
-    cursor.read(targets.numbers, targets.writer(convert), go_on=go_on)
+    targets = Targets(numbers, [(convert.write, [frame for batch in batches for frame in batch])])
+    cursor.read(targets.numbers, targets.write, go_on=go_on)
     return batches
 
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from vidprep.media.pixels import Converter, Pixels, View
+from vidprep.media.pixels import Converter, Pixels
 from vidprep.read.cursor import Cursor
 from vidprep.read.requests import Targets
 
@@ -37,26 +37,16 @@ class FrameCache:
             self._size_bytes -= len(self._frames.popitem(last=False)[1])
 
 
-def read_through(
-    cache: FrameStore, cursor: Cursor, convert: Converter, targets: Targets, wanted: View
-) -> None:
-    """The cache holds frames as `convert` gives them, so that any crop of one can be served from it."""
-    whole = convert.view
-    left, top, width, height = wanted.window
-    left, top = left - whole.window[0], top - whole.window[1]
-
-    def deliver(number: int, pixels: Pixels) -> None:
-        part = pixels[top : top + height, left : left + width]
-        targets.fill(number, part[:, ::-1] if wanted.flipped else part)
-
+def read_through(cache: FrameStore, cursor: Cursor, convert: Converter, targets: Targets[Pixels]) -> None:
+    """The cache holds the video's own view, which `convert` gives, so that it can serve any crop of that."""
     missing = []
     for number in targets.numbers:
         if (data := cache.get(number)) is None:
             missing.append(number)
         else:
-            deliver(number, np.frombuffer(data, whole.dtype).reshape(whole.shape))
+            targets.write(number, np.frombuffer(data, convert.view.dtype).reshape(convert.stored_shape))
     decoded: dict[int, Pixels] = {}  # not cached at once, as a frame can still fail its checks
-    cursor.read(missing, lambda number, frame: decoded.__setitem__(number, convert(frame)))
+    cursor.read(missing, lambda number, frame: decoded.__setitem__(number, convert.to_stored(frame)))
     for number, pixels in decoded.items():
-        deliver(number, pixels)
+        targets.write(number, pixels)
         cache.put(number, pixels.tobytes())

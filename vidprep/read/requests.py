@@ -1,13 +1,15 @@
 """What a caller asks for: frame numbers as they are given, and the arrays that the frames go into."""
 
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from vidprep.errors import FrameRangeError, UsageError
-from vidprep.media.decode import DecodedFrame
-from vidprep.media.pixels import Converter, Pixels
-from vidprep.read.decode_pass import Emit
+from vidprep.media.pixels import Pixels
+
+_Frame = TypeVar("_Frame")
 
 
 def frame_numbers_of(keys: Iterable[Any], frame_count: int, name: str) -> list[int]:
@@ -31,24 +33,37 @@ def frame_number_of(key: Any, frame_count: int, name: str) -> int:
     return number % frame_count
 
 
-class Targets:
-    """An array of height x width x 3 for each frame asked for. One frame can be asked for several times."""
+def check_out(out: object, shape: tuple[int, ...], dtype: str, name: str) -> None:
+    if not isinstance(out, np.ndarray):
+        raise UsageError(
+            f"{name}: out= is a {type(out).__name__}; give a NumPy array, such as tensor.numpy()"
+        )
+    if out.shape != shape or out.dtype != dtype:
+        raise UsageError(f"{name}: out= is {out.dtype} of shape {out.shape}; give {dtype} of shape {shape}")
+    if not out.flags.writeable:
+        raise UsageError(f"{name}: out= is read-only; give an array that can be written")
 
-    def __init__(self, frame_numbers: Iterable[int], arrays: Iterable[Pixels]) -> None:
-        self._arrays: dict[int, list[Pixels]] = {}
-        for number, array in zip(frame_numbers, arrays, strict=True):
-            self._arrays.setdefault(number, []).append(array)
-        self.numbers = list(self._arrays)
 
-    def fill(self, number: int, pixels: Pixels) -> None:
-        for array in self._arrays[number]:
-            array[...] = pixels
+class Targets(Generic[_Frame]):
+    """Where the frames go. Each output is a function that writes one, and an array for each frame number.
 
-    def writer(self, convert: Converter) -> Emit:
-        def write(number: int, frame: DecodedFrame) -> None:
-            first, *others = self._arrays[number]
-            convert.write(frame, first)
-            for array in others:
-                array[...] = first
+    A number can be given several times.
+    """
 
-        return write
+    def __init__(
+        self,
+        frame_numbers: Iterable[int],
+        outputs: Sequence[tuple[Callable[[_Frame, Pixels], None], Sequence[Pixels] | Pixels]],
+    ) -> None:
+        self._outputs = outputs
+        self._places: dict[int, list[int]] = {}
+        for place, number in enumerate(frame_numbers):
+            self._places.setdefault(number, []).append(place)
+        self.numbers = list(self._places)
+
+    def write(self, number: int, frame: _Frame) -> None:
+        first, *others = self._places[number]
+        for write, arrays in self._outputs:
+            write(frame, arrays[first])
+            for place in others:
+                arrays[place][...] = arrays[first]

@@ -26,13 +26,15 @@ from vidprep.index.store import find_index, resolve_index_dir
 from vidprep.index.times import frames_at, frames_at_rate
 from vidprep.media.decode import DecodedFrame
 from vidprep.media.format import UNTAGGED_MATRICES
+from vidprep.media.geometry import Crop as Crop
+from vidprep.media.geometry import View, composed
 from vidprep.media.pixels import Converter, Pixels
 from vidprep.read.ahead import ahead, chunked, read_chunk
 from vidprep.read.cache import FrameCache, FrameStore, read_through
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of
-from vidprep.read.requests import Targets, frame_number_of, frame_numbers_of
-from vidprep.read.view import Extent, converter_for, naming, narrowed
+from vidprep.read.requests import Targets, check_out, frame_number_of, frame_numbers_of
+from vidprep.read.view import Extent, converter_for, cropped
 from vidprep.storage.locations import absolute
 from vidprep.storage.objects import Location, as_source, lasting_location
 from vidprep.storage.source import StrPath
@@ -130,7 +132,7 @@ class Video:
             return frame
         decoded: dict[int, DecodedFrame] = {}
         self._using_index(lambda: self._cursor.read([number], decoded.__setitem__))
-        return self._convert.to_array(decoded[number])
+        return self._convert(decoded[number])
 
     def __iter__(self) -> Iterator[Pixels]:
         """Every frame in order, from a decoder of its own, so that other reads do not disturb it."""
@@ -151,36 +153,31 @@ class Video:
                 for number in numbers:
                     if number not in decoded or self._closed:
                         self._using_index(read, [number])
-                    yield self._convert.to_array(decoded.pop(number))
+                    yield self._convert(decoded.pop(number))
 
     def get_batch(
         self,
         frame_numbers: Iterable[SupportsIndex],
         *,
         crop: Extent | None = None,
+        size: Sequence[int] | None = None,
         flip: bool = False,
         channels_first: bool = False,
+        out: Pixels | None = None,
     ) -> Pixels:
         """These frames in this order, as N x height x width x 3. No picture is decoded twice.
 
-        `crop` keeps a part of them, and `flip` mirrors that. `channels_first` gives N x 3 x height x width.
+        `crop` keeps a part of them, `size` resizes that to (height, width), and `flip` mirrors it.
+        `channels_first` gives N x 3 x height x width. `out` is an array of that shape to fill and return.
         """
-        numbers = self._frame_numbers(frame_numbers)
-        convert = self._converter_for(crop, flip)
-        view = convert.view
-        height, width, _ = view.shape
-        shape = (3, height, width) if channels_first else view.shape
-        batch = np.empty((len(numbers), *shape), view.dtype)
-        targets = Targets(numbers, batch.transpose(0, 2, 3, 1) if channels_first else batch)
-
-        def read() -> None:
-            if self._cache:
-                read_through(self._cache, self._cursor, self._convert, targets, view)
-            else:
-                self._cursor.read(targets.numbers, targets.writer(convert))
-
-        self._using_index(read)
-        return batch
+        numbers, view = self._frame_numbers(frame_numbers), self._cropped(crop, size, None, flip)
+        shape = (len(numbers), 3, *view.shape[:2]) if channels_first else (len(numbers), *view.shape)
+        if out is None:
+            out = np.empty(shape, view.dtype)
+        else:
+            check_out(out, shape, view.dtype, self.path)
+        self._using_index(self._fill, numbers, [(view, out.transpose(0, 2, 3, 1) if channels_first else out)])
+        return out
 
     def stream(
         self,
@@ -307,8 +304,10 @@ class Video:
         return f"<Video {self.path!r}: {len(self)} frames, {self.width}x{self.height}, {self.codec}>"
 
     def _set_view(self, size: Extent | None, crop: Extent | None, dtype: DTypeLike) -> None:
-        with naming(self.path):
+        try:
             self._convert = converter_for(self._appearance, size, crop, dtype)
+        except UsageError as error:
+            raise UsageError(f"{self.path}: {error}") from None
         self._view = self._convert.view
         self._options.update(size=size, crop=crop, dtype=self._view.dtype)
         self._cache: FrameStore | None = (
@@ -325,11 +324,29 @@ class Video:
             for part, following in chunked(numbers, self._view, batch_size):
                 yield self._using_index(read, part, following)
 
-    def _converter_for(self, crop: Extent | None, flip: bool) -> Converter:
-        if crop is None and not flip:
-            return self._convert
-        with naming(self.path):
-            return Converter(self._appearance, narrowed(self._view, crop, flip))
+    def _cropped(self, *crop: Any) -> View:
+        try:
+            return cropped(self._view, *crop)
+        except UsageError as error:
+            raise UsageError(f"{self.path}: {error}") from None
+
+    def _converter_for(self, view: View) -> Converter:
+        view = composed(view)
+        return self._convert if view == self._view else Converter(self._appearance, view)
+
+    def _read_crops(self, numbers: list[int], crops: Sequence[tuple[Crop, Any]]) -> None:
+        outputs = [(self._cropped(*crop), out) for crop, out in crops]
+        for view, out in outputs:
+            check_out(out, (len(numbers), *view.shape), view.dtype, self.path)
+        self._using_index(self._fill, numbers, outputs)
+
+    def _fill(self, numbers: list[int], outputs: Sequence[tuple[View, Pixels]]) -> None:
+        if self._cache:
+            writers = [(Converter(self._appearance, view).write_from_source, out) for view, out in outputs]
+            read_through(self._cache, self._cursor, self._convert, Targets(numbers, writers))
+        else:
+            targets = Targets(numbers, [(self._converter_for(view).write, out) for view, out in outputs])
+            self._cursor.read(targets.numbers, targets.write)
 
     def _new_cursor(self) -> Cursor:
         return Cursor(self._source, self._index, self._options["threads"])
@@ -410,6 +427,11 @@ class Video:
 
 
 # For vidprep's own adapters. These are not part of the public interface.
+
+
+def read_crops(video: Video, frame_numbers: Iterable[int], crops: Sequence[tuple[Crop, Any]]) -> None:
+    """Decodes once, and writes each crop into its N x height x width x 3 array, of any strides."""
+    video._read_crops(video._frame_numbers(frame_numbers), crops)
 
 
 def index_behind(video: Video) -> Index:

@@ -1,10 +1,8 @@
 """Turns the reader's `size`, `crop` and `dtype` arguments into exact geometry."""
 
-import contextlib
 import functools
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from vidprep.errors import UsageError
 from vidprep.media.format import Appearance
-from vidprep.media.pixels import DTYPES, Converter, View
+from vidprep.media.geometry import Box, Size, View
+from vidprep.media.pixels import DTYPES, Converter
 
 Extent: TypeAlias = int | Sequence[int]
 
@@ -35,45 +34,46 @@ def _shared_converter(appearance: Appearance, size: int | None, dtype: str) -> C
 
 
 def resolve_view(appearance: Appearance, size: Extent | None, crop: Extent | None, dtype: DTypeLike) -> View:
+    """A video's own view: it resizes the whole picture, and then crops."""
     width, height = appearance.upright_size
+    scaled = height, width
     if size is not None:
         sides = integers("size", size, "the shorter side, or (height, width)", lengths=(1, 2))
         if len(sides) == 1:
             square = appearance.square_size
             sides = [round(side * sides[0] / min(square)) for side in reversed(square)]
-        height, width = sides
-        if not 0 < min(sides) <= max(sides) <= _MAX_SIDE:
-            raise UsageError(f"size={size!r} gives {width}x{height}; each side must be from 1 to {_MAX_SIDE}")
-    return View(width, height, _window(crop, width, height), dtype_name(dtype))
+        scaled = _checked_size(size, *sides)
+    return View(
+        (0, 0, height, width), scaled, _box(crop, *scaled, "; set size= too"), dtype=dtype_name(dtype)
+    )
 
 
-@contextlib.contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Adds the file to an error about its size or crop."""
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+def cropped(
+    source: View, box: Extent | None, size: Sequence[int] | None, window: Extent | None, flip: bool
+) -> View:
+    """A view of what `source` shows. It takes the fields of a `Crop`, also as a user may spell them."""
+    box = _box(box, *source.shape[:2])
+    scaled = box[2:]
+    if size is not None:
+        scaled = _checked_size(size, *integers("size", size, "(height, width)", lengths=(2,)))
+    return View(box, scaled, _box(window, *scaled), bool(flip), source.dtype, source)
 
 
-def narrowed(view: View, crop: Extent | None, flip: bool) -> View:
-    """A crop of what `view` shows."""
-    left, top, width, height = view.window
-    x, y, width, height = _window(crop, width, height)
-    return replace(view, window=(left + x, top + y, width, height), flipped=flip)
+def _checked_size(given: Extent, height: int, width: int) -> Size:
+    if not (0 < height <= _MAX_SIDE and 0 < width <= _MAX_SIDE):
+        raise UsageError(f"size={given!r} gives {width}x{height}; each side must be from 1 to {_MAX_SIDE}")
+    return height, width
 
 
-def _window(crop: Extent | None, width: int, height: int) -> tuple[int, int, int, int]:
+def _box(crop: Extent | None, height: int, width: int, way_out: str = "; give a smaller one") -> Box:
     if crop is None:
-        return 0, 0, width, height
+        return 0, 0, height, width
     box = integers("crop", crop, "a side, (height, width) or (top, left, height, width)", lengths=(1, 2, 4))
     crop_height, crop_width = box[-2:] if len(box) > 1 else box * 2
     top, left = box[:2] if len(box) == 4 else ((height - crop_height) // 2, (width - crop_width) // 2)
     if not (0 <= top < top + crop_height <= height and 0 <= left < left + crop_width <= width):
-        raise UsageError(
-            f"crop={crop!r} does not fit in frames {height} high and {width} wide; set size= too"
-        )
-    return left, top, crop_width, crop_height
+        raise UsageError(f"crop={crop!r} does not fit in frames {height} high and {width} wide{way_out}")
+    return top, left, crop_height, crop_width
 
 
 def integers(name: str, value: Any, expected: str, lengths: tuple[int, ...]) -> list[int]:

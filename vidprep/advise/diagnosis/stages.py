@@ -177,12 +177,12 @@ def _replay(place: str | InShard, sample: dict[str, Any], options: dict[str, Any
         opening, opened = source.take(), time.perf_counter()
         index, converting = index_behind(video), [0.0]
         view = resolve_view(index.info.appearance, options["size"], (height, width), "uint8")
-        targets = Targets(numbers, np.empty((len(numbers), 3, height, width), np.uint8).transpose(0, 2, 3, 1))
-        write = targets.writer(Converter(index.info.appearance, view))
+        batch = np.empty((len(numbers), 3, height, width), np.uint8).transpose(0, 2, 3, 1)
+        targets = Targets(numbers, [(Converter(index.info.appearance, view).write, batch)])
 
         def emit(number: int, frame: DecodedFrame) -> None:
             converting[0] -= time.perf_counter()
-            write(number, frame)
+            targets.write(number, frame)
             converting[0] += time.perf_counter()
 
         with contextlib.closing(Cursor(member, index)) as cursor:

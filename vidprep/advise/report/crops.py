@@ -15,9 +15,10 @@ from vidprep.advise.measure.study import Study
 from vidprep.advise.measure.trials import make_reference
 from vidprep.batch.worker import Reporter
 from vidprep.encode.picture import plan_picture
-from vidprep.media.pixels import Converter, Pixels, View
+from vidprep.media.pixels import Pixels
 from vidprep.prepare.sources import index_of
 from vidprep.read.cursor import Cursor
+from vidprep.read.view import converter_for
 from vidprep.storage.source import LocalFile, StrPath
 
 CROP_SIDE = 128
@@ -73,7 +74,7 @@ def _read(path: StrPath, number: int, size: tuple[int, int], matrix: int) -> Pix
     with contextlib.closing(LocalFile(path)) as file, contextlib.closing(index_of(file, None)) as index:
         frame = next(Cursor(file, index).stream([number]))
         frame.colorspace = matrix
-        return Converter(index.info.appearance, View(*size, (0, 0, *size)))(frame)
+        return converter_for(index.info.appearance, size[::-1], None, "uint8")(frame)
 
 
 def _worst_window(errors: Pixels) -> tuple[slice, slice]:
