@@ -4,7 +4,7 @@ import pytest
 from tests.commands import script
 from vidprep.encode.library import load_profile
 from vidprep.encode.program import find_ffmpeg, settle_encoder
-from vidprep.errors import ProfileError, UsageError
+from vidprep.errors import ProfileError, UsageError, VidprepWarning
 
 BUNDLED = imageio_ffmpeg.get_ffmpeg_exe()
 H264 = load_profile("train-short-gop")
@@ -65,6 +65,7 @@ def test_real_options_are_taken(name, options):
 
 def test_where_nvenc_does_not_start_auto_falls_back_and_nvenc_is_refused(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    assert settle_encoder(load_profile(H264, {"encoder": "auto"}), None)[0].settings() == H264.settings()
+    with pytest.warns(VidprepWarning, match="auto chose libx264, not NVENC: .*h264_nvenc"):
+        assert settle_encoder(load_profile(H264, {"encoder": "auto"}), None)[0].settings() == H264.settings()
     with pytest.raises(UsageError, match="h264_nvenc"):
         settle_encoder(load_profile(H264, {"encoder": "nvenc"}), None)

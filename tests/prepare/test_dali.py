@@ -34,3 +34,12 @@ def test_rows_without_labels_are_numbered_and_spaces_refused(tmp_path):
     assert run("dali-list", "a.mp4", "b.mp4").stdout.decode() == f"{tmp_path}/a.mp4 0\n{tmp_path}/b.mp4 1\n"
     with pytest.raises(vidprep.UsageError, match="with a space"):
         api.dali_list(".")
+
+
+def test_codecs_that_dali_refuses_are_named(hard_input):
+    shutil.copy(hard_input("av1.mp4"), "z.mp4")
+    with pytest.warns(vidprep.VidprepWarning, match=r"z\.mp4: it is av1, which DALI") as caught:
+        assert len(api.dali_list("z.mp4").lines) == len(caught) == 1
+    done = run("dali-list", "a.mp4", "z.mp4")
+    assert (done.returncode, done.stdout.count(b"\n")) == (0, 2)
+    assert "z.mp4 is av1, a mix of codecs" in " ".join(done.stderr.decode().split())

@@ -103,6 +103,11 @@ class RowsBySource:
             ]
         return [json.loads(each) for each in texts]
 
+    def first(self) -> Row | None:
+        with self._lock:
+            place = self._database.execute("SELECT offset, size FROM places LIMIT 1").fetchone()
+            return json.loads(Place(self._file, *place).read()) if place else None
+
     def close(self) -> None:
         with self._lock:
             self._file.close()

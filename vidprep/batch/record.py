@@ -50,6 +50,10 @@ class Record:
         """The rows of what earlier runs made of this absolute path or URL. Any thread may ask."""
         return self._earlier.of(source) if self._earlier else []
 
+    def first_written(self) -> Row | None:
+        """The row of one output of an earlier run."""
+        return self._earlier.first() if self._earlier else None
+
     def begin(self) -> None:
         """Marks the folder as being written, so that whoever follows a kill knows to clear up."""
         self._journal.begin()

@@ -85,14 +85,14 @@ def encode_arguments(encode: Encode, output_path: str) -> list[str]:
     return [*flags, *(urls.get(each, each) for each in output.compile()[1:])]
 
 
-def trial_arguments(profile: Profile) -> list[str]:
+def trial_arguments(profile: Profile, encoders: int = 1) -> list[str]:
     """Encodes a few generated frames and keeps nothing, to learn whether the encoder takes the profile."""
     encoder = encoder_for(profile)
     depth = "10le" if profile.bit_depth == 10 else ""
     pixel_format = f"yuv{profile.chroma.replace('source', '420')}p{depth}"
     options = {"c:v": encoder.name, **encoder.options(profile, Fraction(25), 1), "pix_fmt": pixel_format}
     frames = ffmpeg.input("color=size=256x256:rate=25:duration=0.08", format="lavfi")
-    arguments: list[str] = frames.output("-", format="null", **options).compile()[1:]
+    arguments: list[str] = ffmpeg.output(*[frames] * encoders, "-", format="null", **options).compile()[1:]
     return arguments
 
 

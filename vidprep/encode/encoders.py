@@ -13,7 +13,7 @@ Options = dict[str, object]
 _MAX_STATED_RATE = 240  # SVT-AV1 refuses more
 _NOT_IN_PARAMETER_LISTS = ("tune", "profile")  # x264 and x265 take these only as ffmpeg options
 #: What the built-in profiles tell x264 and SVT-AV1. NVENC would refuse to start.
-_SOFTWARE_TUNING = {
+SOFTWARE_ONLY_OPTIONS = {
     *("psy", "cabac", "no-deblock", "aq-mode", "qcomp", "me", "merange", "subme", "trellis", "direct"),
     *("enable-dlf", "enable-mfmv", "enable-tf"),
 }
@@ -85,7 +85,7 @@ def _nvenc(profile: Profile, rate: Fraction, threads: int) -> Options:
         options |= {"bf": _b_frames(profile), "b_adapt": 0, "b_ref_mode": "middle" if middle else "disabled"}
     if (profile.codec, profile.container) == ("hevc", "mp4"):
         options["tag:v"] = "hvc1"
-    own = {name: value for name, value in profile.options.items() if name not in _SOFTWARE_TUNING}
+    own = {name: value for name, value in profile.options.items() if name not in SOFTWARE_ONLY_OPTIONS}
     return options | _as_ffmpeg_options(own)
 
 

@@ -5,14 +5,16 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from vidprep.encode import nvenc
 from vidprep.encode.command import trial_arguments
 from vidprep.encode.encoders import encoder_for
 from vidprep.encode.library import load_profile
 from vidprep.encode.profile import Profile
-from vidprep.errors import EncodeError, ProfileError, UsageError
+from vidprep.errors import EncodeError, ProfileError, UsageError, VidprepWarning
 from vidprep.storage.source import StrPath
 
 _OLDEST_LIBAVFORMAT = (59, 27)  # FFmpeg 5.1, which brought -fps_mode. Builds from git have no version number.
@@ -50,24 +52,32 @@ def find_ffmpeg(chosen: StrPath | None, profile: Profile, filters: Collection[st
 
 
 def settle_encoder(profile: Profile, chosen: StrPath | None) -> tuple[Profile, Ffmpeg]:
-    """Resolves `encoder: auto`, and refuses a profile that the encoder would not follow."""
+    """Resolves `encoder: auto`, fits the profile to NVENC, and refuses what the encoder would not follow."""
     if profile.encoder == "auto":
+        software = load_profile(profile, {"encoder": "software"})
         try:
             return settle_encoder(load_profile(profile, {"encoder": "nvenc"}), chosen)
-        except (UsageError, EncodeError):
-            return settle_encoder(load_profile(profile, {"encoder": "software"}), chosen)
-    encoder = encoder_for(profile).name
+        except (UsageError, EncodeError) as error:
+            cause = str(error).removeprefix(f"{profile.name}: encoder: ").rpartition("; ")[0]
+            _tell(profile, f"auto chose {encoder_for(software).name}, not NVENC: {cause}")
+            return settle_encoder(software, chosen)
     program = find_ffmpeg(chosen, profile)
-    if (profile.options or profile.encoder == "nvenc") and (refusal := _try_encoder(program, profile)):
-        if profile.encoder == "nvenc":
-            raise ProfileError(
-                f"{profile.name}: encoder: {encoder} does not run with these settings here ({refusal}); "
-                "use encoder=software, or auto"
-            )
+    if profile.encoder == "nvenc":
+        return _fitted_to_nvenc(profile, program), program
+    if profile.options and (refusal := _try_encoder(program, profile)):
         raise ProfileError(
-            f"{profile.name}: options: {encoder} refuses them ({refusal}); check their spelling"
+            f"{profile.name}: options: {encoder_for(profile).name} refuses them ({cause_in(refusal)}); "
+            "check their spelling"
         )
     return profile, program
+
+
+def nvenc_jobs(profile: Profile, program: Ffmpeg, wanted: int) -> int:
+    """As many of the `wanted` jobs as the driver has sessions for."""
+    jobs = nvenc.most_sessions(wanted, lambda count: not _try_encoder(program, profile, count))
+    if jobs < wanted:
+        _tell(profile, f"NVENC does not start {wanted} sessions here, so {jobs} will run at once")
+    return jobs
 
 
 def encoder_environment() -> dict[str, str]:
@@ -114,14 +124,33 @@ def _ask(path: str, option: str) -> str:
         return ""
 
 
-def _try_encoder(program: Ffmpeg, profile: Profile) -> str | None:
+def _fitted_to_nvenc(asked: Profile, program: Ffmpeg) -> Profile:
+    profile, name = asked, encoder_for(asked).name
+    while refusal := _try_encoder(program, profile):
+        if (nearest := nvenc.within_limits(profile, refusal)) is None:
+            raise ProfileError(
+                f"{asked.name}: encoder: {name} does not run with these settings here ({cause_in(refusal)}); "
+                "use encoder=software, or auto"
+            )
+        profile = nearest
+    if changes := nvenc.describe_changes(asked, profile):
+        _tell(profile, f"{name} {changes}")
+    return profile
+
+
+def _tell(profile: Profile, choice: str) -> None:
+    warnings.warn(f"{profile.name}: encoder: {choice}", VidprepWarning, stacklevel=3)
+
+
+def _try_encoder(program: Ffmpeg, profile: Profile, encoders: int = 1) -> str | None:
+    """ffmpeg's messages, if it fails or ignores an option."""
     try:
-        done = _run([program.path, "-nostdin", "-v", "warning", *trial_arguments(profile)])
+        done = _run([program.path, "-nostdin", "-v", "warning", *trial_arguments(profile, encoders)])
     except subprocess.TimeoutExpired:
         return "it does not answer"
     if ignored := _IGNORED_OPTION.search(done.stderr):
-        return cause_in(ignored[0])
-    return (cause_in(done.stderr) or f"exit code {done.returncode}") if done.returncode else None
+        return ignored[0]
+    return (done.stderr.strip() or f"exit code {done.returncode}") if done.returncode else None
 
 
 def _run(command: list[str]) -> "subprocess.CompletedProcess[str]":

@@ -64,11 +64,11 @@ READERS = {
         ),
         # Some OpenCV wheels open AV1 and many do not.
         Reader("opencv", "OpenCV", _EVERY_CODEC - {"av1"}),
-        # This is `fn.readers.video`. AV1 was added to DALI's separate video decoder; here it is unconfirmed.
+        # This is `fn.readers.video`, which refuses AV1. DALI's experimental reader takes it.
         Reader(
             "dali",
             "DALI",
-            frozenset({"h264", "hevc", "vp9"}),
+            frozenset({"h264", "hevc", "mjpeg", "mpeg4", "vp8", "vp9"}),
             on_cpu=False,
             gpu_makers=_NVIDIA,
             needs_constant_rate=True,

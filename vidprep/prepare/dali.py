@@ -1,6 +1,8 @@
 """Writes the `file_list` of DALI's video reader: path, label, and for a clip two frame numbers."""
 
+import contextlib
 import os
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,13 +10,15 @@ from vidprep.batch.catalog.columns import with_class_numbers
 from vidprep.batch.catalog.rows import Row, read_rows
 from vidprep.batch.inputs import Manifests, Paths, as_paths, open_lists
 from vidprep.batch.lists.places import place_of
-from vidprep.errors import OutputError, UsageError
+from vidprep.errors import OutputError, UnreadableVideoError, UsageError, VidprepWarning
+from vidprep.hardware.readers import READERS
+from vidprep.media.demux import Demuxer
 from vidprep.prepare.cuts import frames_in
 from vidprep.read.video import Video, index_behind
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
 from vidprep.storage.locations import is_url, location_of
-from vidprep.storage.source import StrPath, is_plain_file
+from vidprep.storage.source import LocalFile, StrPath, is_plain_file
 
 
 class DaliList(NamedTuple):
@@ -38,12 +42,35 @@ def dali_list(
     labels = [row.labels for row in rows]
     with_class_numbers(labels, classes)
     lines = [_line(row, row.labels.get("label", place)) for place, row in enumerate(rows)]
+    _warn_of_codecs(dict.fromkeys(row.path for row in rows))
     if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
         if _holds_something_else(target, data):
             raise OutputError(f"{target}: it exists already; remove it, or give another name")
         write_atomically(place_of(target), data)
     return DaliList(lines, classes)
+
+
+def _warn_of_codecs(paths: Iterable[str]) -> None:
+    """A warning, since DALI's experimental reader takes the same list and more codecs."""
+    examples: dict[str, str] = {}  # by codec
+    for path in paths:
+        # DALI leaves out a file that it cannot open, with a warning of its own.
+        with (
+            contextlib.suppress(UnreadableVideoError),
+            contextlib.closing(LocalFile(path)) as file,
+            Demuxer(file, None, quick=True) as demuxer,
+        ):
+            examples.setdefault(demuxer.setup.codec, path)
+    faults = [
+        f"{path}: it is {codec}" for codec, path in examples.items() if not READERS["dali"].opens(codec)
+    ]
+    if len(examples) > 1:
+        (codec, path), (other_codec, other), *_ = examples.items()
+        faults.append(f"{path}: it is {codec} and {other} is {other_codec}, a mix of codecs")
+    for fault in faults:
+        text = f"{fault}, which DALI's fn.readers.video refuses; transcode all with one H.264 or HEVC profile"
+        warnings.warn(text, VidprepWarning, stacklevel=3)
 
 
 def _holds_something_else(target: str, data: bytes) -> bool:

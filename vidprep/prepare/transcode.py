@@ -1,12 +1,14 @@
 """Transcodes a dataset: finds what is asked for, skips what is done, runs the rest and records it."""
 
 import contextlib
+import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 
 from vidprep.batch import lists
+from vidprep.batch.cpus import usable_cpus
 from vidprep.batch.executor import execution_of
 from vidprep.batch.inputs import Manifests, Paths, open_lists
 from vidprep.batch.plan import Plan, open_plan
@@ -15,8 +17,9 @@ from vidprep.batch.record import Record
 from vidprep.batch.run import run_batch
 from vidprep.batch.runner import DEFAULT_STALL_SECONDS
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile
+from vidprep.encode.nvenc import DEFAULT_SESSIONS
 from vidprep.encode.profile import Profile
-from vidprep.encode.program import settle_encoder
+from vidprep.encode.program import nvenc_jobs, settle_encoder
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.index.store import resolve_index_dir
 from vidprep.prepare.cuts import parse_segmenting
@@ -73,9 +76,14 @@ def transcode(
     """
     execution = execution_of(executor, address, jobs, stall_timeout)
     shortcuts = {key: value for key, value in (("fps", fps), ("short_side", short_side)) if value is not None}
-    resolved, program = settle_encoder(load_profile(profile, {**(overrides or {}), **shortcuts}), ffmpeg)
+    wanted = load_profile(profile, {**(overrides or {}), **shortcuts})
+    folder = output_folder(output, "outputs")
+    resolved, program = settle_encoder(wanted if overwrite else _as_begun(wanted, folder), ffmpeg)
+    if resolved.encoder == "nvenc" and executor == "local":
+        at_once = jobs or min(usable_cpus(), DEFAULT_SESSIONS)
+        execution = dataclasses.replace(execution, jobs=nvenc_jobs(resolved, program, at_once))
     options = TranscodeOptions(
-        folder=output_folder(output, "outputs"),
+        folder=folder,
         encoding=Encoding(resolved, program, 1, os.fspath(ffmpeg) if ffmpeg else None),
         segmenting=parse_segmenting(segment, min_frames, max_frames),
         image_rate=_image_rate(image_fps, resolved),
@@ -93,7 +101,7 @@ def transcode(
         paths, root, options = mirror.videos, mirror.source, with_their_colours(options)
         if not dry_run:
             mirror.begin()
-    folder, extension = options.folder, f".{resolved.container}"
+    extension = f".{resolved.container}"
     with open_plan(paths, listings, root, exclude=folder, extension=extension, part=part) as plan:
         warn_of_loose_videos(() if mirror else plan.items())
         if image_fps is None and listings:
@@ -123,6 +131,20 @@ def transcode(
     if mirror and not dry_run:
         mirror.finish(options.encoding.profile, failures=ledger.failures)
     return results
+
+
+def _as_begun(profile: Profile, folder: str) -> Profile:
+    """Where `encoder: auto` began a folder in software, it goes on so, or NVENC would encode it all again."""
+    if profile.encoder != "auto":
+        return profile
+    software = load_profile(profile, {"encoder": "software"})
+    with Record(folder, read_only=True) as record:
+        earlier = (record.first_written() or {}).get("settings", {})
+    if {key: value for key, value in earlier.items() if key != "stream"} != software.settings():
+        return profile
+    text = f"{profile.name}: encoder: auto keeps to software, which wrote {folder}; --overwrite starts anew"
+    warnings.warn(text, VidprepWarning, stacklevel=3)
+    return software
 
 
 def _image_rate(image_fps: object, profile: Profile) -> Fraction:
