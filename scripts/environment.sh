@@ -7,7 +7,7 @@ unset PYTHONDONTWRITEBYTECODE
 
 # Makes a virtual environment in the checkout, installs into it if anything changed, and puts it on PATH.
 enter_environment() {
-    local folder="$checkout/$1" python="${PYTHON:-python3}" wanted
+    local folder="$checkout/$1" python="${PYTHON:-python3}" sources wanted
     shift
     if [ ! -x "$folder/bin/pip" ]; then
         if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
@@ -16,7 +16,10 @@ enter_environment() {
         fi
         "$python" -m venv "$folder"
     fi
-    wanted="$* $(cksum <"$checkout/pyproject.toml")"
+    # An editable install compiles native/ in place. Only the latest sources count, as only one build is kept.
+    sources=$(cat "$checkout"/{pyproject.toml,setup.py} "$checkout"/native/*.[ch] | cksum)
+    grep -qsF -- " $sources" "$folder/installed" || : >"$folder/installed"
+    wanted="$* $sources"
     if ! grep -qsxF -- "$wanted" "$folder/installed"; then
         echo "Installing into $folder" >&2
         "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of, is_full_range
 from vidprep.media.decode import DecodedFrame, plane_rows
 from vidprep.media.format import MATRIX_RGB, Appearance
-from vidprep.media.geometry import Axis, View, stored_axes
+from vidprep.media.geometry import View, stored_axes
+from vidprep.media.resample import Resampler
 
 Pixels: TypeAlias = NDArray[Any]
 
@@ -25,6 +26,15 @@ _MATRICES = {
     6: (Colorspace.ITU601, 0.299, 0.114),
     7: (Colorspace.SMPTE240M, 0.212, 0.087),
     9: (Colorspace.BT2020, 0.2627, 0.0593),
+}
+# libswscale's own rounding of each matrix, in 16.16 for limited range: V in red, U and V in green, U in blue.
+# Derived from the weights above, they would be off by one here and there, and so would some pixels.
+_FIXED_POINT = {
+    Colorspace.ITU709: (117489, 13975, 34925, 138438),
+    Colorspace.FCC: (104448, 24759, 53109, 132798),
+    Colorspace.ITU601: (104597, 25675, 53279, 132201),
+    Colorspace.SMPTE240M: (117579, 16907, 35559, 136230),
+    Colorspace.BT2020: (110013, 12277, 42626, 140363),
 }
 # Without full chroma interpolation, the scaler's general path comes out two levels too dark.
 _FLAGS = int(Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT)
@@ -40,6 +50,7 @@ class Converter:
         self.appearance = appearance
         self.view = view
         self._rows, self._columns, self._swapped = stored_axes(appearance, view)
+        self._resampler = Resampler(self._rows, self._columns, view.dtype)
         self._source = Converter(appearance, view.source) if view.source else None
 
     @property
@@ -64,16 +75,30 @@ class Converter:
 
     def write_from_source(self, pixels: Pixels, target: Pixels) -> None:
         """The same, given `to_stored` of the view's source."""
-        _resample(pixels, self._rows, self._columns, self._as_stored(target))
+        self._resampler.from_rgb(pixels, self._as_stored(target))
 
     def _as_stored(self, target: Pixels) -> Pixels:
         if self._swapped:
             target = target.swapaxes(0, 1)
-        return target[:: -1 if self._rows.reversed else 1, :: -1 if self._columns.reversed else 1]
+        if self._rows.reversed:
+            target = target[::-1]
+        return target[:, ::-1] if self._columns.reversed else target
 
     def _write_stored(self, frame: DecodedFrame, target: Pixels) -> None:
-        pixels = self._source.to_stored(frame) if self._source else self._whole(frame)
-        _resample(pixels, self._rows, self._columns, target)
+        if self._source:
+            self._resampler.from_rgb(self._source.to_stored(frame), target)
+        elif not self._write_in_one_pass(frame, target):
+            self._resampler.from_rgb(self._whole(frame), target)
+
+    def _write_in_one_pass(self, frame: DecodedFrame, target: Pixels) -> bool:
+        """Only where libswscale repeats each chroma sample, as the pass does. Elsewhere it interpolates."""
+        name, look = frame.format.name, self.appearance
+        return (
+            name in _HAS_FAST_RGB_PATH
+            and (frame.width, frame.height) == (look.width, look.height)
+            and not (look.height % 2 or frame.interlaced_frame)
+            and self._resampler.from_yuv(frame, "420" in name, _coefficients(*self.colour_of(frame)), target)
+        )
 
     def _whole(self, frame: DecodedFrame) -> Pixels:
         """At the size of the video's first frame."""
@@ -142,25 +167,6 @@ def _to_uint8(frame: DecodedFrame, width: int, height: int, matrix: int, full_ra
     return rescale(frame, width, height, "rgb24", _FLAGS, **colour).to_ndarray()
 
 
-def _resample(pixels: Pixels, rows: Axis, columns: Axis, target: Pixels) -> None:
-    pixels = pixels[rows.start :, columns.start :][: rows.length, : columns.length]
-    size = columns.scaled_length, rows.scaled_length
-    if size != (columns.length, rows.length):
-        from PIL import Image
-
-        if pixels.dtype == np.uint8:
-            pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
-        else:  # Pillow has floats only in images of one channel
-            planes = (Image.fromarray(pixels[..., each].astype(np.float32)) for each in range(3))
-            pixels = np.stack(
-                [np.asarray(each.resize(size, Image.Resampling.BILINEAR)) for each in planes], -1
-            )
-            pixels = pixels.round() if target.dtype == np.uint16 else pixels
-    target[...] = pixels[rows.window_start :, columns.window_start :][
-        : rows.window_length, : columns.window_length
-    ]
-
-
 def _to_float(frame: DecodedFrame, width: int, height: int, matrix: int, full_range: bool) -> Pixels:
     """The scaler's deep RGB formats top out at 99.6% of white, so only resampling is left to it."""
     chroma, bit_depth = _layout(frame.format.name)
@@ -201,6 +207,17 @@ def _planes(frame: DecodedFrame, bit_depth: int) -> list[Pixels]:
 def _layout(pixel_format: str) -> tuple[str, int]:
     described = VideoFormat(pixel_format)
     return chroma_of(described), bit_depth_of(described)
+
+
+@functools.cache
+def _coefficients(matrix: int, full_range: bool) -> tuple[int, ...]:
+    """The black level, and the gains of luma and chroma in units of 2**-13, as libswscale has them on x86."""
+    red, green_u, green_v, blue = (
+        each * 224 // 255 if full_range else each
+        for each in _FIXED_POINT[_MATRICES.get(matrix, _MATRICES[6])[0]]
+    )
+    black, luma = (0, 1 << 16) if full_range else (16, (255 << 16) // 219)
+    return black, *((each + 4) >> 3 for each in (luma, red, -green_u, -green_v, blue))
 
 
 @functools.cache
