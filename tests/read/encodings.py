@@ -147,9 +147,11 @@ OTHERS = {
 }
 
 
-def random_clip(folder: Path, encoder: str, seed: int, frames: int) -> Path:
+def random_clip(
+    folder: Path, encoder: str, seed: int, frames: int, size: tuple[int, int] = (128, 64)
+) -> Path:
     rng = random.Random(f"{encoder} {seed}")
     arguments, containers = (PARSED | OTHERS)[encoder]
     chosen = arguments(rng)
     print(*chosen)  # noqa: T201 (pytest shows it if the test fails)
-    return make_clip(folder / f"clip.{rng.choice(containers)}", *chosen, frames=frames, size=(128, 64))
+    return make_clip(folder / f"clip.{rng.choice(containers)}", *chosen, frames=frames, size=size)

@@ -16,11 +16,12 @@ from vidprep.encode.library import builtin_names
 from vidprep.errors import DeviceError, UsageError
 from vidprep.prepare.transcode import transcode
 from vidprep.read.patterns import parse_pattern
+from vidprep.read.video import Video
 
 _FRAMES = 68  # two of the longest GOP
 _READERS = 8
 _CLIPS_A_READER = 8
-_ROUNDING = 1  # levels, by which two devices' floats may differ
+_ROUNDING = 4  # levels; the CPU converts to RGB in 16-bit integers, and the GPU in floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,25 +63,20 @@ def try_gpu(
 
 
 def _examine(name: str, path: str, device: str) -> GpuTestResult:
-    from vidprep.device.video import TensorVideo
+    from vidprep.device.video import TensorVideo, matches_cpu
 
     def opened(sparse: bool) -> TensorVideo:
         return TensorVideo(path, device=device, fallback=False, sparse=sparse)
 
-    with TensorVideo(path, device="cpu") as reference:
-        wanted = [each.numpy() for each in reference]
     rng, clip = random.Random(0), parse_pattern("clip:8x4")
     clips = [clip.sample(_FRAMES, 0, rng) for _ in range(_CLIPS_A_READER)]
 
     def matches(sparse: bool) -> bool:
         requests = [*([each] for each in rng.sample(range(_FRAMES), _FRAMES)), *clips]
-        with opened(sparse) as video:
-            pairs = (
-                (n, got)
-                for each in requests
-                for n, got in zip(each, video.get_batch(each).cpu().numpy(), strict=True)
-            )
-            return all(np.abs(got.astype(np.int16) - wanted[n]).max() <= _ROUNDING for n, got in pairs)
+        with opened(sparse) as video, Video(path) as reference:
+            errors = video.get_batch(clips[0]).cpu().numpy().astype(np.int16) - reference.get_batch(clips[0])
+            is_converted = bool(np.abs(errors).max() <= _ROUNDING)
+            return is_converted and all(matches_cpu(video, each) for each in requests)
 
     def frames_a_second(sparse: bool) -> float:
         def read(video: Any) -> None:

@@ -1,68 +1,74 @@
-"""A device's decoders. This is all of the reader that needs a GPU to run."""
+"""A GPU's decoders, threads and streams. This is all of the reader that needs a GPU to run."""
 
 import contextlib
-import dataclasses
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 
+from vidprep.device import nvdec
+from vidprep.device.kernel import Job, Kernel
 from vidprep.errors import DeviceError
-from vidprep.media.decode import DecodedFrame
-from vidprep.media.format import DecoderSetup
-from vidprep.media.nvdec import NVDEC_DECODERS, plane_capsules, require_nvdec
-from vidprep.media.pixels import semi_planar
+from vidprep.index.model import Index
+from vidprep.media.decode import PacketDecoder
+from vidprep.media.format import Appearance
 
-DECODERS_AT_ONCE = 8  # one stream uses one engine, and no board has more than 7
-
-Planes = tuple[torch.Tensor, torch.Tensor]
+DECODERS_AT_ONCE = 8  # one decoder uses one engine, and no board has more than 7
 
 
 class Engines:
-    """Software decoders whose frames are laid out as NVDEC's. They are what its results are held against."""
-
-    name = "cpu"
+    """Each of its threads decodes on a CUDA stream of its own, so that none waits for the training step."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.threads = ThreadPoolExecutor(DECODERS_AT_ONCE, "vidprep-decode")
+        self.threads = ThreadPoolExecutor(DECODERS_AT_ONCE, "vidprep-decode", self._start_thread)
         self.refusals: dict[object, str | None] = {}  # by kind of stream; None if it decodes
+        self._driver = nvdec.load_driver()
 
-    def setup_for(self, setup: DecoderSetup) -> DecoderSetup:
-        return setup
+    @functools.cached_property
+    def missing_library(self) -> str | None:
+        return nvdec.missing_library()
 
-    def planes(self, frame: DecodedFrame) -> Planes:
-        return _as_tensors(semi_planar(frame))
+    def current_stream(self) -> Any:
+        return torch.cuda.current_stream(self.device)
 
-    def hand_over(self, tensor: torch.Tensor) -> torch.Tensor:
-        """From the decoding threads to the caller."""
-        return tensor
+    def using(self, stream: Any) -> contextlib.AbstractContextManager[object]:
+        return torch.cuda.stream(stream)
 
+    # These run on `threads`.
 
-class Nvdec(Engines):
-    name = "nvdec"
+    def can_decode(self, codec: str, look: Appearance) -> bool:
+        return nvdec.can_decode(self._driver, codec, look)
 
-    def setup_for(self, setup: DecoderSetup) -> DecoderSetup:
-        decoder = NVDEC_DECODERS[setup.codec]
-        return dataclasses.replace(setup, decoder=decoder, pixel_format=None, gpu=self.device.index)
+    def decoder(self, index: Index, wanted: Container[int] | None) -> PacketDecoder:
+        return nvdec.NvdecDecoder(index, wanted, self.device)
 
-    def planes(self, frame: DecodedFrame) -> Planes:
-        return _as_tensors(frame)
+    def convert(
+        self, jobs: Iterable[tuple[Job, int]], surfaces: Iterable[nvdec.Surface], stream: Any
+    ) -> None:
+        """Runs jobs, each with its count of frames, on the stream that their targets belong to."""
+        stream.wait_stream(self.current_stream())
+        for each in surfaces:
+            each.frame.storage_cuda.record_stream(stream)
+        for job, frame_count in jobs:
+            self._kernel.launch(job, frame_count, stream)
 
-    def hand_over(self, tensor: torch.Tensor) -> torch.Tensor:
-        """FFmpeg and our threads work on the default stream, which the caller may have left."""
-        theirs, ours = torch.cuda.current_stream(self.device), torch.cuda.default_stream(self.device)
-        if theirs != ours:
-            theirs.wait_stream(ours)
-            tensor.record_stream(theirs)
-        return tensor
+    @functools.cached_property
+    def _kernel(self) -> Kernel:
+        return Kernel()
+
+    def _start_thread(self) -> None:
+        torch.cuda.set_device(self.device)
+        torch.cuda.set_stream(torch.cuda.Stream(self.device))  # type: ignore[no-untyped-call]
+        torch.cuda.current_stream().synchronize()  # gives the thread the CUDA context that driver calls need
 
 
 def engines_of(device: str) -> Engines:
     wanted = torch.device(device)
-    if wanted.type == "cuda" and wanted.index is None:
+    if wanted.index is None:
         with _starting_cuda():  # on no other GPU than this rank's, since a context takes memory
             wanted = torch.device("cuda", torch.cuda.current_device())
     return _engines(wanted, os.getpid())
@@ -70,14 +76,11 @@ def engines_of(device: str) -> Engines:
 
 @functools.cache
 def _engines(device: torch.device, process: int) -> Engines:
-    if device.type == "cpu":
-        return Engines(device)
     with _starting_cuda():
         if device.index >= (count := torch.cuda.device_count()):
             raise DeviceError(f"there is no {device}; this process sees {count} GPUs")
         torch.empty(1, device=device)
-    require_nvdec()
-    return Nvdec(device)
+    return Engines(device)
 
 
 @contextlib.contextmanager
@@ -93,8 +96,3 @@ def _starting_cuda() -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise DeviceError(f"CUDA does not start ({error}); in a DataLoader, use num_workers=0") from error
-
-
-def _as_tensors(frame: DecodedFrame) -> Planes:
-    luma, chroma = map(torch.utils.dlpack.from_dlpack, plane_capsules(frame))
-    return luma, chroma

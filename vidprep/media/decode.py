@@ -1,6 +1,5 @@
 """Bare decoders, fed packets with no demuxer, and a pool that spares their start-up."""
 
-import contextlib
 import ctypes
 import os
 import threading
@@ -21,13 +20,11 @@ from numpy.typing import NDArray
 from vidprep.errors import UnreadableVideoError
 from vidprep.media.format import DecoderSetup
 from vidprep.media.limits import DECODER_LIMITS
-from vidprep.media.nvdec import accelerator
 
 DecodedFrame: TypeAlias = VideoFrame
 
 # An idle decoder keeps its picture buffers, which is why it is fast and why there are few.
 _MAX_IDLE_DECODERS = 6
-_MAX_IDLE_GPU_DECODERS = 24  # several run at once, and a new one takes as long as many reads
 # For 4:2:0 that does not say where its chroma lies. A lossless copy then looks exactly like its source.
 _USUAL_SITING = {"chroma_sample_location": "left"}
 
@@ -60,12 +57,9 @@ class Decoder:
         self.parameters = parameters  # the parameter sets that its passes start with
         self.inherited = False  # from the parent process, and so unusable
         try:
-            with contextlib.nullcontext() if setup.gpu is None else accelerator(setup.gpu) as hardware:
-                context = av.CodecContext.create(setup.decoder, "r", hardware)
+            context = av.CodecContext.create(setup.decoder, "r")
             if not isinstance(context, VideoCodecContext):
                 raise ValueError("it is not for video")
-            if hardware and not context.is_hwaccel:
-                raise ValueError("it cannot use the GPU")
             context.extradata = setup.extradata or None
             context.width, context.height = setup.width, setup.height
             if setup.pixel_format:
@@ -112,19 +106,17 @@ class Decoder:
         if self.setup.shareable and not self.inherited:
             self._context.flush_buffers()
             with _lock:
-                idle = _idle.setdefault(self.setup.gpu, [])
-                idle.append(self)
-                del idle[: -(_MAX_IDLE_DECODERS if self.setup.gpu is None else _MAX_IDLE_GPU_DECODERS)]
+                _idle.append(self)
+                del _idle[:-_MAX_IDLE_DECODERS]
 
 
 def acquire_decoder(setup: DecoderSetup, threads: int, parameters: bytes) -> Decoder:
     """Even a flushed decoder keeps the colour tags that new parameter sets omit, so those must match too."""
     with _lock:
-        idle = _idle.get(setup.gpu, [])
-        for place in reversed(range(len(idle))):
-            each = idle[place]
+        for place in reversed(range(len(_idle))):
+            each = _idle[place]
             if (each.threads, each.parameters, each.setup) == (threads, parameters, setup):
-                return idle.pop(place)
+                return _idle.pop(place)
     return Decoder(setup, threads, parameters)
 
 
@@ -165,6 +157,6 @@ def _disown_decoders() -> None:
 
 
 _live: weakref.WeakSet[Decoder] = weakref.WeakSet()
-_idle: dict[int | None, list[Decoder]] = {}  # by GPU
+_idle: list[Decoder] = []
 _lock = threading.RLock()
 os.register_at_fork(after_in_child=_disown_decoders)

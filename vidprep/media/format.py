@@ -52,7 +52,6 @@ class DecoderSetup:
     reorder_depth: int
     options: tuple[tuple[str, str], ...] = ()
     shareable: bool = False  # another video with an equal setup can take over a flushed decoder
-    gpu: int | None = None  # the CUDA device whose NVDEC decodes; never stored
 
 
 @dataclass(frozen=True, slots=True)
