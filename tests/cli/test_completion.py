@@ -30,7 +30,10 @@ def ask(shell, line, action="get-args"):
         ("transcode v --short", ["--short-side"]),
         ("transcode v -p train-c", ["train-compact"]),
         ("profiles archive", ["archive-av1", "archive-hevc"]),
-        ("tradeoff v --pattern ", ["frame", "clip:8x4", "uniform:8", "fps:2,max=768"]),
+        (
+            "tradeoff v --pattern ",
+            ["frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8", "fps:2,max=768"],
+        ),
         ("pack v --format ", ["tar", "lmdb", "tfrecord"]),
         ("extract v --format p", ["png"]),
         ("index v --export t", ["torchcodec"]),

@@ -11,7 +11,9 @@ def samples(text, frame_count, seconds=10.0):
     return [parse_pattern(text).sample(frame_count, seconds, rng) for _ in range(300)]
 
 
-@pytest.mark.parametrize("text", ["frame", "clip:8x4", "uniform:8", "fps:2,max=768", "fps:0.5"])
+@pytest.mark.parametrize(
+    "text", ["frame", "clip:8x4", "uniform:8", "fps:2,max=768", "fps:0.5", "clip:16x2-8", "clip:16@7.5fps"]
+)
 def test_a_pattern_prints_as_it_is_written(text):
     assert str(parse_pattern(text)) == text
 
@@ -54,3 +56,24 @@ def test_a_rate_holds_when_the_video_ends_between_samples():
 
 def test_a_rate_above_the_videos_own_gives_each_frame_once():
     assert samples("fps:100", 5, 1)[0] == samples("fps:100,max=50", 5, 1)[0] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("text", ["clip:8@0fps", "clip:8@8", "clip:8x2@8fps", "clip:8x2-", "clip:8x0-2"])
+def test_a_misspelt_rate_or_range_gets_examples(text):
+    with pytest.raises(UsageError, match="clip:16x2-8, clip:16@8fps"):
+        parse_pattern(text)
+
+
+def test_a_range_of_strides_is_ordered_and_one_of_a_single_stride_is_that_stride():
+    assert parse_pattern("clip:8x4-4") == parse_pattern("clip:8x4")
+    with pytest.raises(UsageError, match="write clip:8x2-4"):
+        parse_pattern("clip:8x4-2")
+
+
+@pytest.mark.parametrize(("frame_count", "strides"), [(100, {2, 3, 4, 5}), (10, {2, 3}), (4, {2})])
+def test_a_stride_is_drawn_from_those_that_fit(frame_count, strides):
+    assert {each[1] - each[0] for each in samples("clip:4x2-5", frame_count)} == strides
+
+
+def test_a_clip_at_a_rate_takes_its_stride_from_the_video():
+    assert {tuple(each) for each in samples("clip:3@10fps", 7, 7 / 25)} == {(0, 2, 5), (1, 3, 6)}

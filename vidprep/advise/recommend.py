@@ -126,8 +126,8 @@ def recommend(
         answers = dataclasses.replace(answers, frame_sizes=frame_sizes)
     if items and measure:
         read_pattern = answers.pattern or parse_pattern("frame")
-        if align_stride and read_pattern.stride < 2:
-            raise UsageError("--align-stride needs a pattern with a stride, such as --pattern clip:8x4")
+        if align_stride and read_pattern.fixed_stride < 2:
+            raise UsageError("--align-stride needs a pattern with a stride that is fixed, such as clip:8x4")
         method = Method(
             target=parse_target(
                 quality or (_RECONSTRUCTION_QUALITY if answers.reconstruction else DEFAULT_QUALITY)

@@ -6,6 +6,8 @@ Each source is imported only when Tab is pressed on its option.
 import importlib
 from collections.abc import Callable, Iterable
 
+from vidprep.read.patterns import EXAMPLES
+
 Completer = Callable[[str], list[str]]
 
 
@@ -40,7 +42,7 @@ def gpus(incomplete: str) -> list[str]:
 
 
 profiles = _from(_profile_names)
-patterns = words("frame", "clip:8x4", "uniform:8", "fps:2,max=768")
+patterns = words(*EXAMPLES)
 readers = _table("vidprep.hardware", "READERS")
 codecs = words("h264", "hevc", "av1")
 exports = _table("vidprep.index.exports", "EXPORTS")

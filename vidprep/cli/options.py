@@ -60,7 +60,7 @@ Pattern = Annotated[
     str,
     typer.Option(
         metavar="PATTERN",
-        help="A sample: frame, clip:8x4, uniform:8 or fps:2,max=768.",
+        help="A sample: frame, clip:8x4, clip:16x2-8, clip:16@8fps, uniform:8 or fps:2,max=768.",
         autocompletion=completion.patterns,
     ),
 ]

@@ -48,7 +48,7 @@ def recommend(
         str | None,
         typer.Option(
             metavar="PATTERN",
-            help="How a sample is read: frame, clip:8x4, uniform:8 or fps:2,max=768.",
+            help="A sample: frame, clip:8x4, clip:16x2-8, clip:16@8fps, uniform:8 or fps:2,max=768.",
             autocompletion=completion.patterns,
         ),
     ] = None,

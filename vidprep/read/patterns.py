@@ -1,4 +1,4 @@
-"""The ways in which training samples a video: `frame`, `clip:8x4`, `uniform:8` and `fps:2,max=768`."""
+"""The ways in which training samples a video: single frames, clips, equal segments, or a fixed rate."""
 
 import math
 import re
@@ -7,11 +7,16 @@ from typing import Literal, Protocol
 
 from vidprep.errors import UsageError
 
+EXAMPLES = ("frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8", "fps:2,max=768")
+
+_COUNT = r"(?P<count>\d{1,7})"
+_RATE = r"(?P<rate>\d{0,6}\.?\d{1,17})"
+_STRIDES = r"(?P<stride>\d{1,7})(?:-(?P<max_stride>\d{1,7}))?"
 _SPELLINGS = {
-    "frame": r"frame",
-    "clip": r"clip:(?P<count>\d{1,7})(?:x(?P<stride>\d{1,7}))?",
-    "uniform": r"uniform:(?P<count>\d{1,7})",
-    "fps": r"fps:(?P<rate>\d{0,6}\.?\d{1,17})(?:,max=(?P<count>\d{1,7}))?",
+    "frame": "frame",
+    "clip": f"clip:{_COUNT}(?:x{_STRIDES}|@{_RATE}fps)?",
+    "uniform": f"uniform:{_COUNT}",
+    "fps": f"fps:{_RATE}(?:,max={_COUNT})?",
 }
 
 
@@ -25,19 +30,37 @@ class Pattern:
     kind: Literal["frame", "clip", "uniform", "fps"]
     count: int | None = 1  # for "fps", the most frames; None for no limit
     stride: int = 1
-    rate: float = 0.0
+    rate: float = 0.0  # frames a second; a clip has this or a stride
+    max_stride: int | None = None  # if the stride is drawn, from `stride` to this
 
     def __str__(self) -> str:
+        strides = f"{self.stride}-{self.max_stride}" if self.max_stride else self.stride
+        spacing = f"@{self.rate:g}fps" if self.rate else f"x{strides}"
         limit = f",max={self.count}" if self.count else ""
         return {
             "frame": "frame",
-            "clip": f"clip:{self.count}x{self.stride}",
+            "clip": f"clip:{self.count}{spacing}",
             "uniform": f"uniform:{self.count}",
             "fps": f"fps:{self.rate:g}{limit}",
         }[self.kind]
 
+    @property
+    def fixed_stride(self) -> int:
+        """The stride that every sample has in every video; 1 if there is none."""
+        return 1 if self.max_stride else self.stride
+
+    def strides(self, frame_count: int) -> range:
+        """Those at which a clip fits in so many frames, or else the smallest."""
+        widest = self.max_stride or self.stride
+        if self.count and self.count > 1:
+            widest = min(widest, (frame_count - 1) // (self.count - 1))
+        return range(self.stride, max(self.stride, widest) + 1)
+
     def sample(self, frame_count: int, duration_seconds: float, rng: Dice) -> list[int]:
-        """The frame numbers of one sample. A clip that outlasts the video repeats its last frame."""
+        """The frame numbers of one sample. A clip that outlasts the video repeats its last frame.
+
+        Rates go by the video's mean rate, which is enough to measure reads. The dataset uses the true times.
+        """
         count = self.count or 1
         if self.kind == "uniform":  # one frame from each of equal segments
             return [
@@ -47,8 +70,15 @@ class Pattern:
             steps = max(1, min(duration_seconds * self.rate, self.count or frame_count, frame_count))
             starts = (int(step * frame_count / steps + 1e-6) for step in range(math.ceil(steps - 1e-9)))
             return [min(start, frame_count - 1) for start in starts]
-        first = int(rng.random() * max(1, frame_count - (count - 1) * self.stride))
-        return [min(first + step * self.stride, frame_count - 1) for step in range(count)]
+        stride: float = self.stride
+        if self.rate:
+            stride = frame_count / duration_seconds / self.rate
+        elif self.max_stride:
+            strides = self.strides(frame_count)
+            stride = strides[int(rng.random() * len(strides))]
+        offsets = [int(step * stride + 1e-6) for step in range(count)]
+        first = int(rng.random() * max(1, frame_count - offsets[-1]))
+        return [min(first + each, frame_count - 1) for each in offsets]
 
 
 def parse_pattern(text: str) -> Pattern:
@@ -57,6 +87,10 @@ def parse_pattern(text: str) -> Pattern:
     match = re.fullmatch(_SPELLINGS[kind], compact) if kind in _SPELLINGS else None
     numbers = {name: float(value) for name, value in match.groupdict().items() if value} if match else {}
     if match is None or 0 in numbers.values():
-        raise UsageError(f"'{text}' is no read pattern; write frame, clip:8x4, uniform:8 or fps:2,max=768")
+        raise UsageError(f"'{text}' is no read pattern; write {', '.join(EXAMPLES[:-1])} or {EXAMPLES[-1]}")
     count = int(numbers["count"]) if "count" in numbers else None if kind == "fps" else 1
-    return Pattern(kind, count, int(numbers.get("stride", 1)), numbers.get("rate", 0.0))  # type: ignore[arg-type]
+    stride = int(numbers.get("stride", 1))
+    widest = int(numbers.get("max_stride", stride))
+    if widest < stride:
+        raise UsageError(f"'{text}' has its strides backwards; write clip:{count}x{widest}-{stride}")
+    return Pattern(kind, count, stride, numbers.get("rate", 0.0), widest if widest > stride else None)  # type: ignore[arg-type]

@@ -135,7 +135,7 @@ def _for_decoding(now: Situation) -> Iterator[Remedy]:
                 how,
                 trials.transcoded(now.size),
             )
-        if now.pattern.stride > 1 and not is_costly:
+        if now.pattern.fixed_stride > 1 and not is_costly:
             how = f"VideoDataset(..., snap={now.pattern.stride // 2})"
             how += f"; `vidprep recommend {now.inputs} --pattern {now.pattern} --measure --align-stride`"
             how += " fits the GOP to it"
