@@ -42,7 +42,7 @@ def sources(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["files", "shards"])
 def test_each_item_has_its_rows_label_length_and_size(sources, kind):
     dataset = VideoDataset(sources[kind], size=32, subset="train", clips="1s")
-    extents = dataset._catalog.extents(dataset._measure)
+    extents = dataset._catalog.extents(dataset._readers.measure)
     assert dataset._catalog.labels().tolist() == [each["label"] for each in dataset] == [2, 2, -1, 0]
     assert extents.frames.tolist() == [50, 50, 10, 25]
     assert extents.seconds.tolist() == [2, 2, 0.4, 1]
@@ -52,7 +52,7 @@ def test_each_item_has_its_rows_label_length_and_size(sources, kind):
 @pytest.mark.parametrize("kind", ["files", "shards"])
 def test_rows_can_be_left_out_by_their_extents(sources, kind):
     dataset = VideoDataset([sources[kind]] * 2, subset="train")
-    dataset._catalog.count_items(Clips(2, 0), dataset._measure, lambda rows: rows.frames > 10)
+    dataset._catalog.count_items(Clips(2, 0), dataset._readers.measure, lambda rows: rows.frames > 10)
     assert dataset._catalog.labels().tolist() == [each["label"] for each in dataset] == [2, 2, 0, 0] * 2
     assert dataset._catalog.extents(never).frames.tolist() == [50, 50, 25, 25] * 2
 

@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import default_collate
+from torch.utils.data._utils import collate as torch_collate
 
 from vidprep.errors import UsageError
+from vidprep.torch.memory import is_plain, stack
 from vidprep.torch.seeded import Item
+
+_LEAST_STACKED_BYTES = 4096  # a smaller tensor, such as a label, is often kept, and would hold a buffer
 
 
 def collate(items: Sequence[Item]) -> Any:
-    """As torch's own, but a sample with fewer frames repeats its last; `length` counts the real ones."""
+    """As torch's own, but a sample with fewer frames repeats its last; `length` counts the real ones.
+
+    Samples that were read as one batch are side by side already, and the batch shares their memory.
+    """
     if isinstance(items[0], dict) and "frames" in items[0]:
         longest = max(items, key=lambda each: each["frames"].shape[-1])
         items = [_padded(each, longest) for each in items]
@@ -19,9 +25,19 @@ def collate(items: Sequence[Item]) -> Any:
             if getattr(each["video"], "shape", None) != getattr(items[0]["video"], "shape", None):
                 raise UsageError(
                     f"{each['path']} and {items[0]['path']} differ in size, so they cannot share a batch; "
-                    "give the dataset size= or crop="
+                    "resize or crop all videos to one size, as size=N or size=(height, width) alone does"
                 )
-    return default_collate(list(items))
+    functions = torch_collate.default_collate_fn_map | {torch.Tensor: _collate_tensors}
+    return torch_collate.collate(list(items), collate_fn_map=functions)
+
+
+def _collate_tensors(tensors: Sequence[torch.Tensor], **options: Any) -> Any:
+    first = tensors[0]
+    is_large = is_plain(first) and first.nbytes >= _LEAST_STACKED_BYTES
+    kind = first.shape, first.dtype, first.device
+    if is_large and all(is_plain(each) and (each.shape, each.dtype, each.device) == kind for each in tensors):
+        return stack(tensors)
+    return torch_collate.collate_tensor_fn(tensors, **options)
 
 
 def _padded(item: Item, longest: Item) -> Item:
@@ -32,9 +48,12 @@ def _padded(item: Item, longest: Item) -> Item:
 
     def pad(tensor: Any, model: Any) -> Any:
         sides = list(zip(getattr(tensor, "shape", ()), getattr(model, "shape", ()), strict=False))
-        if (count, length) not in sides:
+        if [each for each in sides if each[0] != each[1]] != [(count, length)]:
             return tensor
         axis = sides.index((count, length))
-        return torch.cat([tensor, *[tensor.narrow(axis, count - 1, 1)] * (length - count)], axis)
+        padded = torch.empty_like(model)  # which keeps a channels-last layout
+        padded.narrow(axis, 0, count).copy_(tensor)
+        padded.narrow(axis, count, length - count).copy_(tensor.narrow(axis, count - 1, 1))
+        return padded
 
     return item | {key: pad(item[key], longest[key]) for key in ("video", "frames", "times")}

@@ -25,9 +25,9 @@ class Counters:
     def __init__(self) -> None:
         self._memory = SharedBytes(8 * (len(Stats._fields) + _MOST_WARNINGS))
 
-    def add(self, name: str) -> None:
+    def add(self, name: str, count: int = 1) -> None:
         with self._memory.locked():
-            self._memory.view.cast("q")[Stats._fields.index(name)] += 1
+            self._memory.view.cast("q")[Stats._fields.index(name)] += count
 
     def stats(self) -> Stats:
         return Stats(*self._memory.view.cast("q")[: len(Stats._fields)])

@@ -1,6 +1,6 @@
 """The dataset: turns an item's number into a sample."""
 
-import dataclasses
+import functools
 import random
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,30 +8,31 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from vidprep.batch.catalog.rows import Sources
 from vidprep.device.engines import DECODERS_AT_ONCE
-from vidprep.errors import FrameRangeError, StorageError, UnreadableVideoError, UsageError, VidprepError
+from vidprep.errors import StorageError, UnreadableVideoError, UsageError, VidprepError
 from vidprep.index.store import resolve_index_dir
-from vidprep.media.pixels import Pixels
-from vidprep.prepare.cuts import frames_in, overruns
-from vidprep.prepare.sources import shape_of
-from vidprep.read.patterns import Dice, Pattern
-from vidprep.read.video import index_behind, prefetch
+from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
-from vidprep.storage.threads import concurrently
 from vidprep.torch import settings
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
-from vidprep.torch.readers import Reader, Readers
-from vidprep.torch.sampling import Sample, crop_box, same_instants, view_shares, while_all_run
-from vidprep.torch.sections import Clips, Entry, Extent
+from vidprep.torch.memory import BatchMemory, Layout, Slot, allocate, is_plain
+from vidprep.torch.readers import Readers
+from vidprep.torch.samples import Recipe, SamplePlan, decode_into, describe, plan_sample, with_columns
+from vidprep.torch.sampling import FrameChooser, Pad, Stretch, is_long_enough
+from vidprep.torch.sections import Clips, Extents
 from vidprep.torch.seeded import Draw, Item, SeededDataset
+from vidprep.torch.transforming import made_contiguous, needs_contiguous, transformed
 from vidprep.torch.videos import InShard, is_outage
 
 _MOST_REPLACEMENTS = 32
 _MOST_OUTAGES = 3  # among a sample's replacements; each has been waited for already
 _REMOTE_SAMPLES_AT_ONCE = 16
+
+_SlotFor = Callable[[Layout], Slot]
 
 
 class VideoDataset(SeededDataset):
@@ -41,20 +42,25 @@ class VideoDataset(SeededDataset):
 
     Args:
         sources: Folders, videos, manifests, or what transcode or pack wrote; paths or URLs; one, or a list.
-        pattern: "frame", "clip:8x4", "uniform:8" or "fps:2,max=768".
+        pattern: "frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8" or "fps:2,max=768"; or a
+            function that is given a `Segment` and returns frame numbers.
         size: Resize so that the shorter side has this length, or to exactly (height, width).
         crop: A side or (height, width). By default the square of a single `size`; False keeps it all.
+        scale, ratio: In training, a random resized crop to `size`, as torchvision's RandomResizedCrop.
+        short_side: In training, resize the shorter side to a length between these two, and then crop.
         flip: Mirror half of the training samples.
+        repeats: In training, this many independent augmentations of one clip, on a new first axis.
         train: Random clips and crops. False gives fixed clips and a centre crop.
         views: Without `train`, this many clips, or (clips, crops), on a new first axis.
         clips: The items for each video: a count, or one for each "10s" of it.
-        pad: How a clip that outlasts its video goes on: the "last" frame stays, or the video "loop"s.
+        pad: Where a clip outlasts its video: hold the "last" frame (default), "loop", or "skip" the video.
         snap: Move a sample by up to this many frames, onto those that are cheapest to decode.
         subset: Only the rows of this subset, or of these.
         classes: The class names in order, where this dataset alone does not show them all.
         cameras: Join the videos that share a "folder", a "name" or this column, on a new first axis.
         dtype: "uint8", or "uint16" for all the bits of deep video.
         transform: Applied to the video tensor, with torch's random numbers seeded for the sample.
+        channels_last: The memory format; the shape stays. By default only `transform` gets channels-last.
         cache: Bytes of decoded frames to keep for all workers together, such as "4GB".
         preload: Hold the compressed videos in memory, once for all workers.
         on_error: For a sample that cannot be read: "raise", or "replace" it by another and count that.
@@ -65,21 +71,26 @@ class VideoDataset(SeededDataset):
     def __init__(
         self,
         sources: Sources,
-        pattern: str | Pattern = "frame",
+        pattern: str | Pattern | FrameChooser = "frame",
         *,
         size: int | Sequence[int] | None = None,
         crop: int | Sequence[int] | Literal[False] | None = None,
+        scale: Sequence[float] | None = None,
+        ratio: Sequence[float] | None = None,
+        short_side: int | Sequence[int] | None = None,
         flip: bool = False,
+        repeats: int | None = None,
         train: bool = True,
         views: int | Sequence[int] | None = None,
         clips: int | str = 1,
-        pad: Literal["last", "loop"] = "last",
+        pad: Pad | None = None,
         snap: int = 0,
         subset: str | Iterable[str] | None = None,
         classes: Sequence[str] | None = None,
         cameras: str | None = None,
         dtype: object = "uint8",
         transform: Callable[[torch.Tensor], Any] | None = None,
+        channels_last: bool | None = None,
         seed: int = 0,
         cache: int | str = 0,
         preload: bool = False,
@@ -92,24 +103,58 @@ class VideoDataset(SeededDataset):
         sparse: bool = False,
     ) -> None:
         super().__init__(train, settings.seed(seed))
-        self.device, self.transform = str(device), transform
-        self._sampling = settings.sampling(pattern, pad, snap)
-        self._crop, self._flips = settings.crop(size, crop), flip
-        self._views = settings.views(views, train, self._crop)
+        self.device, self.transform = str(device), settings.transform(transform)
+        cropping = settings.cropping(size, crop, scale, ratio, short_side, flip, train)
+        self._recipe = Recipe(
+            settings.sampling(pattern, pad, snap),
+            cropping,
+            settings.views(views, train, cropping),
+            settings.repeats(repeats, train),
+            has_cameras=cameras is not None,
+        )
+        self._channels_last = settings.channels_last(channels_last)
         self._replaces = settings.choice("on_error", on_error, ("raise", "replace")) == "replace"
-        self._has_cameras = cameras is not None
         clips_each = Clips(*settings.clips(clips))
-        options = settings.reader_options(size, dtype, resolve_index_dir(index_dir), untagged_matrix)
+        index_dir = resolve_index_dir(index_dir)
+        options = settings.reader_options(cropping.reader_size, dtype, index_dir, untagged_matrix)
         options |= settings.device_options(self.device, fallback, sparse, cache)
+        self._dtype: torch.dtype = getattr(torch, options["dtype"])
         self._catalog = Catalog(sources, root, subset, classes, cameras)
         self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
-        self._catalog.count_items(clips_each, self._measure)
+        self._catalog.count_items(clips_each, self._readers.measure, self._is_kept if pad == "skip" else None)
+        if pad == "skip" and not len(self._catalog):
+            raise UsageError(
+                f"pad='skip' leaves no video for {pattern}; shorten the clip, or give pad='last'"
+            )
 
     @property
     def classes(self) -> list[str]:
         """The name of each class number. Empty if the labels are numbers already."""
         return list(self._catalog.classes)
+
+    # Cached properties, and not plain ones, so that a subclass can keep its own data under these names.
+
+    @functools.cached_property
+    def labels(self) -> NDArray[Any]:
+        """Each item's `label`, without reading a sample."""
+        return self._catalog.labels()
+
+    @functools.cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        """The frames in each item's video, or between its row's start and end. 0 if it is unreadable."""
+        return self._catalog.extents(self._readers.measure).frames
+
+    @functools.cached_property
+    def durations(self) -> NDArray[np.float64]:
+        """The `lengths` in seconds, at each video's nominal rate."""
+        return self._catalog.extents(self._readers.measure).seconds
+
+    @functools.cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """Items x 2: the height and width of the upright source, in which `crop_box` lies."""
+        extents = self._catalog.extents(self._readers.measure)
+        return np.stack([extents.height, extents.width], axis=1)
 
     def stats(self) -> Stats:
         return self._counters.stats()
@@ -128,25 +173,38 @@ class VideoDataset(SeededDataset):
             raise UsageError(f"{video.shard}: a packed video has no file of its own; give the loose videos")
         return with_secrets(video)
 
+    def _is_kept(self, rows: Extents) -> NDArray[np.bool_]:
+        """An unreadable video stays, so that it raises or is replaced, and does not vanish."""
+        pattern = self._recipe.sampling.pattern
+        assert isinstance(pattern, Pattern)
+        kept: NDArray[np.bool_] = is_long_enough(pattern, rows.frames, rows.seconds) | (rows.frames == 0)
+        return kept
+
     def _samples(self, draws: Sequence[Draw]) -> list[Item]:
-        is_remote = self._readers.are_remote
+        memory, is_remote = BatchMemory(len(draws)), self._readers.are_remote
+
+        def read(position: int) -> tuple[Item, SamplePlan]:
+            slot_for = allocate if self.transform else functools.partial(memory.slot, position)
+            return self._read_or_replace(draws[position].item, draws[position].rng, slot_for)
+
+        found: Iterable[tuple[Item, SamplePlan]]
         if len(draws) < 2 or (self.device == "cpu" and not is_remote):
-            return [self._finish(self._read_or_replace(*each), each.rng) for each in draws]
-        with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
-            samples = list(pool.map(lambda each: self._read_or_replace(*each), draws))
-        return [self._finish(sample, each.rng) for sample, each in zip(samples, draws, strict=True)]
+            found = map(read, range(len(draws)))
+        else:
+            with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
+                found = list(pool.map(read, range(len(draws))))
+        samples = []
+        for position, (sample, plan) in enumerate(found):
+            if self.transform:
+                result = self._transformed(sample["video"], plan, draws[position].rng.getrandbits(63))
+                sample["video"] = self._laid_out(result, functools.partial(memory.slot, position))
+            samples.append(sample)
+        self._counters.add("samples", len(samples))
+        return samples
 
-    def _finish(self, sample: Item, rng: random.Random) -> Item:
-        if self.transform:
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(rng.getrandbits(63))
-                sample["video"] = self.transform(sample["video"])
-        self._counters.add("samples")
-        return sample
-
-    def _read_or_replace(self, item: int, rng: random.Random) -> Item:
+    def _read_or_replace(self, item: int, rng: random.Random, slot_for: _SlotFor) -> tuple[Item, SamplePlan]:
         try:
-            return self._read(item, rng)
+            return self._read(item, rng, slot_for)
         except VidprepError as error:
             if not self._replaces:
                 raise _noted(error, f"item {item}; on_error='replace' takes another") from None
@@ -156,93 +214,47 @@ class VideoDataset(SeededDataset):
             outages = 0
             for _ in range(_MOST_REPLACEMENTS):
                 try:
-                    return self._read(rng.randrange(len(self)), rng)
+                    return self._read(rng.randrange(len(self)), rng, slot_for)
                 except VidprepError as other:
                     outages += is_outage(other)
                     if outages == _MOST_OUTAGES:
                         raise _noted(other, f"the store failed for {outages} replacements") from None
             raise _noted(error, f"{_MOST_REPLACEMENTS} others failed too; run `vidprep check`") from None
 
-    def _read(self, item: int, rng: random.Random) -> Item:
-        entry, part = self._catalog[item]
-        readers, frames = self._open(entry)
-        videos = [each.video for each in readers]
-        labels = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
-        clips, crops = self._views or (1, 1)
-        dice: list[Dice] = [rng] if self.train else [self._sampling.view_dice(n, clips) for n in range(clips)]
-        samples = [self._sampling.draw(videos[0], frames, part, each) for each in dice]
-        shares = [(rng.random(), rng.random())] if self.train else view_shares(videos[0], self._crop, crops)
-        flip = self._flips and self.train and rng.random() < 0.5
-        views = [view for each in samples for view in self._views_of(readers, each, shares, flip)]
-        paths = [each.path for each in videos]
-        return {
-            **{key: self._joined(views, key, paths) for key in ("video", "frames", "times")},
-            "length": samples[0].length,
-            "item": item,
-            "path": paths if self._has_cameras else paths[0],
-            **{k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in labels.items()},
-        }
+    def _read(self, item: int, rng: random.Random, slot_for: _SlotFor) -> tuple[Item, SamplePlan]:
+        recipe, (entry, part) = self._recipe, self._catalog[item]
+        readers, frames = self._readers.open_row(entry, is_timed=recipe.sampling.is_timed)
+        row = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
+        plan = plan_sample(recipe, readers, Stretch(readers[0].video, frames, part, row), rng, self.train)
+        video = self._decoded(plan, slot_for)
+        path = [each.video.path for each in readers] if recipe.has_cameras else readers[0].video.path
+        return with_columns({"video": video, **describe(plan), "item": item, "path": path}, row), plan
 
-    def _open(self, entry: Entry) -> tuple[list[Reader], range]:
-        readers = [self._readers[each] for each in entry.video_numbers]
-        videos = [each.video for each in readers]
-        is_timed = self._sampling.pattern.kind == "fps" or (entry.span and entry.span.unit == "seconds")
-        if is_timed and readers[0].frame_numbers:
-            self._readers.warn_once(videos[0].path, "seconds choose among extracted images as if 25 took one")
-        first, span = videos[0], entry.span
-        if span and overruns(span, first.duration if span.unit == "seconds" else len(first)):
-            self._readers.warn_once(first.path, "its row runs past its end, so samples stop there")
-            span = dataclasses.replace(span, end=None)
-        frames = while_all_run(videos, frames_in(span, index_behind(first), first.path))
-        if not frames:
-            raise FrameRangeError(
-                f"{videos[0].path}: another camera ends before the row starts; check the row"
-            )
-        return readers, frames
+    def _decoded(self, plan: SamplePlan, slot_for: _SlotFor) -> torch.Tensor:
+        channels_last = bool(self.transform) if self._channels_last is None else self._channels_last
+        slot = slot_for(Layout(plan.shape, self._dtype, plan.device, channels_last))
+        decode_into(plan, slot.target)
+        return slot.tensor
 
-    def _measure(self, entries: Iterable[Entry]) -> Iterable[Extent]:
-        if self._readers.are_remote:
-            return concurrently(self._extent_of, entries)
-        return map(self._extent_of, entries)
-
-    def _extent_of(self, entry: Entry) -> Extent:
-        """Zeros for a video that cannot be opened, which then has one item to fail with."""
+    def _transformed(self, video: torch.Tensor, plan: SamplePlan, seed: int) -> Any:
+        assert self.transform
+        has_repeats, is_contiguous = self._recipe.repeats is not None, video.is_contiguous()
         try:
-            readers, frames = self._open(entry)
-        except VidprepError as error:
-            if is_outage(error):  # or ranks would disagree about the items
+            return transformed(self.transform, video, seed, has_repeats=has_repeats)
+        except (RuntimeError, ValueError) as error:
+            if self._channels_last or is_contiguous or not needs_contiguous(error):
                 raise
-            return Extent(0, 0, 0, 0)
-        video = readers[0].video
-        shape = shape_of(index_behind(video))
-        return Extent(len(frames), len(frames) / video.fps, shape["height"], shape["width"])
+        # It calls `.view()`, so from now on it gets contiguous tensors. It may have changed this one already.
+        self._channels_last = False
+        return transformed(self.transform, self._decoded(plan, allocate), seed, has_repeats=has_repeats)
 
-    def _views_of(
-        self, readers: list[Reader], sample: Sample, shares: Sequence[Sequence[float]], flip: bool
-    ) -> list[list[dict[str, Pixels]]]:
-        """For each crop, each camera's arrays. All crops come from one decode."""
-        views: list[list[dict[str, Pixels]]] = [[] for _ in shares]
-        for reader in readers:
-            video = reader.video
-            numbers = same_instants(readers[0].video, sample.frame_numbers, video)
-            prefetch(video, numbers)
-            boxes = [crop_box(video, self._crop, *each) for each in shares]
-            if len(boxes) == 1:
-                crops = [video.get_batch(numbers, crop=boxes[0], flip=flip, channels_first=True)]
-            else:
-                whole = video.get_batch(numbers, channels_first=True)
-                crops = [whole[..., y : y + height, x : x + width] for y, x, height, width in boxes]
-            for view, pixels in zip(views, crops, strict=True):
-                view.append({"video": pixels, **reader.numbers_and_times(numbers)})
-        return views
-
-    def _joined(self, views: list[list[dict[str, Pixels]]], key: str, paths: list[str]) -> torch.Tensor:
-        """With an axis for views and one for cameras, where those were asked for."""
-        arrays = [torch.as_tensor(camera[key]) for view in views for camera in view]
-        if len({each.shape for each in arrays}) > 1:
-            raise UsageError(f"{paths[0]}: its cameras differ in size; give size= or crop=")
-        axes = [len(views)] * bool(self._views) + [len(paths)] * self._has_cameras
-        return torch.stack(arrays).reshape(*axes, *arrays[0].shape) if axes else arrays[0]
+    def _laid_out(self, result: Any, slot_for: _SlotFor) -> Any:
+        """A transform's result that must be reordered goes straight into the batch."""
+        if self._channels_last:
+            return result
+        if is_plain(result) and not result.is_contiguous():
+            return slot_for(Layout.of(result)._replace(channels_last=False)).filled(result)
+        return made_contiguous(result)
 
 
 def _noted(error: VidprepError, note: str) -> VidprepError:

@@ -1,26 +1,31 @@
 """Opens a dataset's videos in each worker, and warns of each kind of concern once for all of them."""
 
+import dataclasses
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from vidprep.batch.lists.model import Fields
 from vidprep.batch.shards.samples import open_sample
 from vidprep.device.opening import open_video
-from vidprep.errors import VidprepWarning
+from vidprep.errors import FrameRangeError, VidprepError, VidprepWarning
+from vidprep.prepare.cuts import frames_in, overruns
 from vidprep.prepare.extract.folders import NOTE_NAME
 from vidprep.read.pool import ReaderPool
-from vidprep.read.video import Video, use_cache
+from vidprep.read.video import Video, index_behind, use_cache
+from vidprep.storage.threads import concurrently
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.catching import caught_warnings
 from vidprep.torch.counters import Counters
 from vidprep.torch.frame_cache import SharedCache, VideoFrames
 from vidprep.torch.preload import Preloaded
+from vidprep.torch.sampling import while_all_run
+from vidprep.torch.sections import Entry, Extent
 from vidprep.torch.turns import Turns
-from vidprep.torch.videos import InShard
+from vidprep.torch.videos import InShard, is_outage
 
 
 class Reader(NamedTuple):
@@ -31,13 +36,10 @@ class Reader(NamedTuple):
     frame_numbers: Sequence[int] = ()  # of extracted images, in the video that they came from
     times: Sequence[float] = ()
 
-    def numbers_and_times(self, numbers: list[int]) -> dict[str, Any]:
+    def numbers_and_times(self, numbers: list[int]) -> tuple[list[int], ArrayLike]:
         if not self.frame_numbers:
-            return {"frames": np.array(numbers), "times": self.video.times_of(numbers)}
-        return {
-            "frames": np.array([self.frame_numbers[each] for each in numbers]),
-            "times": np.array([self.times[each] for each in numbers], np.float64),
-        }
+            return numbers, self.video.times_of(numbers)
+        return [self.frame_numbers[each] for each in numbers], [self.times[each] for each in numbers]
 
 
 class Readers:
@@ -56,9 +58,39 @@ class Readers:
         with self._turns.of(number):  # so that the samples of a batch open their video once
             return self._pool.get(number, self._open)
 
+    def open_row(self, entry: Entry, *, is_timed: bool = False) -> tuple[list[Reader], range]:
+        """Each camera's reader, and those frames of the first that the row describes."""
+        readers = [self[each] for each in entry.video_numbers]
+        first, span = readers[0].video, entry.span
+        if readers[0].frame_numbers and (is_timed or (span and span.unit == "seconds")):
+            self.warn_once(first.path, "seconds choose among extracted images as if 25 took one")
+        if span and overruns(span, first.duration if span.unit == "seconds" else len(first)):
+            self.warn_once(first.path, "its row runs past its end, so samples stop there")
+            span = dataclasses.replace(span, end=None)
+        frames = frames_in(span, index_behind(first), first.path) if span else range(len(first))
+        frames = while_all_run([each.video for each in readers], frames)
+        if not frames:
+            raise FrameRangeError(f"{first.path}: another camera ends before the row starts; check the row")
+        return readers, frames
+
+    def measure(self, entries: Iterable[Entry]) -> Iterable[Extent]:
+        return concurrently(self._extent_of, entries) if self.are_remote else map(self._extent_of, entries)
+
     def warn_once(self, path: str, concern: str, kind: str = "") -> None:
         if self._counters.is_news(kind or concern):
             warnings.warn(f"{path}: {concern} (said once for the dataset)", VidprepWarning, stacklevel=2)
+
+    def _extent_of(self, entry: Entry) -> Extent:
+        """Zeros for a video that cannot be opened, which then has one item to fail with."""
+        try:
+            readers, frames = self.open_row(entry)
+        except VidprepError as error:
+            if is_outage(error):  # or ranks would disagree about the items
+                raise
+            return Extent(0, 0, 0, 0)
+        video = readers[0].video
+        width, height = index_behind(video).info.appearance.upright_size
+        return Extent(len(frames), len(frames) / video.fps, height, width)
 
     def _open(self, number: int) -> Reader:
         place = self._videos[number]

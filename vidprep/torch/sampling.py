@@ -1,18 +1,25 @@
-"""Which frames a sample holds, and where it is cropped. Nothing here decodes."""
+"""Which frames a sample holds. Nothing here decodes."""
 
+import bisect
 import math
-from collections.abc import Iterable
+import operator
+import random
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vidprep.errors import UsageError
 from vidprep.read.patterns import Dice, Pattern
-from vidprep.read.video import Video
+from vidprep.read.video import Video, index_behind
 
-_ALMOST_ONE = 1 - 1e-9
+ALMOST_ONE = 1 - 1e-9
 _CLOCK_ROUNDING_SECONDS = 0.001  # two cameras' containers may round one instant differently
+
+Pad = Literal["last", "loop", "skip"]
 
 
 class Fixed(NamedTuple):
@@ -21,7 +28,7 @@ class Fixed(NamedTuple):
     share: float
 
     def random(self) -> float:
-        return min(self.share, _ALMOST_ONE)
+        return min(self.share, ALMOST_ONE)
 
 
 class Part(NamedTuple):
@@ -31,59 +38,175 @@ class Part(NamedTuple):
     of: int
 
 
-class Sample(NamedTuple):
+class Clip(NamedTuple):
     frame_numbers: list[int]
     length: int  # without the padding
 
 
+class Stretch(NamedTuple):
+    """What one item samples from."""
+
+    video: Video
+    frames: range  # those that its row describes; no sample leaves them
+    part: Part
+    row: Mapping[str, Any]
+
+    @property
+    def own_frames(self) -> range:
+        """The item's part of the row's frames."""
+        number, parts = self.part
+        first, end = len(self.frames) * number // parts, len(self.frames) * (number + 1) // parts
+        return self.frames[first : max(first + 1, end)]
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """What a function that is given as `pattern` chooses from. It returns numbers below `frame_count`.
+
+    The segment is the whole video, or what a row's start and end and the dataset's `clips` leave of it.
+    """
+
+    path: str
+    frame_count: int
+    times: NDArray[np.float64]  #: when each frame appears, in seconds from the video's first frame
+    duration: float
+    row: Mapping[str, Any]  #: the label and the other columns
+    rng: np.random.Generator  #: seeded for the sample; the same in every epoch if not `train`
+    train: bool
+    view: int  #: which of the `view_count` clips of `views=` is asked for
+    view_count: int
+
+
+FrameChooser = Callable[[Segment], Iterable[SupportsIndex]]
+
+
 @dataclass(frozen=True, slots=True)
 class Sampling:
-    pattern: Pattern
-    loops: bool  # to pad a short clip; or else its last frame stays
+    pattern: Pattern | FrameChooser
+    pad: Pad | None  # None holds a clip's last frame, and refuses a function's frames beyond the end
     snap: int
 
-    def draw(self, video: Video, frames: range, part: Part, dice: Dice) -> Sample:
-        """`frames` are those that the row describes. No sample leaves them."""
-        pattern = self.pattern
+    @property
+    def is_timed(self) -> bool:
+        return isinstance(self.pattern, Pattern) and self.pattern.rate > 0
+
+    def draw(self, stretch: Stretch, rng: random.Random, train: bool, view: int, views: int) -> Clip:
+        pattern, video = self.pattern, stretch.video
+        if not isinstance(pattern, Pattern):
+            return self._chosen(pattern, stretch, rng, train, view, views)
+        dice = rng if train else _view_dice(pattern, view, views)
         if pattern.kind in ("frame", "clip"):
-            start = Fixed((part.number + dice.random()) / part.of)
-            return self._clip(video, frames, frames[pattern.sample(len(frames), 0, start)[0]])
-        first, end = (len(frames) * each // part.of for each in (part.number, part.number + 1))
-        frames = frames[first : max(first + 1, end)]
+            start = min((stretch.part.number + dice.random()) / stretch.part.of, ALMOST_ONE)
+            if pattern.rate:
+                return self._timed_clip(video, stretch.frames, pattern, start)
+            strides = pattern.strides(len(stretch.frames))
+            is_drawn = train and pattern.max_stride
+            stride = rng.choice(strides) if is_drawn else min(_middle_stride(pattern), strides[-1])
+            return self._clip(video, stretch.frames, range(0, (pattern.count or 1) * stride, stride), start)
+        frames = stretch.own_frames
         if pattern.kind == "fps":
             numbers = _at_rate(video, frames, pattern, dice)
         else:
             numbers = [frames[each] for each in pattern.sample(len(frames), 0, dice)]
-        return Sample(self._snapped(video, frames, numbers), len(numbers))
+        return Clip(self._snapped(video, frames, numbers), len(numbers))
 
-    def view_dice(self, view: int, views: int) -> Fixed:
-        """Several clips reach from the start to the end. Other patterns take the middles of equal parts."""
-        reaches_ends = self.pattern.kind == "clip" and views > 1
-        if self.pattern.kind == "fps":
-            return Fixed(view / views)
-        return Fixed(view / (views - 1) if reaches_ends else (view + 0.5) / views)
+    def _clip(self, video: Video, frames: range, offsets: range, start: float) -> Clip:
+        """`start` is a share of the possible starts."""
+        if offsets[-1] >= len(frames):
+            return self._padded(frames, offsets)
 
-    def _clip(self, video: Video, frames: range, first: int) -> Sample:
-        steps = range(0, (self.pattern.count or 1) * self.pattern.stride, self.pattern.stride)
-        if steps[-1] >= len(frames):
-            places = (each % len(frames) if self.loops else min(each, len(frames) - 1) for each in steps)
-            return Sample([frames[each] for each in places], sum(each < len(frames) for each in steps))
-        first = self._cheapest(video, first, range(frames.start, frames.stop - steps[-1]), steps)
-        return Sample([first + each for each in steps], len(steps))
+        def starting_at(first: int) -> list[int]:
+            return [first + each for each in offsets]
+
+        starts = frames[: len(frames) - offsets[-1]]
+        first = self._cheapest(video, starts[int(start * len(starts))], starts, starting_at)
+        return Clip(starting_at(first), len(offsets))
+
+    def _timed_clip(self, video: Video, frames: range, pattern: Pattern, start: float) -> Clip:
+        """The frames on screen at equal steps from when the first one appears."""
+        times = video.timestamps[frames.start : frames.stop]
+        end = _end_seconds(video, frames)
+        timing = index_behind(video).info.timing
+        # The first frame's time was rounded to the container's clock, as the others' were.
+        grace = 1e-9 + 2 * float(timing.slack_ticks) * float(timing.time_base)
+        offsets = np.arange(pattern.count or 1) / pattern.rate
+
+        def on_screen(seconds: NDArray[np.float64]) -> list[int]:
+            numbers: list[int] = (times.searchsorted(seconds + grace, "right") + (frames.start - 1)).tolist()
+            return numbers
+
+        def starting_at(first: int) -> list[int]:
+            return [first, *on_screen(times[first - frames.start] + offsets[1:])]
+
+        starts = frames[: times.searchsorted(end - offsets[-1] - grace)]
+        if not starts:
+            seconds = end - times[0]
+            length = max(1, int(offsets.searchsorted(seconds - grace)))
+            if self.pad == "loop":
+                offsets = (offsets + grace) % seconds - grace / 2
+            return Clip(starting_at(frames.start), length)
+        # Every instant is as likely a start as any other, however unevenly the frames are spread.
+        latest = times[len(starts)] if len(starts) < len(frames) else end
+        first = bisect.bisect_right(times, times[0] + start * (latest - times[0]), hi=len(starts)) - 1
+        return Clip(starting_at(self._cheapest(video, starts[first], starts, starting_at)), len(offsets))
+
+    def _chosen(
+        self, choose: FrameChooser, stretch: Stretch, rng: random.Random, train: bool, view: int, views: int
+    ) -> Clip:
+        video, frames = stretch.video, stretch.own_frames
+        segment = Segment(
+            path=video.path,
+            frame_count=len(frames),
+            times=video.timestamps[frames.start : frames.stop],
+            duration=seconds_of(video, frames),
+            row=stretch.row,
+            rng=np.random.default_rng(rng.getrandbits(64)),
+            train=train,
+            view=view,
+            view_count=views,
+        )
+        places = _checked_choice(choose(segment), segment, can_pad=self.pad is not None)
+        numbers, length = self._padded(frames, places)
+        return Clip(self._snapped(video, frames, numbers), length)
+
+    def _padded(self, frames: range, places: Sequence[int]) -> Clip:
+        count = len(frames)
+        inside = (each % count if self.pad == "loop" else min(each, count - 1) for each in places)
+        return Clip([frames[each] for each in inside], sum(each < count for each in places))
 
     def _snapped(self, video: Video, frames: range, numbers: list[int]) -> list[int]:
         """Each frame moves by itself, but never onto or past its neighbours."""
+        if not self.snap:
+            return numbers
         moved: list[int] = []
         for number, following in zip(numbers, [*numbers[1:], frames.stop], strict=True):
             room = range(moved[-1] + 1 if moved else frames.start, following)
-            moved.append(self._cheapest(video, number, room, (0,)) if number in room else number)
+            moved.append(self._cheapest(video, number, room, lambda at: [at]) if number in room else number)
         return moved
 
-    def _cheapest(self, video: Video, first: int, room: range, steps: Iterable[int]) -> int:
+    def _cheapest(
+        self, video: Video, first: int, room: range, starting_at: Callable[[int], list[int]]
+    ) -> int:
         if not self.snap:
             return first
         near = range(max(room.start, first - self.snap), min(room.stop, first + self.snap + 1))
-        return min(near, key=lambda at: (video.cost(at + each for each in steps).pictures, abs(at - first)))
+        return min(near, key=lambda at: (video.cost(starting_at(at)).pictures, abs(at - first)))
+
+
+def is_long_enough(pattern: Pattern, frames: NDArray[Any], seconds: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each of these lengths, whether a sample needs no padding."""
+    count = pattern.count or 1
+    if pattern.kind == "fps" or count == 1:
+        return frames > 0
+    if pattern.rate:
+        return seconds > (count - 1) / pattern.rate + _CLOCK_ROUNDING_SECONDS + 1e-6
+    return frames > (count - 1) * pattern.stride
+
+
+def seconds_of(video: Video, frames: range) -> float:
+    """From when the first appears until the last leaves the screen."""
+    start = float(video.times_of([frames.start])[0]) if frames.start else 0.0
+    return _end_seconds(video, frames) - start
 
 
 def same_instants(leader: Video, frame_numbers: list[int], other: Video) -> list[int]:
@@ -96,41 +219,53 @@ def same_instants(leader: Video, frame_numbers: list[int], other: Video) -> list
 
 def while_all_run(videos: list[Video], frames: range) -> range:
     """Those of the first camera's frames at which every camera still shows something."""
-    end_seconds = min(each.duration for each in videos)
-    if end_seconds >= videos[0].duration:
+    if len(videos) == 1 or (end_seconds := min(each.duration for each in videos)) >= videos[0].duration:
         return frames
     last = int(videos[0].frames_at(max(0, end_seconds - 2 * _CLOCK_ROUNDING_SECONDS)))
     return range(frames.start, min(frames.stop, last + 1))
 
 
-def crop_box(video: Video, crop: tuple[int, int] | None, down: float, across: float) -> tuple[int, ...]:
-    """Top, left, height and width, at these shares of the room that there is."""
-    height, width = crop or (video.height, video.width)
-    rooms = (video.height - height, video.width - width)
-    if min(rooms) < 0:
-        raise UsageError(
-            f"{video.path}: its frames are {video.height} high and {video.width} wide, too small for "
-            f"crop={crop}; give size= too"
-        )
-    top, left = math.floor(down * (rooms[0] + _ALMOST_ONE)), math.floor(across * (rooms[1] + _ALMOST_ONE))
-    return top, left, height, width
+def _view_dice(pattern: Pattern, view: int, views: int) -> Fixed:
+    """Several clips reach from the start to the end. Other patterns take the middles of equal parts."""
+    if pattern.kind == "fps":
+        return Fixed(view / views)
+    reaches_ends = pattern.kind == "clip" and views > 1
+    return Fixed(view / (views - 1) if reaches_ends else (view + 0.5) / views)
 
 
-def view_shares(video: Video, crop: tuple[int, int] | None, count: int) -> list[tuple[float, float]]:
-    """Down and across: from end to end of the side with more room, and in the middle of the other."""
-    if count == 1 or crop is None:
-        return [(0.5, 0.5)]
-    is_wide = video.width - crop[1] >= video.height - crop[0]
-    return [(0.5, n / (count - 1)) if is_wide else (n / (count - 1), 0.5) for n in range(count)]
+def _middle_stride(pattern: Pattern) -> int:
+    return (pattern.stride + (pattern.max_stride or pattern.stride)) // 2
+
+
+def _end_seconds(video: Video, frames: range) -> float:
+    return float(video.times_of([frames.stop])[0]) if frames.stop < len(video) else video.duration
 
 
 def _at_rate(video: Video, frames: range, pattern: Pattern, dice: Dice) -> list[int]:
     """By the true times. A limit thins the frames out rather than cutting them off."""
-    start = video.times_of([frames.start])[0]
-    end = video.times_of([frames.stop])[0] if frames.stop < len(video) else video.duration
+    start, end = video.times_of([frames.start])[0], _end_seconds(video, frames)
     step = max(1 / pattern.rate, (end - start) / (pattern.count or math.inf))
     count = max(1, math.ceil((end - start - _CLOCK_ROUNDING_SECONDS) / step))
     room = max(0.0, end - start - (count - 1) * step - _CLOCK_ROUNDING_SECONDS)
     numbers = video.frames_at(start + dice.random() * room + step * np.arange(count))
     found: list[int] = numbers.clip(frames.start, frames.stop - 1).tolist()
     return found
+
+
+def _checked_choice(chosen: Any, segment: Segment, *, can_pad: bool) -> list[int]:
+    plain = chosen.tolist() if hasattr(chosen, "tolist") else chosen
+    values = list(plain) if isinstance(plain, Iterable) else []
+    # A mask would otherwise be taken for frames 0 and 1.
+    if not values or not all(isinstance(each, SupportsIndex) and type(each) is not bool for each in values):
+        raise UsageError(
+            f"{segment.path}: the pattern function returned {reprlib.repr(values or plain)}; "
+            "return a list or an array of one or more frame numbers, as integers"
+        )
+    places = list(map(operator.index, values))
+    valid = f"return numbers from 0 to {segment.frame_count - 1}"
+    if min(places) < 0:
+        raise UsageError(f"{segment.path}: the pattern function chose frame {min(places)}; {valid}")
+    if (min if can_pad else max)(places) >= segment.frame_count:
+        way_out = "" if can_pad else ", or give pad='last' or pad='loop'"
+        raise UsageError(f"{segment.path}: the pattern function chose frame {max(places)}; {valid}{way_out}")
+    return places

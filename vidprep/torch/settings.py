@@ -1,18 +1,27 @@
 """Checks a dataset's arguments when it is made, rather than in a worker at the first sample."""
 
-from collections.abc import Sequence
-from typing import Any
+import inspect
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
 
 from vidprep.device import engines
 from vidprep.device.opening import is_gpu, refuse_cache
 from vidprep.errors import UsageError, suggest
 from vidprep.media.format import UNTAGGED_MATRICES
+from vidprep.media.geometry import Size
 from vidprep.read.patterns import Pattern, parse_pattern
 from vidprep.read.view import dtype_name, integers
 from vidprep.storage.locations import absolute
 from vidprep.text import parse_bytes, parse_seconds
-from vidprep.torch.sampling import Sampling
+from vidprep.torch.cropping import Bounds, Cropping
+from vidprep.torch.sampling import FrameChooser, Pad, Sampling
+from vidprep.torch.transforming import Transform
 
+_MAX_SIDE = 16384  # the reader's limit
+_TORCHVISION_SCALE, _TORCHVISION_RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
+_SCALE_HELP = "share of the frame's area, as in (0.3, 1.0); for sides in pixels, give short_side="
 _LEAST_CACHE_BYTES = 10_000  # so `True`, or 4 for 4 GB, does not quietly cache nothing
 
 
@@ -22,40 +31,93 @@ def choice(name: str, value: object, choices: Sequence[str]) -> str:
     return str(value)
 
 
-def sampling(pattern: str | Pattern, pad: str, snap: int) -> Sampling:
-    return Sampling(
-        pattern if isinstance(pattern, Pattern) else parse_pattern(str(pattern)),
-        loops=choice("pad", pad, ("last", "loop")) == "loop",
-        snap=_counts("snap", snap, "a number of frames", least=0)[0],
-    )
+def sampling(pattern: str | Pattern | FrameChooser, pad: Pad | None, snap: int) -> Sampling:
+    if pad is not None:
+        choice("pad", pad, get_args(Pad))
+    if callable(pattern):
+        _check_arity("pattern", pattern, "a Segment")
+        if pad == "skip":
+            raise UsageError(
+                "pad='skip' cannot tell how many frames a pattern function needs; "
+                "take a Subset of the items whose dataset.lengths suffice"
+            )
+    elif not isinstance(pattern, Pattern):
+        pattern = parse_pattern(str(pattern))
+    return Sampling(pattern, pad, snap=_counts("snap", snap, "a number of frames", least=0)[0])
 
 
-def crop(size: object, crop: object) -> tuple[int, int] | None:
-    """Height and width."""
-    sides = [] if size is None else _counts("size", size, "the shorter side, or (height, width)", most=2)
-    if crop is False or (crop is None and len(sides) != 1):
+def cropping(
+    size: object, crop: object, scale: object, ratio: object, short_side: object, flip: bool, train: bool
+) -> Cropping:
+    options = {"size": size, "crop": crop, "scale": scale, "ratio": ratio, "short_side": short_side}
+    given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
+    sides = [] if size is None else _sides("size", size, "the shorter side, or (height, width)")
+    window = _window(sides, crop, given)
+    resized = None if not sides else sides[0] if len(sides) == 1 else (sides[0], sides[1])
+    areas, ratios, jitter = None, _TORCHVISION_RATIO, None
+    if scale is not None or ratio is not None:
+        if short_side is not None:
+            raise UsageError(f"{given}: a random resized crop and short-side jitter do not combine; give one")
+        if size is None or not (crop is None or crop is True):
+            raise UsageError(
+                f"{given}: a random resized crop goes straight to its size; give size= and no crop"
+            )
+        areas = _TORCHVISION_SCALE if scale is None else _bounds("scale", scale, _SCALE_HELP, most=1)
+        ratios = ratios if ratio is None else _bounds("ratio", ratio, "width over height, as in (3/4, 4/3)")
+    elif short_side is not None:
+        lengths = _sides("short_side", short_side, "the least and the most, as in (256, 320)")
+        jitter = lengths[0], lengths[-1]
+        if jitter[0] > jitter[1]:
+            raise UsageError(f"short_side={short_side!r} is backwards; give {jitter[::-1]}")
+        if (crop is None or crop is True) and sides:  # then `size` is that of the sample
+            window, resized = (sides[0], sides[-1]), None
+        if window is None or isinstance(resized, tuple):
+            raise UsageError(
+                f"{given}: short-side jitter resizes and then crops; give just the crop's size too"
+            )
+        if min(window) > jitter[0]:
+            raise UsageError(f"{given}: a sample does not fit in a side of {jitter[0]}; raise short_side")
+        resized = resized or jitter[0]
+    if not train:
+        areas = jitter = None
+    return Cropping(resized, window, bool(flip), areas, ratios, jitter, given)
+
+
+def repeats(value: object, train: bool) -> int | None:
+    if value is None:
         return None
-    if crop is True and len(sides) != 1:
-        raise UsageError("crop=True takes its square from size=N; give that, or the crop's own size")
-    is_square = crop is None or crop is True
-    box = sides if is_square else _counts("crop", crop, "a side, or (height, width)", most=2)
-    if sides and (min(box) > min(sides) or (len(sides) == 2 and (box[0] > sides[0] or box[-1] > sides[1]))):
-        raise UsageError(f"crop={crop!r} does not fit in size={size!r}; frames are resized first")
-    return box[0], box[-1]
+    if not train:
+        raise UsageError(f"repeats={value!r} are random augmentations; with train=False, give views= instead")
+    return _counts("repeats", value, "a count of views")[0]
+
+
+def transform(function: Transform | None) -> Transform | None:
+    if function is not None and not callable(function):
+        raise UsageError(f"transform={function!r} is not valid; give one function, such as a Compose")
+    return function
+
+
+def channels_last(value: object) -> bool | None:
+    if value is not None and not isinstance(value, bool):
+        raise UsageError(f"channels_last={value!r} is not valid; give True or False")
+    return value
 
 
 def seed(value: object) -> int:
     return _counts("seed", value, "a number", least=0)[0]
 
 
-def views(value: object, train: bool, crop: tuple[int, int] | None) -> tuple[int, int] | None:
+def views(value: object, train: bool, cropping: Cropping) -> tuple[int, int] | None:
     if value is None:
         return None
     if train:
         raise UsageError("views= are fixed clips and crops for evaluation; add train=False")
     clips, crops, *_ = *_counts("views", value, "a count of clips, or (clips, crops)", most=2), 1
-    if crops > 1 and crop is None:
-        raise UsageError(f"views={value!r} would give the same picture {crops} times; give crop= or size=N")
+    if crops > 1 and cropping.crop is None:
+        raise UsageError(
+            f"views={value!r} would give the whole frame {crops} times with {cropping.given or 'no crop'}; "
+            "give size=N alone, or a crop"
+        )
     return clips, crops
 
 
@@ -89,6 +151,46 @@ def device_options(device: str, fallback: bool, sparse: bool, cache: object) -> 
     number = engines.engines_of(device).device.index  # a missing driver is no bad sample, to be replaced
     # To the threads that open the videos, a bare "cuda" would be GPU 0, whichever this rank has chosen.
     return {"device": f"cuda:{number or 0}", "fallback": fallback, "sparse": sparse}
+
+
+def _window(sides: list[int], crop: object, given: str) -> Size | None:
+    """The crop that follows a resize to `sides`."""
+    if crop is False or (crop is None and len(sides) != 1):
+        return None
+    if crop is True and len(sides) != 1:
+        raise UsageError(f"{given}: the square takes its side from size=N; give that, or the crop's own size")
+    box = sides if crop is None or crop is True else _sides("crop", crop, "a side, or (height, width)")
+    if sides and (min(box) > min(sides) or (len(sides) == 2 and (box[0] > sides[0] or box[-1] > sides[1]))):
+        raise UsageError(f"{given}: the crop does not fit, as frames are resized first; give a larger size")
+    return box[0], box[-1]
+
+
+def _sides(name: str, value: object, expected: str) -> list[int]:
+    sides = _counts(name, value, expected, most=2)
+    if max(sides) > _MAX_SIDE:
+        raise UsageError(f"{name}={value!r} is not valid; give {expected}, up to {_MAX_SIDE}")
+    return sides
+
+
+def _bounds(name: str, value: Any, expected: str, most: float = sys.float_info.max) -> Bounds:
+    try:
+        low, high = map(float, [] if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not 0 < low <= high <= most:
+        raise UsageError(f"{name}={value!r} is not valid; give the least and the most {expected}")
+    return low, high
+
+
+def _check_arity(name: str, function: Callable[..., Any], argument: str) -> None:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise UsageError(
+            f"{name}={function!r} is not valid; it is called with one argument, {argument}"
+        ) from None
+    except ValueError:  # compiled functions need not have a signature
+        pass
 
 
 def _counts(name: str, value: object, expected: str, least: int = 1, most: int = 1) -> list[int]:
