@@ -1,29 +1,21 @@
-"""The reader."""
+"""The reader: turns requests for frames into RGB arrays."""
 
 import contextlib
-import os
-import threading
 import warnings
-import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, Self, SupportsIndex, TypeVar
+from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from vidprep.errors import (
-    FrameRangeError,
     IndexFormatError,
-    StaleIndexError,
     UnreadableVideoError,
     UsageError,
     VidprepWarning,
 )
 from vidprep.index.model import Index
-from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
-from vidprep.index.store import find_index, resolve_index_dir
-from vidprep.index.times import frames_at, frames_at_rate
 from vidprep.media.decode import DecodedFrame
 from vidprep.media.format import UNTAGGED_MATRICES
 from vidprep.media.geometry import Crop as Crop
@@ -31,22 +23,17 @@ from vidprep.media.geometry import View, composed
 from vidprep.media.pixels import Converter, Pixels
 from vidprep.read.ahead import ahead, chunked, read_chunk
 from vidprep.read.cache import FrameCache, FrameStore, read_through
-from vidprep.read.cursor import Cursor
-from vidprep.read.plan import Cost, cost_of
-from vidprep.read.requests import Targets, check_out, frame_number_of, frame_numbers_of
+from vidprep.read.indexed import IndexedVideo
+from vidprep.read.requests import Targets, check_out, frame_number_of
 from vidprep.read.view import Extent, converter_for, cropped
-from vidprep.storage.locations import absolute
-from vidprep.storage.objects import Location, as_source, lasting_location
+from vidprep.storage.objects import Location
 from vidprep.storage.source import StrPath
-from vidprep.text import parse_rate
-
-_Result = TypeVar("_Result")
 
 # Iterating plans several frames at once, and holds them decoded.
 _MOST_HELD_FRAMES, _MOST_HELD_PIXELS = 32, 1 << 24
 
 
-class Video:
+class Video(IndexedVideo):
     """Random access to the frames of a video, as RGB arrays of height x width x 3.
 
     Frame N is the Nth picture that a decode from start to end shows. A video can be pickled, used after
@@ -83,40 +70,19 @@ class Video:
         untagged_matrix: str | None = None,
         index: Index | None = None,
     ) -> None:
-        if not isinstance(threads, int | np.integer) or threads < 1:
-            raise UsageError(f"threads={threads!r} is not valid; give 1 or more")
         if not isinstance(cache, int | float | np.number | None) or (cache or 0) < 0 or cache is True:
             raise UsageError(f"cache={cache!r} is not valid; give a number of bytes, such as 256 * 2**20")
         if untagged_matrix not in (None, *UNTAGGED_MATRICES):
             raise UsageError(f"untagged_matrix={untagged_matrix!r} is not valid; give 'bt601' or 'bt709'")
-        index_dir = resolve_index_dir(index_dir)
-        self._source = as_source(path)
-        self.path = str(self._source.name)
-        self._location = lasting_location(path)
-        self._options: dict[str, Any] = {
-            "threads": int(threads),
-            "cache": cache,
-            "index_dir": index_dir and absolute(index_dir),
-            "stream": stream,
-            "untagged_matrix": untagged_matrix,
-        }
+        super().__init__(path, threads=threads, index_dir=index_dir, stream=stream, index=index)
+        self._options.update(cache=cache, untagged_matrix=untagged_matrix)
         try:
-            stored = index or find_index(self._source, index_dir, stream)
-            self._index: Index = stored or scan_for_reading(self._source, stream)
             self._appearance = self._index.info.appearance.assuming(untagged_matrix)
             self._set_view(size, crop, dtype)
         except BaseException:
             self._source.close()
             raise
-        self.is_indexed, self._keeps_index = stored is not None, index is not None
-        self._pts: NDArray[np.int64] | None = None
-        self._closed = False
-        self._start_in_this_process()
-        _videos.add(self)
         self._warn_about_appearance()
-
-    def __len__(self) -> int:
-        return self._index.info.frame_count
 
     def __getitem__(self, key: SupportsIndex | slice | Iterable[SupportsIndex]) -> Pixels:
         """One frame for a number; a batch for a slice or a list of numbers."""
@@ -203,48 +169,6 @@ class Video:
         """The frames on screen at these times, counted from the first frame. One time gives one frame."""
         return self[self.frames_at(seconds)]
 
-    def frames_at(self, seconds: ArrayLike) -> NDArray[np.intp]:
-        """The numbers of the frames on screen at these times."""
-        try:
-            times = np.asarray(seconds, np.float64)
-        except (TypeError, ValueError):
-            raise UsageError(f"{self.path}: {seconds!r} is no time; give numbers of seconds") from None
-        outside = ~((times >= 0) & (times < self.duration))
-        if outside.any():
-            raise FrameRangeError(
-                f"{self.path}: {times[outside].flat[0]} s is outside the video; "
-                f"times run from 0 up to, but not including, {self.duration} s"
-            )
-        return frames_at(self._all_pts(), self._index.info.timing, times)
-
-    def frames_at_rate(self, fps: float | str | Fraction) -> list[int]:
-        """The numbers of the frames on screen at 0, 1/fps, 2/fps… seconds."""
-        return frames_at_rate(self._all_pts(), self._index.info.timing, parse_rate(fps, "fps"))
-
-    def times_of(self, frame_numbers: Iterable[SupportsIndex]) -> NDArray[np.float64]:
-        """The `timestamps` of only these frames, which costs no more in a long video than in a short one."""
-        numbers = self._frame_numbers(frame_numbers)
-        return self._seconds(self._using_index(lambda: [self._index.frame(each).pts for each in numbers]))
-
-    def cost(self, frame_numbers: Iterable[SupportsIndex]) -> Cost:
-        """The pictures and bytes that `get_batch` needs for these frames, found without decoding."""
-        numbers = self._frame_numbers(frame_numbers)
-        return self._using_index(lambda: cost_of(self._index, numbers))
-
-    @property
-    def timestamps(self) -> NDArray[np.float64]:
-        """When each frame appears, in seconds from the first."""
-        return self._seconds(self._all_pts())
-
-    @property
-    def keyframes(self) -> list[int]:
-        return self._using_index(lambda: self._index.keyframes())
-
-    @property
-    def source_frames(self) -> list[int]:
-        """For a video that `transcode` wrote, which frame of its source each frame is."""
-        return self._using_index(lambda: [self._index.frame(each).source_frame for each in range(len(self))])
-
     @property
     def shape(self) -> tuple[int, int, int, int]:
         """Frames, height, width and channels, as they come out."""
@@ -257,48 +181,6 @@ class Video:
     @property
     def width(self) -> int:
         return self._view.shape[1]
-
-    @property
-    def duration(self) -> float:
-        """Seconds until the last frame leaves the screen."""
-        return float(self._index.info.timing.duration_seconds)
-
-    @property
-    def fps(self) -> float:
-        """The nominal rate. It may vary, so look frames up with `frames_at` rather than multiplying."""
-        return float(self._index.info.timing.rate)
-
-    @property
-    def codec(self) -> str:
-        return self._index.info.setup.codec
-
-    @property
-    def bit_depth(self) -> int:
-        return self._index.info.appearance.bit_depth
-
-    @property
-    def pixel_aspect(self) -> Fraction:
-        """The displayed width of a stored pixel over its height. `size=N` makes pixels square."""
-        return self._index.info.appearance.upright_pixel_aspect
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._cursor.close()
-            self._index.close()
-            self._source.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __getstate__(self) -> tuple[str | bytes, dict[str, Any]]:
-        return self._location or self._source.read(0, self._source.size_bytes), self._options
-
-    def __setstate__(self, state: tuple[str | bytes, dict[str, Any]]) -> None:
-        type(self).__init__(self, state[0], **state[1])
 
     def __repr__(self) -> str:
         return f"<Video {self.path!r}: {len(self)} frames, {self.width}x{self.height}, {self.codec}>"
@@ -348,71 +230,6 @@ class Video:
             targets = Targets(numbers, [(self._converter_for(view).write, out) for view, out in outputs])
             self._cursor.read(targets.numbers, targets.write)
 
-    def _new_cursor(self) -> Cursor:
-        return Cursor(self._source, self._index, self._options["threads"])
-
-    @contextlib.contextmanager
-    def _own_cursor(self) -> Iterator[Callable[[], Cursor]]:
-        cursors: dict[Cursor, Cursor] = {}  # ours, by the video's own, which is replaced when ours must be
-
-        def current() -> Cursor:
-            if self._cursor not in cursors:
-                cursors.clear()
-                cursors[self._cursor] = self._new_cursor()
-            return cursors[self._cursor]
-
-        try:
-            yield current
-        finally:
-            for cursor in cursors.values():
-                cursor.close()
-
-    def _seconds(self, pts: ArrayLike) -> NDArray[np.float64]:
-        timing = self._index.info.timing
-        ticks = (np.asarray(pts, np.int64) - timing.start_pts).astype(np.float64)
-        return ticks * timing.time_base.numerator / timing.time_base.denominator
-
-    def _start_in_this_process(self) -> None:
-        self._lock = threading.RLock()
-        self._cursor = Cursor(self._source, self._index, self._options["threads"])
-
-    def _using_index(self, action: Callable[..., _Result], *arguments: object) -> _Result:
-        """Runs `action` alone. An index is read lazily, so it may prove unfit only now, and be replaced."""
-        with self._lock:
-            if self._closed:
-                raise UsageError(f"{self.path}: the video is closed; open it again")
-            while True:
-                try:
-                    return action(*arguments)
-                except IndexFormatError as error:
-                    if self._keeps_index:
-                        raise StaleIndexError(
-                            f"{self.path}: it no longer matches its index; restore the file that holds it"
-                        ) from error
-                    warnings.warn(str(error), VidprepWarning, stacklevel=3)
-                    self._rescan(decode=False)
-                except MisleadingTimes:
-                    self._rescan(decode=True)
-
-    def _rescan(self, *, decode: bool) -> None:
-        index = scan(self._source, self._options["stream"], decode=decode)
-        if index.info.frame_count != len(self):
-            raise UnreadableVideoError(
-                f"{self.path}: it shows {index.info.frame_count} frames, not {len(self)}; "
-                "run `vidprep index --force` on it and open it again"
-            )
-        self._index.close()
-        self._index, self._pts, self.is_indexed = index, None, False
-        self._cursor = Cursor(self._source, index, self._options["threads"])
-
-    def _all_pts(self) -> NDArray[np.int64]:
-        if self._pts is None:
-            self._pts = self._using_index(lambda: self._index.all_pts())
-        return self._pts
-
-    def _frame_numbers(self, keys: Iterable[Any]) -> list[int]:
-        return frame_numbers_of(keys, len(self), self.path)
-
     def _warn_about_appearance(self) -> None:
         look = self._index.info.appearance
         concerns = [f"its {tag} is not supported, and is ignored" for tag in look.ignored_tags]
@@ -455,13 +272,3 @@ def prefetch(video: Video, frame_numbers: Sequence[int]) -> None:
         # The read that follows deals with a damaged index.
         with contextlib.suppress(IndexFormatError), contextlib.closing(video._new_cursor()) as cursor:
             cursor.prefetch(frame_numbers)
-
-
-def _restart_videos() -> None:
-    # Another thread of the parent may have held a lock, or been halfway through a read.
-    for video in list(_videos):
-        video._start_in_this_process()
-
-
-_videos: weakref.WeakSet[Video] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_restart_videos)
