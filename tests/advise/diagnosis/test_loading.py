@@ -88,6 +88,8 @@ def test_the_command(stages, tmp_path):
         [],
         1,
     )
+    assert fields["pixel_kernels"] in ("avx2", "portable")
+    assert "C extension" not in str(fields["notes"])
     assert list(fields["stages"]) == [
         "storage",
         "open",

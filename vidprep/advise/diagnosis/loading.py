@@ -24,6 +24,7 @@ from vidprep.batch.inputs import input_arguments
 from vidprep.batch.lists import Listing
 from vidprep.errors import UsageError, VidprepError
 from vidprep.hardware import Gpu
+from vidprep.media import resample
 from vidprep.read.patterns import Pattern
 from vidprep.read.pool import ReaderPool
 from vidprep.storage.locations import SecretUrl, is_url, join
@@ -132,14 +133,24 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
             time_trial,
         )
         remedies = find_remedies(now, is_transfer_slow=bottleneck == "transfer")
-    notes = machine.quota_note() + [f"The videos are on {store}, whose speed varies with its load."] * bool(
-        store
-    )
+    notes = machine.extension_note() + machine.quota_note()
+    if store:
+        notes.append(f"The videos are on {store}, whose speed varies with its load.")
     chosen = enough_workers(supply, demand)
     loader = _loader_arguments(chosen, asked, sample_bytes * asked.batch_size, notes)
     cold_ms = timings.stages(opening_share, cold=True).storage
     return Diagnosis(
-        bottleneck, verdict, stages, remedies, loader, supply, demand, cold_ms, None, notes, timings.failed
+        bottleneck,
+        verdict,
+        stages,
+        remedies,
+        loader,
+        supply,
+        demand,
+        cold_ms,
+        notes=notes,
+        failed_inputs=timings.failed,
+        pixel_kernels=resample.KERNELS or "none",
     )
 
 

@@ -9,6 +9,7 @@ import psutil
 
 from vidprep.batch.cpus import cpu_quota
 from vidprep.batch.memory import usable_memory_bytes
+from vidprep.media import resample
 from vidprep.storage.locations import is_url, is_web_url
 
 _NETWORK_KINDS = (
@@ -58,3 +59,13 @@ def quota_note(quota: float | None = None) -> list[str]:
     if quota is None or quota >= cores:
         return []
     return [f"A quota allows {quota:g} of this machine's {cores} CPUs; more busy workers are throttled."]
+
+
+def extension_note() -> list[str]:
+    if resample.KERNELS:
+        return []
+    return [
+        "vidprep was installed without its C extension, so cropping and resizing are slower. Install a C "
+        "compiler and Python's headers (on Debian, gcc and python3-dev), and repeat the `pip install` with "
+        "--force-reinstall --no-deps --no-cache-dir."
+    ]

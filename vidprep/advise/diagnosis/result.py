@@ -72,6 +72,7 @@ class Diagnosis:
     job: Job | None = None
     notes: list[str] = field(default_factory=list)
     failed_inputs: dict[str, str] = field(default_factory=dict)
+    pixel_kernels: str | None = None  # "avx2" or "portable"; "none" without the C extension
 
     @property
     def samples_per_second(self) -> float | None:
@@ -90,6 +91,7 @@ class Diagnosis:
             "demand": self.demand,
             "cold_storage_ms": self.cold_storage_ms,
             "job": self.job and dataclasses.asdict(self.job),
+            "pixel_kernels": self.pixel_kernels,
             "notes": self.notes,
             "failed": [{"input": path, "error": error} for path, error in self.failed_inputs.items()],
         }
