@@ -1,5 +1,4 @@
 /* vidprep.media._resample: checks every argument, and runs the pass without the GIL. _resample.pyi has the API. */
-#define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <string.h>
 
@@ -114,7 +113,13 @@ static PyMethodDef methods[] = {
     {"from_rgb", from_rgb, METH_VARARGS, NULL},
     {0},
 };
-static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_constants}, {0}};
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, add_constants},
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_resample", .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__resample(void) { return PyModuleDef_Init(&definition); }
