@@ -76,8 +76,7 @@ def _training_job(path: str) -> list[str]:
     folder = Path(path).with_name("links")
     folder.mkdir()
     for number in range(_FILES):
-        for suffix in ("", ".vpidx"):
-            os.link(path + suffix, folder / f"{number}.mp4{suffix}")
+        os.link(path, folder / f"{number}.mp4")
     dataset = functools.partial(VideoDataset, folder, "clip:16x4", size=224, scale=(0.3, 1.0), flip=True)
     augment = v2.Compose([v2.RandomResizedCrop(224, (0.3, 1.0)), v2.RandomHorizontalFlip()])
 

@@ -37,8 +37,10 @@ class TensorVideo(Video):
         self.device, self.decoded_by = str(self._engines.device), "nvdec"
         super().__init__(path, **options)
         self._options |= {"device": device, "fallback": fallback, "sparse": sparse}
-        if reason := self._using_index(self._refusal):
-            self._fall_back(reason)
+        if self._engines.missing_library:
+            self._fall_back(self._engines.missing_library)
+        elif reason := self._using_index(self._refusal):
+            self._fall_back(reason, "transcode it, or ")
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice | Iterable) and getattr(key, "ndim", None) != 0:
@@ -142,8 +144,6 @@ class TensorVideo(Video):
     def _refusal(self) -> str | None:
         info, look = self._index.info, self._appearance
         kind = f"{look.bit_depth}-bit {look.chroma} {self.codec}"
-        if self._engines.missing_library:
-            return self._engines.missing_library
         if self.codec not in CODECS or look.chroma != "420":
             return f"it is {kind}, which is not read on a GPU"
         if info.decoded or look.field_order or look.width % 2 or look.height % 2:
@@ -167,9 +167,9 @@ class TensorVideo(Video):
         is_exact = self._gpu().matches_cpu([each for each in _TRIAL_FRAMES if each < len(self)])
         return None if is_exact else "gives other pixels than the CPU for"
 
-    def _fall_back(self, reason: str) -> None:
+    def _fall_back(self, reason: str, way_out: str = "") -> None:
         if not self._options["fallback"]:
-            raise DeviceError(f"{self.path}: {reason}; transcode it, or allow the CPU with fallback=True")
+            raise DeviceError(f"{self.path}: {reason}; {way_out}allow the CPU with fallback=True")
         self.decoded_by, self.fallback_reason = "cpu", reason
         if reason not in _told:
             _told.add(reason)

@@ -17,7 +17,7 @@ from vidprep.advise.diagnosis.result import Remedy, Stages
 from vidprep.advise.diagnosis.stages import Timed, Timings
 from vidprep.batch.cpus import usable_cpus
 from vidprep.errors import VidprepError
-from vidprep.hardware import Gpu
+from vidprep.hardware import READERS, Gpu
 from vidprep.prepare.index import index
 from vidprep.prepare.transcode import transcode
 from vidprep.read.patterns import Pattern
@@ -178,7 +178,9 @@ def _for_gpu(now: Situation) -> Iterator[Remedy]:
     if now.gpus and decodes and now.gain(now.stages.reading) >= 1.25:
         how = "VideoDataset(..., device='cuda'), after `vidprep gpus --test`"
         yield Remedy("gpu", "nvdec", "Decode, resize and crop on the GPU", how)
-        if all(codec != "av1" for codec, _ in looks) and not (now.timings.has_urls or now.timings.is_packed):
+        codec, *others = {codec for codec, _ in looks}
+        has_files = not (now.timings.has_urls or now.timings.is_packed)
+        if has_files and not others and READERS["dali"].opens(codec):
             yield Remedy(
                 "gpu", "dali", "Or let DALI do that", f"vidprep dali-list {now.inputs} -o file_list.txt"
             )
