@@ -5,6 +5,7 @@ import sys
 from array import array
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import add
 
 import numpy as np
 
@@ -15,6 +16,7 @@ ROWS_PER_PAGE = 256
 _COLUMN_HEAD = struct.Struct("<qB")
 _TYPE_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _NUMBERED = 128  # stored among the flags, so that unnumbered pictures do not widen the frame column
+_new_row = tuple.__new__  # a NamedTuple's own constructor is Python code, and takes twice as long
 
 
 def pack_pictures(first_position: int, pictures: Sequence[Picture]) -> bytes:
@@ -37,40 +39,42 @@ def pack_pictures(first_position: int, pictures: Sequence[Picture]) -> bytes:
 
 
 class PicturePage:
-    """Works a row out only when it is asked for: a read needs a handful."""
+    """Decodes its columns in bulk, and builds a row only when it is asked for: a read needs a handful."""
 
     def __init__(self, data: bytes, first_position: int, row_count: int) -> None:
         columns = _Columns(data)
-        first_offset = columns.take(1)[0]
-        (self._gap_base, gaps), *self._columns, (count_base, counts) = columns.take_raw(*[row_count] * 8)
-        self._reference_edges = list(accumulate(_plus(count_base, counts), initial=0))
-        self._distances = columns.take(self._reference_edges[-1])
-        self._gaps, self._first_offset = gaps, first_offset
+        (first_offset,), gaps, sizes, *others, counts = columns.take(1, *[row_count] * 8)
+        self._ends = list(accumulate(map(add, gaps, sizes), initial=first_offset))
+        self._columns = (sizes, *others)
+        self._reference_edges = list(accumulate(counts, initial=0))
+        (self._distances,) = columns.take(self._reference_edges[-1])
         self._first_position = first_position
 
-    def __getitem__(self, row: int) -> Picture:
-        position = self._first_position + row
-        size, crc, flags, keyframe, number, parameters_id = [base + rest[row] for base, rest in self._columns]
-        distances = self._distances[self._reference_edges[row] : self._reference_edges[row + 1]]
-        if not 0 <= keyframe <= position or (
-            distances and not 0 < min(distances) <= max(distances) <= position
-        ):
-            raise ValueError("a picture refers to one that is not before it")
-        size_base, sizes = self._columns[0]
-        before = size_base * row + sum(sizes[:row]) + self._gap_base * (row + 1) + sum(self._gaps[: row + 1])
-        return Picture(
-            self._first_offset + before,
+    def picture(self, position: int) -> Picture:
+        row, edges = position - self._first_position, self._reference_edges
+        sizes, crcs, all_flags, keyframe_distances, numbers, parameter_ids = self._columns
+        references = []
+        for distance in self._distances[edges[row] : edges[row + 1]]:
+            if not 0 < distance <= position:
+                raise ValueError("a picture refers to one that is not before it")
+            references.append(position - distance)
+        if not 0 <= keyframe_distances[row] <= position:
+            raise ValueError("a picture's keyframe is not before it")
+        size, flags = sizes[row], all_flags[row]
+        fields = (
+            self._ends[row + 1] - size,
             size,
-            crc,
+            crcs[row],
             flags & ~_NUMBERED,
-            position - keyframe,
-            number if flags & _NUMBERED else NO_FRAME,
-            parameters_id,
-            tuple([position - each for each in distances]),
+            position - keyframe_distances[row],
+            numbers[row] if flags & _NUMBERED else NO_FRAME,
+            parameter_ids[row],
+            tuple(references),
         )
+        return _new_row(Picture, fields)
 
     def keyframe_numbers(self) -> list[int]:
-        rows = zip(*(_plus(*each) for each in self._columns[2:5]), strict=True)
+        rows = zip(*self._columns[2:5], strict=True)
         return [number for flags, distance, number in rows if distance == 0 and flags & _NUMBERED]
 
 
@@ -88,21 +92,17 @@ def pack_frames(first_number: int, frames: Sequence[Frame]) -> bytes:
 
 class FramePage:
     def __init__(self, data: bytes, first_number: int, row_count: int) -> None:
-        columns = _Columns(data)
-        self._first_pts = columns.take(1)[0]
-        (self._step_base, self._steps), *self._columns = columns.take_raw(row_count - 1, *[row_count] * 3)
+        (first_pts,), steps, *self._columns = _Columns(data).take(1, row_count - 1, *[row_count] * 3)
+        self.all_pts = list(accumulate(steps, initial=first_pts))
         self._first_number = first_number
 
-    def __getitem__(self, row: int) -> Frame:
-        number = self._first_number + row
-        position, checksum, source_frame = [base + rest[row] for base, rest in self._columns]
-        pts = self._first_pts + self._step_base * row + sum(self._steps[:row])
+    def frame(self, number: int) -> Frame:
+        row = number - self._first_number
+        positions, checksums, source_frames = self._columns
+        pts = self.all_pts[row]
         if not -(2**63) < pts < 2**63:
             raise ValueError("a time is out of range")
-        return Frame(number + position, pts, checksum, number + source_frame)
-
-    def all_pts(self) -> list[int]:
-        return list(accumulate(_plus(self._step_base, self._steps), initial=self._first_pts))
+        return _new_row(Frame, (number + positions[row], pts, checksums[row], number + source_frames[row]))
 
 
 def _pack_columns(*columns: Sequence[int]) -> bytes:
@@ -125,11 +125,8 @@ class _Columns:
         self._data = data
         self._offset = 0
 
-    def take(self, count: int) -> Sequence[int]:
-        return _plus(*self.take_raw(count)[0])
-
-    def take_raw(self, *counts: int) -> list[tuple[int, Sequence[int]]]:
-        """For each count, a column's base and what to add to that."""
+    def take(self, *counts: int) -> list[Sequence[int]]:
+        """The next columns, which have so many values each."""
         data, offset, columns = self._data, self._offset, []
         for count in counts:
             base, width = _COLUMN_HEAD.unpack_from(data, offset)
@@ -138,15 +135,11 @@ class _Columns:
             # A picture's references all differ, so even that column is constant only if it is short.
             if count < 0 or (width == 0 and count > ROWS_PER_PAGE) or offset > len(data):
                 raise ValueError("a column is impossibly long")
-            values: Sequence[int] = data[start:offset] if width else bytes(count)
+            values: Sequence[int] = data[start:offset] if width else [base] * count
             if width > 1:
                 values = array(_TYPE_CODES[width], values)
                 if sys.byteorder == "big":
                     values.byteswap()
-            columns.append((base, values))
+            columns.append([base + each for each in values] if base and width else values)
         self._offset = offset
         return columns
-
-
-def _plus(base: int, values: Sequence[int]) -> Sequence[int]:
-    return [base + each for each in values] if base else values

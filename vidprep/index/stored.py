@@ -95,8 +95,9 @@ class StoredIndex(Index):
         if picture is None:
             if len(self._pictures) >= _MAX_CACHED_PAGES * ROWS_PER_PAGE:
                 self._pictures = {}
+            number = position // ROWS_PER_PAGE
             try:
-                picture = self._picture_page(position // ROWS_PER_PAGE)[position % ROWS_PER_PAGE]
+                picture = (self._picture_pages.get(number) or self._picture_page(number)).picture(position)
             except _MALFORMED as error:
                 raise self._damaged() from error
             info = self.info
@@ -109,8 +110,9 @@ class StoredIndex(Index):
         return picture
 
     def frame(self, frame_number: int) -> Frame:
+        number = frame_number // ROWS_PER_PAGE
         try:
-            return self._frame_page(frame_number // ROWS_PER_PAGE)[frame_number % ROWS_PER_PAGE]
+            return (self._frame_pages.get(number) or self._frame_page(number)).frame(frame_number)
         except _MALFORMED as error:
             raise self._damaged() from error
 
@@ -127,7 +129,7 @@ class StoredIndex(Index):
     def all_pts(self) -> NDArray[np.int64]:
         pages = map(self._frame_page, range(_page_count(self.info.frame_count)))
         try:
-            return np.concatenate([np.array(page.all_pts(), np.int64) for page in pages])
+            return np.concatenate([np.array(page.all_pts, np.int64) for page in pages])
         except OverflowError as error:
             raise self._damaged() from error
 

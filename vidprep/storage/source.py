@@ -30,6 +30,8 @@ __all__ = [
     "open_source",
 ]
 
+_MOST_JOINED_BYTES_A_RANGE = 32768  # copying more than this takes longer than another system call
+
 
 class LocalFile(ByteSource):
     def __init__(self, path: StrPath) -> None:
@@ -59,6 +61,15 @@ class LocalFile(ByteSource):
         if 0 < len(data) < size_bytes:  # network file systems may return less than there is
             data += self.read(offset_bytes + len(data), size_bytes - len(data))
         return data
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        """Ranges that lie close together take one system call, and so one release of the GIL."""
+        start = min(ranges, default=(-1,))[0]
+        span_bytes = max(map(sum, ranges), default=0) - start
+        if start < 0 or span_bytes > _MOST_JOINED_BYTES_A_RANGE * len(ranges):
+            return super().read_ranges(ranges)
+        data = self.read(start, span_bytes)
+        return [data[at - start : at - start + size] if size > 0 else b"" for at, size in ranges]
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
