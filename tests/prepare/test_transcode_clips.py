@@ -64,7 +64,7 @@ def test_a_segment_holds_exactly_its_frames(name, options, edges, hard_input):
 def test_clips_of_one_long_gop_decode_each_picture_once(monkeypatch):
     fed, feed = [], DecodePass._feed
     monkeypatch.setattr(
-        DecodePass, "_feed", lambda self, one, take: (fed.append(one.position), feed(self, one, take))
+        DecodePass, "_feed", lambda self, places, take: (fed.extend(places), feed(self, places, take))
     )
     work_in_this_process(monkeypatch)
     (result,) = api.transcode(

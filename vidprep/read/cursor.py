@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from vidprep.errors import DamagedFrameError, UnreadableVideoError
 from vidprep.index.model import CONTINUED, DAMAGED, Index
@@ -42,9 +42,10 @@ class Cursor:
         """
         if not frame_numbers:
             return
-        if not self._pass:  # one that goes on needs less, and has the source reading ahead
-            self.prefetch(frame_numbers)
-        runs = plan_runs(self._index, frame_numbers)
+        if self._pass:  # one that goes on needs less, and has the source reading ahead
+            runs, needed = plan_runs(self._index, frame_numbers), {}
+        else:
+            runs, needed = self._plan_and_prefetch(frame_numbers)
         if go_on is None:
             go_on = self._last_number is not None and (
                 self.is_near(self._last_number, min(frame_numbers)) or self._may_wait(runs[-1].root)
@@ -54,23 +55,19 @@ class Cursor:
         try:
             for run, following in zip_longest(runs, runs[1:]):
                 # Draining between two GOPs would leave a decoder's threads idle.
-                is_joined = not following or min(following.targets) == max(run.targets) + 1
-                self._read_run(run, emit, go_on=go_on and is_joined)
+                goes_on = go_on and (not following or min(following.targets) == max(run.targets) + 1)
+                self._read_run(run, needed.get(run.root), emit, go_on=goes_on)
         except BaseException:
             self._pass = None  # in an unknown state, so neither continued nor pooled
-            _waiting.discard(self)
             raise
+        finally:
+            if not self._pass:
+                _waiting.discard(self)
 
     def prefetch(self, frame_numbers: Sequence[int]) -> None:
         """Has a remote source fetch at once all that these frames need. Unlike reading, any thread may."""
-        index = self._index
-        if self._source.is_remote and index.info.direct:
-            index.prefetch(frame_numbers)
-            runs = plan_runs(index, frame_numbers)
-            positions = (
-                each for run in runs for each in needed_positions(index, run.root, run.targets.values())
-            )
-            self._source.prefetch([index.picture(each)[:2] for each in positions])
+        if self._source.is_remote and self._index.info.direct:
+            self._plan_and_prefetch(frame_numbers)
 
     def stream(self, frame_numbers: Iterable[int], *, go_on: bool = False) -> Iterator[DecodedFrame]:
         """The frames one at a time, for numbers that never fall. A repeated number gives the same object.
@@ -104,6 +101,19 @@ class Cursor:
         depth = position - self._index.picture(position).keyframe_position
         return depth > _SHORT_GOP_PICTURES and depth >= gap
 
+    def _plan_and_prefetch(self, frame_numbers: Sequence[int]) -> tuple[list[Run], dict[int, list[int]]]:
+        """The runs, and by its root the positions that each needs.
+
+        All of it is done before decoding starts, as it takes several times as long between two decodes,
+        with the CPU's caches cold.
+        """
+        index = self._index
+        index.prefetch(frame_numbers)
+        runs = plan_runs(index, frame_numbers)
+        needed = {run.root: needed_positions(index, run.root, run.targets.values()) for run in runs}
+        self._fetcher.prefetch(list(chain.from_iterable(needed.values())))
+        return runs, needed
+
     def _may_wait(self, root: int) -> bool:
         """After two reads in one long GOP, the third is as likely to lie ahead as behind."""
         deep = min(root + _SHORT_GOP_PICTURES, self._index.info.picture_count - 1)
@@ -116,17 +126,16 @@ class Cursor:
             _waiting.add(self)
         return self in _waiting
 
-    def _read_run(self, run: Run, emit: Emit, *, go_on: bool) -> None:
+    def _read_run(self, run: Run, needed: list[int] | None, emit: Emit, *, go_on: bool) -> None:
         positions = self._pass.continuation(run) if self._pass else None
         if positions is None:
-            positions = needed_positions(self._index, run.root, run.targets.values())
+            positions = needed or needed_positions(self._index, run.root, run.targets.values())
             self._begin_pass(run.root, self._threads)
         failed = self._run_pass(run.targets, positions, emit, go_on=go_on)
         if failed:
             self._recover(Run(run.root, failed), emit, go_on=go_on)
         if not (go_on and self._pass and self._pass.is_live):
             self._end_pass()
-            _waiting.discard(self)
 
     def _recover(self, run: Run, emit: Emit, *, go_on: bool) -> None:
         """Decodes every picture: from the keyframe, then from earlier ones, and at last from the start."""

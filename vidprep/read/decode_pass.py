@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from vidprep.index.model import DAMAGED, MARKED, NO_FRAME, OUTPUT, REFERENCED, Index, Picture
+from vidprep.index.model import DAMAGED, LEADING, MARKED, NO_FRAME, OUTPUT, REFERENCED, Index, Picture
 from vidprep.media.decode import AcquireDecoder, DecodedFrame, PacketRejected, frame_checksum
-from vidprep.read.packets import Fetched, Fetcher
+from vidprep.read.packets import Fetcher
 from vidprep.read.plan import Run, needed_positions, root_of
 
 Emit = Callable[[int, DecodedFrame], None]
@@ -25,6 +25,8 @@ class DecodePass:
         self._decoder = acquire(index.info.setup, threads, parameters)
         self._is_mixed = False  # it was fed a keyframe that `_is_foreign`
         self._start = self._root = self._next_position = root
+        # From the first picture on there is nothing to prove, even if this CPU rounds unlike the indexer's.
+        self._verifies_frames = index.info.decoded and root > 0
         self._fed: set[int] = set()
         self._forget_at = _MAX_REMEMBERED_PICTURES
         self._parameters_id = -1
@@ -65,7 +67,7 @@ class DecodePass:
 
         def take(number: int, frame: DecodedFrame) -> None:
             if number in unseen:
-                if self._is_authentic(number, frame):
+                if not self._verifies_frames or frame_checksum(frame) == self._index.frame(number).checksum:
                     del unseen[number]
                     emit(number, frame)
             elif go_on and number > last_number:
@@ -74,26 +76,22 @@ class DecodePass:
         ahead, self._ahead = self._ahead, {}
         for number, frame in ahead.items():
             take(number, frame)
-        for fetched in self._fetcher.fetch(
-            self._with_fillers(positions, last_number) if go_on else positions
-        ):
-            self._feed(fetched, take)
+        self._feed(self._with_fillers(positions, last_number) if go_on else positions, take)
 
-        # A reference that is shown later tells of its damage only when it comes out, so wait for those too.
         lookahead_end = self._next_position + _MAX_LOOKAHEAD_PICTURES + self._decoder.threads
-        while any(
-            position <= last_position and (picture.flags & REFERENCED or picture.frame_number in unseen)
-            for position, picture in self._awaited.items()
-        ):
+        while self._awaits(unseen, last_position):
             position = self._next_position
             can_go_on = go_on and position < min(lookahead_end, self._index.info.picture_count)
             if can_go_on and not self._is_foreign(position, self._index.picture(position)):
                 self._next_position += 1
                 if self._is_useful(position, last_number, self._fed):
-                    self._feed(next(self._fetcher.fetch([position])), take)
+                    self._feed([position], take)
             else:
                 self._drain(take)
-        self._forget_old_gops(min(targets.values()))
+        if len(self._fed) > self._forget_at:
+            self._forget_gops_before(min(targets.values()))
+        if not self._damaged:
+            return unseen
         return {
             number: each for number, each in targets.items() if number in unseen or self.damage_behind(each)
         }
@@ -115,6 +113,13 @@ class DecodePass:
         """A keyframe with other parameter sets. Decoders put its colour tags on any frame that has none."""
         return picture.parameters_id != self._start_parameters_id and position == picture.keyframe_position
 
+    def _awaits(self, unseen: dict[int, int], last_position: int) -> bool:
+        """A reference that is shown later tells of its damage only when it comes out, so those count too."""
+        for position, picture in self._awaited.items():
+            if position <= last_position and (picture.flags & REFERENCED or picture.frame_number in unseen):
+                return True
+        return False
+
     def _with_fillers(self, positions: Sequence[int], last_number: int) -> list[int]:
         """Adds what later frames will need: a picture that has been passed cannot be fed any more."""
         chosen = set(positions)
@@ -130,32 +135,32 @@ class DecodePass:
             return False
         return all(each < self._root or each in known for each in picture.references)
 
-    def _feed(self, fetched: Fetched, take: Emit) -> None:
-        position, picture, data, packet = fetched
-        if picture.parameters_id != self._parameters_id:
-            data = self._index.info.parameter_sets[picture.parameters_id] + data
-            self._parameters_id = picture.parameters_id
-        if self._is_foreign(position, picture):
-            self._is_mixed = True
-        self._fed.add(position)
-        self._next_position = position + 1
-        self.pictures_fed += 1
-        # The leading pictures of the first GOP lack their references. They are fed only to keep the count.
-        expendable = picture.keyframe_position == self._start and root_of(self._index, position) < self._start
-        if picture.flags & OUTPUT and not expendable:
-            self._awaited[position] = picture
-        if picture.flags & DAMAGED and not expendable:
-            self._damaged.add(position)
-        side_data = packet.side_data if packet else ()
-        try:
-            frames = self._decoder.decode(data, position, bool(picture.flags & MARKED), side_data)
-        except PacketRejected:
-            if self._decoder.threads > 1:  # the error may be any recent picture's
-                self._damaged |= self._fed
-            elif not expendable and (picture.flags & OUTPUT or not self._index.info.decoded):
+    def _feed(self, positions: Sequence[int], take: Emit) -> None:
+        """Each decode evicts the interpreter from the CPU's caches, so this loop makes few calls."""
+        for position, picture, data, side_data in self._fetcher.fetch(positions):
+            flags, parameters_id = picture.flags, picture.parameters_id
+            if parameters_id != self._parameters_id:
+                data = self._index.info.parameter_sets[parameters_id] + data
+                self._parameters_id = parameters_id
+            if parameters_id != self._start_parameters_id and self._is_foreign(position, picture):
+                self._is_mixed = True
+            self._fed.add(position)
+            self._next_position = position + 1
+            self.pictures_fed += 1
+            # The first GOP's leading pictures lack their references, and are fed only to keep the count.
+            expendable = flags & LEADING and picture.keyframe_position == self._start
+            if flags & OUTPUT and not expendable:
+                self._awaited[position] = picture
+            if flags & DAMAGED and not expendable:
                 self._damaged.add(position)
-        else:
-            self._collect(frames, take)
+            try:
+                # No name keeps the frames, so the next picture reuses a buffer that is still in the cache.
+                self._collect(self._decoder.decode(data, position, flags & MARKED != 0, side_data), take)
+            except PacketRejected:
+                if self._decoder.threads > 1:  # the error may be any recent picture's
+                    self._damaged |= self._fed
+                elif not expendable and (flags & OUTPUT or not self._index.info.decoded):
+                    self._damaged.add(position)
 
     def _drain(self, take: Emit) -> None:
         self._drained = True
@@ -180,18 +185,11 @@ class DecodePass:
                 self._last_output = number
                 take(number, frame)
 
-    def _is_authentic(self, number: int, frame: DecodedFrame) -> bool:
-        # From the first picture on there is nothing to prove, even if this CPU rounds unlike the indexer's.
-        if not self._index.info.decoded or self._start == 0:
-            return True
-        return frame_checksum(frame) == self._index.frame(number).checksum
-
-    def _forget_old_gops(self, position: int) -> None:
-        if len(self._fed) > self._forget_at:
-            keyframe = self._index.picture(position).keyframe_position
-            self._root = max(self._root, self._index.picture(max(0, keyframe - 1)).keyframe_position)
-            self._fed = {each for each in self._fed if each >= self._root}
-            self._forget_at = 2 * len(self._fed) + _MAX_REMEMBERED_PICTURES
+    def _forget_gops_before(self, position: int) -> None:
+        keyframe = self._index.picture(position).keyframe_position
+        self._root = max(self._root, self._index.picture(max(0, keyframe - 1)).keyframe_position)
+        self._fed = {each for each in self._fed if each >= self._root}
+        self._forget_at = 2 * len(self._fed) + _MAX_REMEMBERED_PICTURES
 
 
 class _Either:

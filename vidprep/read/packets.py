@@ -1,9 +1,10 @@
 """Fetches the bytes of pictures, each checked against its CRC in the index."""
 
+import bisect
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from itertools import accumulate, islice, repeat
+from typing import Any, TypeAlias
 
 from vidprep.errors import StaleIndexError
 from vidprep.index.model import Index, Picture
@@ -11,14 +12,11 @@ from vidprep.media.demux import Demuxer, Packet
 from vidprep.storage.source import ByteSource
 
 _PICTURES_PER_FETCH = 16
+_MOST_PREFETCHED_BYTES = 1 << 20  # of a local source
 _SEEK_DISTANCE_PICTURES = 64  # nearer than this, demuxing on is as cheap as finding our place again
 
-
-class Fetched(NamedTuple):
-    position: int
-    picture: Picture
-    data: bytes
-    packet: Packet | None = None  # if it came through a demuxer
+#: A position, its picture, its bytes, and the side data that a demuxer gave with them.
+Fetched: TypeAlias = tuple[int, Picture, bytes, Sequence[Any]]
 
 
 class Fetcher:
@@ -27,19 +25,34 @@ class Fetcher:
     def __init__(self, source: ByteSource, index: Index) -> None:
         self._source = source
         self._index = index
+        self._ready: dict[int, Fetched] = {}
+
+    def prefetch(self, positions: Sequence[int]) -> None:
+        """Says that these pictures are about to be fetched, so that they can be read together."""
+        pictures = list(map(self._index.picture, positions))
+        if self._source.is_remote:
+            self._source.prefetch([each[:2] for each in pictures])
+        else:
+            total_bytes = list(accumulate([each.size_bytes for each in pictures]))
+            count = bisect.bisect(total_bytes, _MOST_PREFETCHED_BYTES)
+            self._ready = self._read(positions[:count], pictures[:count])
 
     def fetch(self, positions: Sequence[int]) -> Iterator[Fetched]:
-        for first in range(0, len(positions), _PICTURES_PER_FETCH):
-            batch = positions[first : first + _PICTURES_PER_FETCH]
-            pictures = [self._index.picture(each) for each in batch]
-            chunks = self._source.read_ranges([(each.offset_bytes, each.size_bytes) for each in pictures])
-            for position, picture, data in zip(batch, pictures, chunks, strict=True):
-                if zlib.crc32(data) != picture.crc:
-                    raise self._changed(picture)
-                yield Fetched(position, picture, data)
+        for place, position in enumerate(positions):
+            if position not in self._ready:
+                batch = positions[place : place + _PICTURES_PER_FETCH]
+                self._ready |= self._read(batch, list(map(self._index.picture, batch)))
+            yield self._ready.pop(position)
 
     def close(self) -> None:
-        pass
+        self._ready = {}
+
+    def _read(self, positions: Sequence[int], pictures: list[Picture]) -> dict[int, Fetched]:
+        chunks = self._source.read_ranges([each[:2] for each in pictures])
+        for picture, crc in zip(pictures, map(zlib.crc32, chunks), strict=True):
+            if crc != picture.crc:
+                raise self._changed(picture)
+        return dict(zip(positions, zip(positions, pictures, chunks, repeat(())), strict=True))
 
     def _changed(self, picture: Picture) -> StaleIndexError:
         return StaleIndexError(
@@ -57,6 +70,9 @@ class DemuxingFetcher(Fetcher):
         self._packets: Iterator[Packet] = iter(())
         self._next_position = 0
 
+    def prefetch(self, positions: Sequence[int]) -> None:
+        """The index does not tell where all their bytes lie."""
+
     def fetch(self, positions: Sequence[int]) -> Iterator[Fetched]:
         for position in positions:
             picture = self._index.picture(position)
@@ -70,7 +86,7 @@ class DemuxingFetcher(Fetcher):
                 packet = self._skip_to(position, picture)
             if packet is None:
                 raise self._changed(picture)
-            yield Fetched(position, picture, packet.data, packet)
+            yield position, picture, packet.data, packet.side_data
 
     def close(self) -> None:
         self._packets = iter(())
