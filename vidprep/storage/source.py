@@ -34,6 +34,8 @@ _MOST_JOINED_BYTES_A_RANGE = 32768  # copying more than this takes longer than a
 
 
 class LocalFile(ByteSource):
+    _close = staticmethod(os.close)  # at exit, this module's globals can go before an open file does
+
     def __init__(self, path: StrPath) -> None:
         self._descriptor = -1
         self.name = os.fspath(path)
@@ -74,7 +76,7 @@ class LocalFile(ByteSource):
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
-            os.close(descriptor)
+            self._close(descriptor)
 
     __del__ = close
 
