@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
+from torch.utils.data import get_worker_info
 from torch.utils.data._utils import collate as torch_collate
 
 from vidprep.errors import UsageError
@@ -11,6 +13,8 @@ from vidprep.torch.memory import is_plain, stack
 from vidprep.torch.seeded import Item
 
 _LEAST_STACKED_BYTES = 4096  # a smaller tensor, such as a label, is often kept, and would hold a buffer
+_MOST_INLINE_BYTES = 65536
+_INLINE_DTYPES = (torch.bool, torch.int64, torch.float32, torch.float64)
 
 
 def collate(items: Sequence[Item]) -> Any:
@@ -28,16 +32,41 @@ def collate(items: Sequence[Item]) -> Any:
                     "resize or crop all videos to one size, as size=N or size=(height, width) alone does"
                 )
     functions = torch_collate.default_collate_fn_map | {torch.Tensor: _collate_tensors}
-    return torch_collate.collate(list(items), collate_fn_map=functions)
+    batch = torch_collate.collate(list(items), collate_fn_map=functions)
+    return _WorkerBatch(batch) if type(batch) is dict and get_worker_info() else batch
+
+
+class _WorkerBatch(dict[str, Any]):
+    """Arrives as a plain dict, with its small tensors pickled by value.
+
+    torch would give each one shared memory of its own, and a connection to pass the file descriptor.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = {key: value.numpy() for key, value in self.items() if _is_inline(value)}
+        return _with_tensors, (dict(self) | dict.fromkeys(arrays), arrays)
+
+
+def _is_inline(value: Any) -> bool:
+    return (
+        is_plain(value)
+        and value.is_cpu
+        and value.dtype in _INLINE_DTYPES
+        and value.nbytes <= _MOST_INLINE_BYTES
+    )
+
+
+def _with_tensors(batch: Item, arrays: dict[str, NDArray[Any]]) -> Item:
+    return batch | {key: torch.from_numpy(each) for key, each in arrays.items()}
 
 
 def _collate_tensors(tensors: Sequence[torch.Tensor], **options: Any) -> Any:
-    first = tensors[0]
-    is_large = is_plain(first) and first.nbytes >= _LEAST_STACKED_BYTES
-    kind = first.shape, first.dtype, first.device
-    if is_large and all(is_plain(each) and (each.shape, each.dtype, each.device) == kind for each in tensors):
-        return stack(tensors)
-    return torch_collate.collate_tensor_fn(tensors, **options)
+    if (
+        not all(map(is_plain, tensors))
+        or len({(each.shape, each.dtype, each.device) for each in tensors}) > 1
+    ):
+        return torch_collate.collate_tensor_fn(tensors, **options)
+    return stack(tensors) if tensors[0].nbytes >= _LEAST_STACKED_BYTES else torch.stack(list(tensors))
 
 
 def _padded(item: Item, longest: Item) -> Item:

@@ -9,9 +9,9 @@ buffer that can be locked again is one that no tensor, view or array refers to.
 """
 
 import fcntl
+import functools
 import mmap
 import os
-import sys
 import threading
 import weakref
 from typing import NamedTuple
@@ -73,12 +73,22 @@ class _Pool:
 
 def lease_shared(size_bytes: int) -> Lease:
     """Where torch does not send descriptors, the memory is new each time, as a DataLoader's own is."""
-    if _CAN_LEASE and torch.multiprocessing.get_sharing_strategy() == "file_descriptor":  # type: ignore[no-untyped-call]
+    if _can_lease() and torch.multiprocessing.get_sharing_strategy() == "file_descriptor":  # type: ignore[no-untyped-call]
         return _pool.lease(size_bytes)
     storage = torch.UntypedStorage._new_shared(size_bytes)  # type: ignore[no-untyped-call]
     return Lease(storage, storage)
 
 
-_CAN_LEASE = sys.platform == "linux" and hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+@functools.cache
+def _can_lease() -> bool:
+    """Tried, since a sandbox that emulates Linux may ignore the lock, and batches would be overwritten."""
+    try:
+        buffer = _Buffer(1)
+        held = buffer.lease(1)
+        return held is not None and buffer.lease(1) is None
+    except (AttributeError, OSError, RuntimeError):  # no memfd, no /proc, or a torch that differs
+        return False
+
+
 _pool = _Pool()
 os.register_at_fork(after_in_child=_pool.reset)
