@@ -6,5 +6,6 @@ from vidprep.torch.dataset import VideoDataset
 from vidprep.torch.loading import loader
 from vidprep.torch.monitoring import Monitor, monitor
 from vidprep.torch.normalizing import normalize
+from vidprep.torch.sampling import Segment
 
-__all__ = ["Monitor", "Stats", "VideoDataset", "collate", "loader", "monitor", "normalize"]
+__all__ = ["Monitor", "Segment", "Stats", "VideoDataset", "collate", "loader", "monitor", "normalize"]

@@ -36,7 +36,7 @@ class CropDraw(NamedTuple):
 class Placement(NamedTuple):
     crop: Crop  # of the decoded frames
     size: Size  # of the result
-    source_box: tuple[float, float, float, float]  # what that shows of the source: top, left, height, width
+    source_box: Box  # what that shows of the source, to the nearest pixel
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +81,9 @@ class Cropping:
             raise self._too_small(frame, resized)
         window = _box_within(resized, size, draw)
         crop = Crop(None, None if resized == frame.decoded else resized, window, draw.flip)
-        down, across = frame.source[0] / resized[0], frame.source[1] / resized[1]
-        return Placement(crop, size, (window[0] * down, window[1] * across, size[0] * down, size[1] * across))
+        top, height = _rescaled(window[0], size[0], resized[0], frame.source[0])
+        left, width = _rescaled(window[1], size[1], resized[1], frame.source[1])
+        return Placement(crop, size, (top, left, height, width))
 
     def _resized(self, frame: Frame, jitter: Sequence[float]) -> Size:
         """The whole frame's size before it is cropped."""
@@ -121,6 +122,12 @@ def random_resized_box(frame: Frame, scale: Bounds, ratio: Bounds, draw: CropDra
             return _box_within(frame.source, size, draw)
     size = max(1, min(height, round(width / narrowest))), max(1, min(width, round(height * widest)))
     return (height - size[0]) // 2, (width - size[1]) // 2, *size
+
+
+def _rescaled(start: int, length: int, side: int, new_side: int) -> tuple[int, int]:
+    """A start and a length along a side that is resized. At least one pixel is left."""
+    first = min(round(start * new_side / side), new_side - 1)
+    return first, max(1, round((start + length) * new_side / side) - first)
 
 
 def _box_within(outer: Size, size: Size, draw: CropDraw) -> Box:

@@ -58,7 +58,7 @@ class VideoDataset(SeededDataset):
         subset: Only the rows of this subset, or of these.
         classes: The class names in order, where this dataset alone does not show them all.
         cameras: Join the videos that share a "folder", a "name" or this column, on a new first axis.
-        dtype: "uint8", or "uint16" for all the bits of deep video.
+        dtype: "uint8", or "uint16" for all the bits of high-bit-depth video.
         transform: Applied to the video tensor, with torch's random numbers seeded for the sample.
         channels_last: The memory format; the shape stays. By default only `transform` gets channels-last.
         cache: Bytes of decoded frames to keep for all workers together, such as "4GB".
@@ -122,8 +122,9 @@ class VideoDataset(SeededDataset):
         self._catalog = Catalog(sources, root, subset, classes, cameras)
         self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
-        self._catalog.count_items(clips_each, self._readers.measure, self._is_kept if pad == "skip" else None)
-        if pad == "skip" and not len(self._catalog):
+        keep = functools.partial(self._is_kept, clips_each) if pad == "skip" else None
+        self._catalog.count_items(clips_each, self._readers.measure, keep)
+        if keep and not len(self._catalog):
             raise UsageError(
                 f"pad='skip' leaves no video for {pattern}; shorten the clip, or give pad='last'"
             )
@@ -173,11 +174,13 @@ class VideoDataset(SeededDataset):
             raise UsageError(f"{video.shard}: a packed video has no file of its own; give the loose videos")
         return with_secrets(video)
 
-    def _is_kept(self, rows: Extents) -> NDArray[np.bool_]:
+    def _is_kept(self, clips: Clips, rows: Extents) -> NDArray[np.bool_]:
         """An unreadable video stays, so that it raises or is replaced, and does not vanish."""
         pattern = self._recipe.sampling.pattern
         assert isinstance(pattern, Pattern)
-        kept: NDArray[np.bool_] = is_long_enough(pattern, rows.frames, rows.seconds) | (rows.frames == 0)
+        parts = max(1, clips.each) if pattern.kind == "uniform" else 1  # which it samples one at a time
+        kept = is_long_enough(pattern, rows.frames // parts, rows.seconds)
+        kept |= rows.frames == 0
         return kept
 
     def _samples(self, draws: Sequence[Draw]) -> list[Item]:

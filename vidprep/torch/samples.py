@@ -14,7 +14,7 @@ from vidprep.torch.cropping import Cropping, Frame, Placement
 from vidprep.torch.readers import Reader
 from vidprep.torch.sampling import Sampling, Stretch, same_instants
 
-_YIELDING_KEYS = ("crop_box", "flipped")
+_RENAMED_KEYS = ("crop_box", "flipped")  # where a column has the name
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,15 +124,15 @@ def describe(plan: SamplePlan) -> dict[str, Any]:
         "frames": tensor(frames, np.int64),
         "times": tensor(times, np.float64),
         "length": plan.length,
-        "crop_box": tensor(boxes, np.float32),
+        "crop_box": tensor(boxes, np.int64),
         "flipped": torch.tensor(flips).reshape(axes) if axes else flips[0],
     }
 
 
 def with_columns(sample: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
-    """A column keeps its name. Manifests cannot have the sample's oldest keys, and the others move aside."""
+    """A column keeps its name. Those named like the sample's other keys were renamed with their manifest."""
     for key, value in row.items():
-        if key in _YIELDING_KEYS:
+        if key in _RENAMED_KEYS:
             sample.setdefault(f"sample_{key}", sample[key])
         sample[key] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
     return sample
