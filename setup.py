@@ -12,7 +12,8 @@ resample = Extension(
     "vidprep.media._resample",
     sources=sorted(glob("native/*.c")),
     depends=sorted(glob("native/*.h")),
-    extra_compile_args=["-std=c11", "-O3", "-fvisibility=hidden"],
+    # Fused multiply-adds would make the floats differ from NumPy's, and from one CPU to another.
+    extra_compile_args=["-std=c11", "-O3", "-ffp-contract=off", "-fvisibility=hidden"],
     define_macros=[("Py_LIMITED_API", "0x030B0000")] if stable_abi else [],
     py_limited_api=stable_abi,
     optional=True,  # without a compiler, vidprep still installs, and resizes with Pillow

@@ -30,23 +30,31 @@ static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return capsule;
 }
 
-static bool is_rgb(const Py_buffer *array) {
-    return array->ndim == 3 && array->shape[2] == 3 && (!array->format || !strcmp(array->format, "B"));
+/* 'B' for uint8, 'H' for uint16, 'f' for float32, and otherwise 0. NumPy marks unaligned arrays with '='. */
+static char type_of(const Py_buffer *array) {
+    const char *format = array->format ? array->format + (array->format[0] == '=') : "B";
+    return format[0] && !format[1] && strchr("BHf", format[0]) ? format[0] : 0;
 }
 
-static PyObject *run(const Plan *plan, const Source *source, PyObject *array) {
+static bool is_rgb(const Py_buffer *array) { return array->ndim == 3 && array->shape[2] == 3 && type_of(array); }
+
+/* There is one source, and `types` are those that it can be written as. */
+static PyObject *run(const Plan *plan, const Source *source, const DeepSource *deep, const char *types,
+                     PyObject *array) {
     Py_buffer out;
     if (PyObject_GetBuffer(array, &out, PyBUF_RECORDS)) return NULL;
-    const bool fits = is_rgb(&out) && out.shape[0] == plan->rows.outputs && out.shape[1] == plan->columns.outputs;
+    const char type = type_of(&out);
+    const bool fits = is_rgb(&out) && strchr(types, type) && out.shape[0] == plan->rows.outputs &&
+                      out.shape[1] == plan->columns.outputs;
     bool is_done = false;
     if (fits) {
         const Target target = {out.buf, out.strides[0], out.strides[1], out.strides[2]};
         Py_BEGIN_ALLOW_THREADS
-        is_done = resample(plan, source, target);
+        is_done = source ? resample(plan, source, target) : resample_deep(plan, deep, type == 'f', target);
         Py_END_ALLOW_THREADS
     }
     PyBuffer_Release(&out);
-    if (!fits) return refuse("the target is not uint8 of the window's height x width x 3");
+    if (!fits) return refuse("the target is not the window's height x width x 3, of a type that suits the source");
     return is_done ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
@@ -71,12 +79,20 @@ static PyObject *from_yuv(PyObject *Py_UNUSED(module), PyObject *arguments) {
         const Source source = {{y.buf, u.buf, v.buf}, {strides[0], strides[1], strides[2]}, is_420, &m};
         const bool fits = holds(&y, strides[0], row, column) && holds(&u, strides[1], row >> is_420, column / 2) &&
                           holds(&v, strides[2], row >> is_420, column / 2);
-        result = fits ? run(plan, &source, target) : refuse("a plane is too small for the plan");
+        result = fits ? run(plan, &source, NULL, "B", target) : refuse("a plane is too small for the plan");
     }
     PyBuffer_Release(&y);
     PyBuffer_Release(&u);
     PyBuffer_Release(&v);
     return result;
+}
+
+/* Whether an image of two or more dimensions has aligned rows of `channels` packed samples that cover the plan. */
+static bool covers(const Py_buffer *image, const Plan *plan, int channels) {
+    const Py_ssize_t size = image->itemsize;
+    return (image->strides[1] == channels * size || image->shape[1] == 1) && image->strides[0] % size == 0 &&
+           (uintptr_t)image->buf % size == 0 && last_of(&plan->rows) < image->shape[0] &&
+           last_of(&plan->columns) < image->shape[1];
 }
 
 static PyObject *from_rgb(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -86,16 +102,54 @@ static PyObject *from_rgb(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in;
     if (!plan || PyObject_GetBuffer(array, &in, PyBUF_RECORDS_RO)) return NULL;
     PyObject *result;
-    if (!is_rgb(&in) || in.strides[2] != 1 || (in.strides[1] != 3 && in.shape[1] > 1)) {
-        result = refuse("the source is not packed uint8 RGB");
-    } else if (last_of(&plan->rows) >= in.shape[0] || last_of(&plan->columns) >= in.shape[1]) {
-        result = refuse("the source is too small for the plan");
-    } else {
+    if (is_rgb(&in) && in.strides[2] == in.itemsize && covers(&in, plan, 3)) {
+        const char types[] = {type_of(&in), 0};
         const Source source = {.planes = {in.buf}, .strides = {in.strides[0]}};
-        result = run(plan, &source, target);
+        const DeepSource deep = {.planes = {in.buf}, .strides = {in.strides[0]}};
+        result = run(plan, types[0] == 'B' ? &source : NULL, &deep, types, target);
+    } else {
+        result = refuse("the source is not packed RGB that covers the plan");
     }
     PyBuffer_Release(&in);
     return result;
+}
+
+/* Planes of uint16 YUV if there is a matrix, and else of uint8 RGB. */
+static PyObject *run_on_planes(PyObject *capsule, PyObject *arrays[3], const DeepMatrix *matrix, PyObject *target) {
+    const Plan *plan = PyCapsule_GetPointer(capsule, PLAN);
+    if (!plan) return NULL;
+    Py_buffer in[3];
+    Source source = {0};
+    DeepSource deep = {.matrix = matrix};
+    PyObject *result = NULL;
+    bool fits = true;
+    int held = 0;
+    for (; held < 3 && !PyObject_GetBuffer(arrays[held], &in[held], PyBUF_RECORDS_RO); held++) {
+        const Py_buffer *plane = &in[held];
+        fits = fits && plane->ndim == 2 && type_of(plane) == (matrix ? 'H' : 'B') && covers(plane, plan, 1);
+        source.planes[held] = deep.planes[held] = plane->buf;
+        source.strides[held] = deep.strides[held] = fits ? plane->strides[0] : 0;
+    }
+    if (held == 3 && !fits) refuse("the source is not planes of the right type that cover the plan");
+    else if (held == 3) result = run(plan, matrix ? NULL : &source, &deep, matrix ? "Hf" : "B", target);
+    while (held) PyBuffer_Release(&in[--held]);
+    return result;
+}
+
+static PyObject *from_planar_rgb(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule, *planes[3], *target;
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &capsule, &planes[0], &planes[1], &planes[2], &target)) return NULL;
+    return run_on_planes(capsule, planes, NULL, target);
+}
+
+static PyObject *from_deep_yuv(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule, *planes[3], *target;
+    DeepMatrix m;
+    if (!PyArg_ParseTuple(arguments, "OOOO(ffffffff)O", &capsule, &planes[0], &planes[1], &planes[2], &m.widen,
+                          &m.black, &m.luma_span, &m.red_v, &m.blue_u, &m.red_weight, &m.green_weight,
+                          &m.blue_weight, &target))
+        return NULL;
+    return run_on_planes(capsule, planes, &m, target);
 }
 
 static int add_constants(PyObject *module) {
@@ -111,6 +165,8 @@ static PyMethodDef methods[] = {
     {"plan", plan, METH_VARARGS, NULL},
     {"from_yuv", from_yuv, METH_VARARGS, NULL},
     {"from_rgb", from_rgb, METH_VARARGS, NULL},
+    {"from_planar_rgb", from_planar_rgb, METH_VARARGS, NULL},
+    {"from_deep_yuv", from_deep_yuv, METH_VARARGS, NULL},
     {0},
 };
 static PyModuleDef_Slot slots[] = {

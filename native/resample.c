@@ -28,7 +28,8 @@ static bool filter_init(Filter *filter, Axis axis) {
     filter->starts = malloc(sizeof(int) * filter->outputs);
     filter->counts = malloc(sizeof(int) * filter->outputs);
     filter->weights = calloc(filter->outputs, filter->taps);
-    if (!filter->starts || !filter->counts || !filter->weights) return false;
+    filter->float_weights = malloc(sizeof(float) * filter->outputs * filter->taps);
+    if (!filter->starts || !filter->counts || !filter->weights || !filter->float_weights) return false;
 
     int first = 0, start = 0, end = 0;
     for (int i = 0; i < filter->outputs; i++) {
@@ -42,10 +43,12 @@ static bool filter_init(Filter *filter, Axis axis) {
         int64_t total = 0, so_far = 0;
         for (int j = start; j < end; j++) total += radius - llabs(j * sample - centre);
         /* Rounding the running sum makes the weights add up exactly, so that flat areas stay as they are. */
-        const double scale = (double)(1 << (WEIGHT_BITS + filter->shift)) / (double)total;
+        const double share = 1 / (double)total, scale = share * (1 << (WEIGHT_BITS + filter->shift));
         uint8_t *weights = filter->weights + (size_t)i * filter->taps;
         for (int j = start, given = 0; j < end; j++) {
-            so_far += radius - llabs(j * sample - centre);
+            const int64_t weight = radius - llabs(j * sample - centre);
+            filter->float_weights[(size_t)i * filter->taps + j - start] = (float)((double)weight * share);
+            so_far += weight;
             const int due = (int)((double)so_far * scale + 0.5);
             weights[j - start] = (uint8_t)(due - given);
             given = due;
@@ -60,6 +63,7 @@ static void filter_clear(Filter *filter) {
     free(filter->starts);
     free(filter->counts);
     free(filter->weights);
+    free(filter->float_weights);
 }
 
 Plan *plan_new(Axis rows, Axis columns, const Kernels *kernels) {
@@ -80,10 +84,20 @@ void plan_free(Plan *plan) {
     free(plan);
 }
 
+static void load_plane(const uint8_t *restrict from, int width, int8_t *restrict to) {
+    for (int x = 0; x < width; x++) to[x] = (int8_t)(from[x] - 128);
+}
+
 static void load(const Kernels *kernels, const Source *source, int row, int left, int width, Row to) {
     const uint8_t *first = source->planes[0] + row * source->strides[0];
-    if (!source->matrix) {
+    if (!source->planes[1]) {
         kernels->load_rgb(first + 3 * left, width, to);
+        return;
+    }
+    if (!source->matrix) {
+        for (int channel = 0; channel < 3; channel++)
+            load_plane(source->planes[channel] + row * source->strides[channel] + left, width,
+                       to.samples + channel * to.pitch);
         return;
     }
     const uint8_t *u = source->planes[1] + (row >> source->chroma_shift) * source->strides[1];

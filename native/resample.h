@@ -6,7 +6,8 @@
  *   store       it into the caller's array
  *
  * Colour is converted before resizing, because out-of-gamut values must be clipped first to agree with
- * a resize of the whole RGB frame. All arithmetic is on integers, so every set of kernels gives the same bytes.
+ * a resize of the whole RGB frame. For uint8, arithmetic is on integers, so every set of kernels gives the
+ * same bytes.
  */
 #ifndef VIDPREP_RESAMPLE_H
 #define VIDPREP_RESAMPLE_H
@@ -36,6 +37,7 @@ typedef struct {
     int *starts;       /* of each output's taps, from `first`; they never fall */
     int *counts;       /* of each output's taps, without the zeros that pad them to `taps` */
     uint8_t *weights;  /* outputs x taps */
+    float *float_weights; /* the same, adding up to 1 */
 } Filter;
 
 /* Each channel is the sum of (8 * centred sample * coefficient) >> 16, as in libswscale on x86. */
@@ -73,7 +75,7 @@ typedef struct {
     void *arranged;
 } Plan;
 
-/* Y, U and V with chroma at half the width; or, with no matrix, packed RGB in the first plane. */
+/* Y, U and V with chroma at half the width. With no matrix: R, G and B, or packed RGB in the only plane. */
 typedef struct {
     const uint8_t *planes[3];
     ptrdiff_t strides[3];
@@ -81,7 +83,19 @@ typedef struct {
     const Matrix *matrix;
 } Source;
 
-/* Strides can be negative or swapped, which is how frames are mirrored and turned. */
+/* Samples are multiplied by `widen` to make them 16-bit. The weights are each colour's share of luma. */
+typedef struct {
+    float widen, black, luma_span, red_v, blue_u, red_weight, green_weight, blue_weight;
+} DeepMatrix;
+
+/* Y, U and V of uint16, all at full size. With no matrix: packed RGB of the target's type, in the only plane. */
+typedef struct {
+    const uint8_t *planes[3];
+    ptrdiff_t strides[3];
+    const DeepMatrix *matrix;
+} DeepSource;
+
+/* Strides are in bytes. They can be negative or swapped, which is how frames are mirrored and turned. */
 typedef struct {
     uint8_t *pixels;
     ptrdiff_t row_stride, pixel_stride, channel_stride;
@@ -91,6 +105,7 @@ bool axis_is_valid(Axis axis);
 Plan *plan_new(Axis rows, Axis columns, const Kernels *kernels); /* NULL if memory ran out */
 void plan_free(Plan *plan);
 bool resample(const Plan *plan, const Source *source, Target target); /* false if memory ran out */
+bool resample_deep(const Plan *plan, const DeepSource *source, bool is_float, Target target); /* or else uint16 */
 
 static inline int round_up(int number, int step) { return (number + step - 1) / step * step; }
 static inline int smaller(int a, int b) { return a < b ? a : b; }

@@ -123,34 +123,18 @@ def test_every_orientation(orientations, either_path, monkeypatch, container_cro
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "float32"])
-def test_high_bit_depth_types(cards, orientations, dtype):
-    for seed, path in enumerate([*cards[::3], orientations[3]]):
+def test_high_bit_depth_types(cards, orientations, dtype, either_path):
+    for seed, path in enumerate([*cards[::5], orientations[3]]):
         check_video(random.Random(seed), path, dtype=dtype)
 
 
 @pytest.mark.parametrize("size", [(2000, 2), (3, 2000), (40, 30), (16, 8), (8, 8), (7, 5), (1, 1)], ids=str)
-def test_any_shrink_factor_of_black_and_white_noise(tmp_path, size):
+def test_any_shrink_factor_of_black_and_white_noise(tmp_path, size, either_path):
     noise = np.random.default_rng(0).integers(0, 2, (2048, 512), np.uint8) * np.uint8(255)
     source = ["-f", "rawvideo", "-pix_fmt", "gray", "-s", "512x2048", "-i", "-"]
     ffmpeg(*source, "-c:v", "rawvideo", "-pix_fmt", "yuv420p", tmp_path / "a.nut", stdin=noise.tobytes())
     video = vidprep.open(tmp_path / "a.nut")
     assert_agrees(video.get_batch([0], size=size), video[:], Crop((0, 0, 2048, 512), size, (0, 0, *size)))
-
-
-@pytest.mark.skipif(resample.KERNELS != "avx2", reason="libswscale rounds differently on other CPUs")
-def test_unresized_pixels_are_libswscales(cards, monkeypatch):
-    by_swscale = []
-    for path in cards:
-        video, frame = vidprep.open(path), next(linear_frames(path))
-        wanted = pixels._to_uint8(frame, frame.width, frame.height, *video._convert.colour_of(frame))
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                pixels, "_to_uint8", lambda *_, path=path, same=wanted: by_swscale.append(path) or same
-            )
-            assert np.array_equal(video[0], wanted), path
-    assert (
-        len(by_swscale) == 14
-    )  # the other ten are 8-bit 4:2:0 or 4:2:2 of even height, and took the one pass
 
 
 @pytest.mark.filterwarnings("ignore:.*interlaced")
@@ -164,6 +148,15 @@ def test_frames_that_only_libswscale_converts(tmp_path, encoding):
     video, frame = vidprep.open(path), next(linear_frames(path))
     assert np.array_equal(video[0], pixels._to_uint8(frame, 160, 128, *video._convert.colour_of(frame)))
     check_video(random.Random(0), path)
+
+
+def test_the_usual_formats_never_reach_libswscale_or_pillow(orientations, monkeypatch):
+    monkeypatch.delattr(pixels, "rescale")
+    monkeypatch.delattr(resample, "_resized")
+    for options in ({}, {"size": 64, "crop": 48}, {"cache": 1 << 20}):
+        video = vidprep.open(orientations[2], **options)
+        assert np.array_equal(list(video), list(video.stream()))
+        assert video.get_batch([0], crop=40, size=(30, 20), flip=True).shape == (1, 30, 20, 3)
 
 
 def test_several_crops_take_one_decode(orientations, monkeypatch):

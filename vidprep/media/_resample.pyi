@@ -28,4 +28,21 @@ def from_yuv(
 ) -> None:
     """From buffers of 8-bit 4:2:0 or 4:2:2. `matrix` has the fields of resample.h's Matrix."""
 
-def from_rgb(plan: Plan, pixels: NDArray[Any], target: NDArray[Any], /) -> None: ...
+def from_rgb(plan: Plan, pixels: NDArray[Any], target: NDArray[Any], /) -> None:
+    """From packed uint8, uint16 or float32, to the same type."""
+
+def from_planar_rgb(
+    plan: Plan, red: NDArray[Any], green: NDArray[Any], blue: NDArray[Any], target: NDArray[Any], /
+) -> None:
+    """From planes of uint8."""
+
+def from_deep_yuv(
+    plan: Plan,
+    y: NDArray[Any],
+    u: NDArray[Any],
+    v: NDArray[Any],
+    matrix: tuple[float, ...],
+    target: NDArray[Any],
+    /,
+) -> None:
+    """From uint16 4:4:4 to uint16 or float32. `matrix` has the fields of resample.h's DeepMatrix."""

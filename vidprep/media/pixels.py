@@ -1,7 +1,7 @@
 """Turns decoded frames into upright RGB arrays of the size and type that were asked for."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from av.video.format import VideoFormat
@@ -43,6 +43,19 @@ _HAS_FAST_RGB_PATH = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p")
 _MAX_SCALER_JOBS = 32
 
 
+class _DeepMatrix(NamedTuple):
+    """As DeepMatrix in native/resample.h."""
+
+    widen: float
+    black: float
+    luma_span: float
+    red_v: float
+    blue_u: float
+    red_weight: float
+    green_weight: float
+    blue_weight: float
+
+
 class Converter:
     """Works in the stored orientation. Mirrors and turns are only the strides that it writes with."""
 
@@ -50,7 +63,7 @@ class Converter:
         self.appearance = appearance
         self.view = view
         self._rows, self._columns, self._swapped = stored_axes(appearance, view)
-        self._resampler = Resampler(self._rows, self._columns, view.dtype)
+        self._resampler = Resampler(self._rows, self._columns)
         self._source = Converter(appearance, view.source) if view.source else None
 
     @property
@@ -87,18 +100,32 @@ class Converter:
     def _write_stored(self, frame: DecodedFrame, target: Pixels) -> None:
         if self._source:
             self._resampler.from_rgb(self._source.to_stored(frame), target)
-        elif not self._write_in_one_pass(frame, target):
+        elif not (self._resampler.is_compiled and self._write_from_planes(frame, target)):
             self._resampler.from_rgb(self._whole(frame), target)
 
-    def _write_in_one_pass(self, frame: DecodedFrame, target: Pixels) -> bool:
-        """Only where libswscale repeats each chroma sample, as the pass does. Elsewhere it interpolates."""
-        name, look = frame.format.name, self.appearance
-        return (
-            name in _HAS_FAST_RGB_PATH
-            and (frame.width, frame.height) == (look.width, look.height)
-            and not (look.height % 2 or frame.interlaced_frame)
-            and self._resampler.from_yuv(frame, "420" in name, _coefficients(*self.colour_of(frame)), target)
-        )
+    def _write_from_planes(self, frame: DecodedFrame, target: Pixels) -> bool:
+        """A faster way to the bytes that `_whole` leads to. False if there is none for this frame."""
+        name, look, colour = frame.format.name, self.appearance, self.colour_of(frame)
+        chroma, bit_depth = _layout(name)
+        if chroma in ("rgb", "gray") or (frame.width, frame.height) != (look.width, look.height):
+            return False
+        if self.view.dtype != "uint8":
+            self._resampler.from_deep_yuv(*_to_444(frame, look.width, look.height, *colour), target)
+        elif look.height % 2 or frame.interlaced_frame:
+            return False  # libswscale interpolates their chroma in a way of its own
+        elif name in _HAS_FAST_RGB_PATH:
+            planes = frame.planes
+            if planes[0].line_size < 0:  # a few decoders keep rows from the bottom up
+                return False
+            self._resampler.from_yuv(planes, chroma == "420", _coefficients(*colour), target)
+        elif bit_depth > 8 or chroma == "444":
+            # libswscale has vectorised this for planar RGB, but not for packed.
+            planar = rescale(frame, look.width, look.height, "gbrp", _FLAGS, **_from(*colour))
+            green, blue, red = _planes(planar, 8)
+            self._resampler.from_planar_rgb(red, green, blue, target)
+        else:
+            return False
+        return True
 
     def _whole(self, frame: DecodedFrame) -> Pixels:
         """At the size of the video's first frame."""
@@ -145,19 +172,6 @@ def luma_weights(matrix: int) -> tuple[float, float]:
     return _MATRICES.get(matrix, _MATRICES[6])[1:]
 
 
-def semi_planar(frame: DecodedFrame) -> DecodedFrame:
-    """The same 4:2:0 samples, laid out as hardware decoders give them."""
-    bit_depth = _layout(frame.format.name)[1]
-    luma, *chroma = _planes(frame, bit_depth)
-    result = DecodedFrame(frame.width, frame.height, "nv12" if bit_depth == 8 else "p016le")
-    shift = (16 - bit_depth) % 8
-    for plane, samples in zip(
-        result.planes, (luma, np.stack(chroma, -1).reshape(len(chroma[0]), -1)), strict=True
-    ):
-        plane_rows(plane).view(luma.dtype)[:, : samples.shape[1]] = samples << shift
-    return result
-
-
 def _to_uint8(frame: DecodedFrame, width: int, height: int, matrix: int, full_range: bool) -> Pixels:
     name = frame.format.name
     if name in _HAS_FAST_RGB_PATH and (width, height) != (frame.width, frame.height) and height % 2 == 0:
@@ -171,31 +185,44 @@ def _to_float(frame: DecodedFrame, width: int, height: int, matrix: int, full_ra
     """The scaler's deep RGB formats top out at 99.6% of white, so only resampling is left to it."""
     chroma, bit_depth = _layout(frame.format.name)
     pixels = np.empty((height, width, 3), np.float32)
-    # The scaler widens samples in different ways, so a frame that needs no resampling keeps its own depth.
-    depth = bit_depth if bit_depth in (8, 9, 10, 12, 14) else 16
-    suffix = f"{depth}le" if depth > 8 else ""
     if chroma in ("rgb", "gray"):
+        depth, suffix = _planar_depth(bit_depth)
         name, order = ("gbrp", (2, 0, 1)) if chroma == "rgb" else ("gray", (0, 0, 0))
         planes = _planes(rescale(frame, width, height, name + suffix), depth)
         for channel, place in enumerate(order):
             np.divide(planes[place], np.float32(2**depth - 1), out=pixels[..., channel])
         return pixels
+    planes, m = _to_444(frame, width, height, matrix, full_range)
+    luma, blue, red = (np.multiply(plane, m.widen, dtype=np.float32) for plane in planes)
+    luma, red, blue = (luma - m.black) / m.luma_span, (red - 32768) * m.red_v, (blue - 32768) * m.blue_u
+    pixels[..., 0] = luma + red
+    pixels[..., 1] = luma - (m.red_weight * red + m.blue_weight * blue) / m.green_weight
+    pixels[..., 2] = luma + blue
+    return np.clip(pixels, 0, 1, out=pixels)
+
+
+def _to_444(
+    frame: DecodedFrame, width: int, height: int, matrix: int, full_range: bool
+) -> tuple[list[Pixels], _DeepMatrix]:
+    """Y, U and V at this size, and how they become RGB from 0 to 1."""
+    bit_depth = _layout(frame.format.name)[1]
+    depth, suffix = _planar_depth(bit_depth)
     is_planar_444 = frame.format.name in (f"{kind}444p{suffix}" for kind in ("yuv", "yuva", "yuvj"))
     if not (is_planar_444 and (width, height) == (frame.width, frame.height)):
         frame, depth = rescale(frame, width, height, "yuv444p16le", **_keeping(matrix, full_range)), 16
-    planes = [np.multiply(plane, 2 ** (16 - depth), dtype=np.float32) for plane in _planes(frame, depth)[:3]]
-    luma, blue, red = planes
-    # The samples were widened by shifting them, so full-range white lies a little below 65535.
+    # The samples are widened by shifting them, so full-range white lies a little below 65535.
     span = (2**bit_depth - 1) << max(0, 16 - bit_depth)
-    luma = luma / span if full_range else (luma - 16 * 256) / (219 * 256)
-    red_weight, blue_weight = luma_weights(matrix)
-    chroma_span = span if full_range else 224 * 256
-    red = (red - 32768) * (2 * (1 - red_weight) / chroma_span)
-    blue = (blue - 32768) * (2 * (1 - blue_weight) / chroma_span)
-    pixels[..., 0] = luma + red
-    pixels[..., 1] = luma - (red_weight * red + blue_weight * blue) / (1 - red_weight - blue_weight)
-    pixels[..., 2] = luma + blue
-    return np.clip(pixels, 0, 1, out=pixels)
+    black, luma_span, chroma_span = (0, span, span) if full_range else (16 * 256, 219 * 256, 224 * 256)
+    red, blue = luma_weights(matrix)
+    gains = 2 * (1 - red) / chroma_span, 2 * (1 - blue) / chroma_span
+    deep = _DeepMatrix(2 ** (16 - depth), black, luma_span, *gains, red, 1 - red - blue, blue)
+    return _planes(frame, depth)[:3], deep
+
+
+def _planar_depth(bit_depth: int) -> tuple[int, str]:
+    """With the suffix of such formats. The scaler widens samples in different ways, so a depth is kept."""
+    depth = bit_depth if bit_depth in (8, 9, 10, 12, 14) else 16
+    return depth, f"{depth}le" if depth > 8 else ""
 
 
 def _planes(frame: DecodedFrame, bit_depth: int) -> list[Pixels]:

@@ -1,11 +1,11 @@
 """Crops and resizes in the stored orientation: by the compiled pass where it applies, and else by Pillow."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.media.decode import DecodedFrame
 from vidprep.media.geometry import Axis
 
 try:
@@ -17,24 +17,40 @@ else:
 
 
 class Resampler:
-    """Its filters are computed once, for all the frames of a sample. Targets can have any strides."""
+    """Its filters are computed once, for all the frames of a sample. Targets can have any strides.
 
-    def __init__(self, rows: Axis, columns: Axis, dtype: str) -> None:
+    Unless it `is_compiled`, only `from_rgb` works.
+    """
+
+    def __init__(self, rows: Axis, columns: Axis) -> None:
         self._rows, self._columns, self._plan = rows, columns, None
-        if KERNELS and dtype == "uint8" and _is_in_range(rows) and _is_in_range(columns):
+        if KERNELS and _is_in_range(rows) and _is_in_range(columns):
             self._plan = _resample.plan(rows[:5], columns[:5], KERNELS)
 
+    @property
+    def is_compiled(self) -> bool:
+        return self._plan is not None
+
     def from_yuv(
-        self, frame: DecodedFrame, is_420: bool, matrix: tuple[int, ...], target: NDArray[Any]
-    ) -> bool:
-        """For 8-bit planar 4:2:0 or 4:2:2. False if the caller must convert the frame to RGB itself."""
-        if self._plan is None:
-            return False
-        y, u, v = frame.planes
-        if y.line_size < 0:  # a few decoders keep rows from the bottom up
-            return False
+        self, planes: Sequence[Any], is_420: bool, matrix: tuple[int, ...], target: NDArray[Any]
+    ) -> None:
+        """For PyAV's planes of 8-bit 4:2:0 or 4:2:2."""
+        assert self._plan is not None
+        y, u, v = planes
         _resample.from_yuv(self._plan, y, y.line_size, u, u.line_size, v, v.line_size, is_420, matrix, target)
-        return True
+
+    def from_deep_yuv(
+        self, planes: Sequence[NDArray[Any]], matrix: tuple[float, ...], target: NDArray[Any]
+    ) -> None:
+        assert self._plan is not None
+        y, u, v = (np.asarray(each, np.uint16) for each in planes)
+        _resample.from_deep_yuv(self._plan, y, u, v, matrix, target)
+
+    def from_planar_rgb(
+        self, red: NDArray[Any], green: NDArray[Any], blue: NDArray[Any], target: NDArray[Any]
+    ) -> None:
+        assert self._plan is not None
+        _resample.from_planar_rgb(self._plan, red, green, blue, target)
 
     def from_rgb(self, pixels: NDArray[Any], target: NDArray[Any]) -> None:
         if self._plan is not None:
