@@ -55,7 +55,11 @@ def test_ranks_share_the_samples_of_one_process_out(prepared, train, counts):
 
     shares = [samples(rank=rank, world_size=3) for rank in range(3)]
     assert list(map(len, shares)) == counts
-    assert {str(each) for share in shares for each in share} == set(map(str, samples()))
+    interleaved = [shares[place % 3][place // 3] for place in range(sum(counts))]
+    assert interleaved[:8] == samples()
+    if train:  # the first item pads the last step, with another clip
+        assert interleaved[8][0] == interleaved[0][0]
+        assert interleaved[8][1] != interleaved[0][1]
 
 
 def test_ranks_come_from_torch_distributed(prepared):

@@ -2,6 +2,7 @@ import threading
 import warnings
 
 import pytest
+from torch.utils.data import ConcatDataset
 
 import vidprep
 from tests.clips import ffmpeg, make_clip
@@ -176,3 +177,16 @@ def test_threads_catch_only_their_own_warnings():
         for each in threads:
             each.join()
     assert (found, [str(each.message) for each in outside]) == ({"a": ["a"], "b": ["b"]}, ["c"])
+
+
+@pytest.mark.parametrize("kind", ["prepared", "packed"])
+def test_a_balanced_mix_from_a_store_resumes_as_the_local_one(request, prepared, bucket, kind):
+    def mix(source, workers):
+        parts = [VideoDataset(source, "clip:2", size=24, seed=seed) for seed in (0, 1)]
+        options = {"weights": "balanced", "source_weights": [3, 1], "num_samples": 12}
+        return loader(ConcatDataset(parts), 4, num_workers=workers, **options)
+
+    local, remote = mix(prepared, 0), mix(upload(bucket, request.getfixturevalue(kind)), 1)
+    next(batches := iter(local))
+    remote.load_state_dict(local.state_dict())
+    assert contents(remote) == contents(batches)

@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,9 +14,8 @@ def derive_seed(*key: object) -> int:
 
 
 @contextlib.contextmanager
-def seeded_globals(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Python's, NumPy's and torch's generators, and that of a CUDA `device`."""
-    gpus = [device.index] if device is not None and device.type == "cuda" else []
+def seeded_globals(seed: int, gpus: Sequence[int]) -> Iterator[None]:
+    """Python's, NumPy's and torch's generators, and those of these CUDA devices."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=gpus):
         random.seed(seed)

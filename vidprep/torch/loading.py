@@ -1,21 +1,22 @@
-"""A DataLoader that fits the machine, counts epochs, and gives each rank its share."""
+"""Checks `loader`'s arguments, and chooses the DataLoader options that fit the machine."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import torch
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from numpy.typing import ArrayLike
+from torch.utils.data import Dataset
 
 from vidprep.batch.cpus import usable_cpus
 from vidprep.errors import UsageError
-from vidprep.read.ahead import ahead
 from vidprep.torch.collating import collate
-from vidprep.torch.dataset import VideoDataset
-from vidprep.torch.global_rng import derive_seed, seeded_globals
-from vidprep.torch.seeded import begin_epoch
-from vidprep.torch.transfer import InFlight, Transfer, resolve_device
+from vidprep.torch.dataloader import Loader, decodes_on_gpu, distributed_ranks
+from vidprep.torch.ordering import EpochSampler
+from vidprep.torch.repetition import as_index
+from vidprep.torch.transfer import resolve_device
+from vidprep.torch.weights import item_weights
+from vidprep.torch.wrappers import parts_of
 
 _MOST_WORKERS = 8
 _BATCHES_IN_FLIGHT = 8  # evens out slow samples; each waits in /dev/shm
@@ -26,22 +27,35 @@ def loader(
     batch_size: int | None = 1,
     *,
     shuffle: bool | None = None,
+    weights: Literal["balanced"] | ArrayLike | None = None,
+    source_weights: Sequence[float] | None = None,
+    num_samples: int | None = None,
+    device: torch.device | str | int | None = None,
+    batch_transform: Callable[[Any], Any] | None = None,
     num_workers: int | None = None,
     rank: int | None = None,
     world_size: int | None = None,
-    device: torch.device | str | int | None = None,
-    batch_transform: Callable[[Any], Any] | None = None,
     **options: Any,
-) -> DataLoader[Any]:
+) -> Loader:
     """A DataLoader over a VideoDataset, or a Subset or ConcatDataset of them. Each pass is a new epoch.
 
-    `shuffle` follows the dataset's `train`, and the ranks follow torch.distributed. Other options go to the
-    DataLoader, and beat the ones chosen here.
+    Its `state_dict()` and `load_state_dict()` resume within an epoch. docs/loading.md has the details.
+
+    Args:
+        shuffle: By default, the dataset's `train`.
+        weights: "balanced" draws all classes equally often. Or a number for each item.
+        source_weights: Each dataset's share of the samples, in a ConcatDataset.
+        num_samples: The samples in an epoch, for all ranks together. By default, the dataset's length.
+        device: Move the batches' tensors there, ahead of the step.
+        batch_transform: Takes each batch on `device` and returns the one for the loop, with random numbers
+            seeded for that batch.
+        rank, world_size: By default, those of torch.distributed.
+        options: These go to the DataLoader, and beat the ones chosen here.
     """
-    parts = _parts_of(dataset)
+    parts = parts_of(dataset)
     if not parts:
         raise UsageError(f"a {type(dataset).__name__} holds no VideoDataset; use torch's DataLoader for it")
-    on_gpu = _is_on_gpu(parts)
+    on_gpu = decodes_on_gpu(parts)
     if on_gpu and num_workers:
         raise UsageError(
             "a GPU decodes on threads of the training process; give num_workers=0, or leave it out"
@@ -50,20 +64,22 @@ def loader(
         num_workers = 0 if on_gpu else default_workers()
     if batch_transform is not None and not callable(batch_transform):
         raise UsageError(f"batch_transform={batch_transform!r} is not valid; give a function of the batch")
-    target = None if device is None else resolve_device(device)
+    target, ranks = None if device is None else resolve_device(device), _given_ranks(rank, world_size)
     is_for_gpu = torch.cuda.is_available() if target is None else target.type == "cuda"
-    chosen: dict[str, Any] = {"pin_memory": is_for_gpu and not on_gpu}
+    chosen: dict[str, Any] = {"batch_size": batch_size, "pin_memory": is_for_gpu and not on_gpu}
     if batch_size is not None:
         chosen["collate_fn"] = collate
     if num_workers:
         chosen |= {"persistent_workers": True, "prefetch_factor": default_prefetch(num_workers)}
-    if not {"sampler", "batch_sampler"} & options.keys():
-        shuffle = parts[0].train if shuffle is None else shuffle
-        chosen["sampler"] = _Share(dataset, parts, shuffle, *_ranks(rank, world_size))
-    batches = _Loader(dataset, batch_size, num_workers=num_workers, **(chosen | options))
-    batches.device, batches.batch_transform = target, batch_transform
-    batches.rank = _ranks(rank, world_size)[0]
-    return batches
+    drawing = {"weights": weights, "source_weights": source_weights, "num_samples": num_samples}
+    given = [name for name, value in drawing.items() if value is not None]
+    own = [name for name in ("sampler", "batch_sampler") if name in options]
+    if own and given:
+        raise UsageError(f"{given[0]}= and {own[0]}= both choose the samples; give one of them")
+    if not own:
+        chosen["sampler"] = _sampler(dataset, ranks, shuffle, weights, source_weights, num_samples)
+    chosen |= {"num_workers": num_workers, "ranks": ranks}
+    return Loader(dataset, device=target, batch_transform=batch_transform, **(chosen | options))
 
 
 def default_workers() -> int:
@@ -75,98 +91,40 @@ def default_prefetch(workers: int) -> int:
     return max(2, _BATCHES_IN_FLIGHT // workers)
 
 
-class _Loader(DataLoader[Any]):
-    device: torch.device | None = None
-    batch_transform: Callable[[Any], Any] | None = None
-    rank = 0
-    _reading: "_Reading | None" = None
-
-    def __iter__(self) -> Any:
-        if self._reading and self.persistent_workers:
-            self._reading.stop()
-        for each in (parts := _parts_of(self.dataset)):
-            begin_epoch(each)
-        on_gpu = _is_on_gpu(parts)
-        transfer = Transfer(self.device, on_gpu)
-        self._reading = _Reading(super().__iter__(), transfer)
-        if on_gpu:
-            # A transform reseeds torch's global generator, so it must not run beside the training step.
-            reads_ahead = not any(each.transform for each in parts)
-        else:
-            reads_ahead = self.num_workers > 0 and self.device is not None and self.device.type == "cuda"
-        source: Any = self._reading
-        arrivals: Any = ahead([each] for each in source) if reads_ahead else source
-        key = (parts[0].seed, parts[0].epoch if parts[0].train else 0, self.rank)
-        return (self._transformed(transfer.finish(each), *key, n) for n, each in enumerate(arrivals))
-
-    def _transformed(self, batch: Any, *key: int) -> Any:
-        if self.batch_transform is None:
-            return batch
-        with seeded_globals(derive_seed("batch", *key), self.device):
-            return self.batch_transform(batch)
-
-
-class _Reading(Iterator[InFlight]):
-    def __init__(self, batches: Iterator[Any], transfer: Transfer) -> None:
-        self._batches, self._transfer, self._lock = batches, transfer, threading.Lock()
-
-    def __next__(self) -> InFlight:
-        with self._lock:
-            return self._transfer.start(next(self._batches))
-
-    def stop(self) -> None:
-        """Persistent workers serve the next pass through the same iterator, which this one must let go of."""
-        with self._lock:
-            self._batches = iter(())
+def _sampler(
+    dataset: Any,
+    ranks: tuple[int, int] | None,
+    shuffle: bool | None,
+    weights: Any,
+    source_weights: Sequence[float] | None,
+    num_samples: int | None,
+) -> EpochSampler:
+    train = parts_of(dataset)[0].train
+    shuffle = train if shuffle is None else bool(shuffle)
+    weighting = "weights" if weights is not None else "source_weights" if source_weights is not None else None
+    if (weighting or num_samples is not None) and not len(dataset):
+        raise UsageError(f"{weighting or 'num_samples'}= has nothing to draw from: the dataset is empty")
+    if weighting and not train:
+        raise UsageError(
+            f"{weighting}= repeats items, which with train=False are the same each time; drop one"
+        )
+    if weighting and not shuffle:
+        raise UsageError(f"{weighting}= draws at random; leave out shuffle=False")
+    length = None if num_samples is None else as_index(num_samples)
+    if num_samples is not None and (length is None or length < 1 or num_samples is True):
+        raise UsageError(f"num_samples={num_samples!r} is not valid; give a whole number, from 1")
+    if length and not train and length > len(dataset):
+        raise UsageError(
+            f"num_samples={length} would repeat the very same samples, as train=False has only "
+            f"{len(dataset):,}; give at most that"
+        )
+    chances = item_weights(dataset, weights, source_weights) if weighting else None
+    return EpochSampler(dataset, ranks or distributed_ranks(), shuffle, chances, length)
 
 
-class _Share(DistributedSampler[int]):
-    """Training ranks need equally many steps, so a few items repeat. In evaluation none does.
-
-    Frameworks tell by the base class that the items are shared out already.
-    """
-
-    def __init__(self, dataset: Any, parts: list[VideoDataset], shuffle: bool, rank: int, ranks: int) -> None:
-        self._parts = parts
-        super().__init__(dataset, ranks, rank, shuffle, parts[0].seed)
-        self._count = self.num_samples if parts[0].train else len(range(rank, len(dataset), ranks))
-
-    def set_epoch(self, epoch: int) -> None:
-        """As training frameworks call it."""
-        for each in self._parts:
-            each.set_epoch(epoch)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[int]:
-        super().set_epoch(self._parts[0].epoch)
-        total = len(self.dataset)  # type: ignore[arg-type]
-        places = range(self.rank, self.rank + self._count * self.num_replicas, self.num_replicas)
-        if not self.shuffle:
-            return (each % total for each in places)
-        # The base class's order, in 4 bytes an item where its list takes 40.
-        generator = torch.Generator().manual_seed(self.seed + self.epoch)
-        dtype = torch.int32 if total < 2**31 else torch.int64
-        order = torch.randperm(total, generator=generator, dtype=dtype).numpy()
-        return (order.item(each % total) for each in places)
-
-
-def _is_on_gpu(parts: list[VideoDataset]) -> bool:
-    return any(each.device != "cpu" for each in parts)
-
-
-def _parts_of(dataset: Any) -> list[VideoDataset]:
-    if isinstance(dataset, VideoDataset):
-        return [dataset]
-    inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", [])
-    return list(dict.fromkeys(part for each in inner for part in _parts_of(each)))
-
-
-def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
+def _given_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     if rank is None and world_size is None:
-        is_shared = torch.distributed.is_available() and torch.distributed.is_initialized()
-        return (torch.distributed.get_rank(), torch.distributed.get_world_size()) if is_shared else (0, 1)
+        return None
     if rank is None or world_size is None or not 0 <= rank < world_size:
         raise UsageError(f"rank={rank} of world_size={world_size} is not valid; give both, with ranks from 0")
-    return rank, world_size
+    return int(rank), int(world_size)

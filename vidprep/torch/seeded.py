@@ -1,13 +1,14 @@
-"""Gives each sample its random numbers: from the seed, the epoch and the item."""
+"""Gives each sample its random numbers: from the seed, the epoch, the item and how often that came before."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torch.utils.data import Dataset
 
 from vidprep.errors import FrameRangeError
-from vidprep.torch.epochs import Epoch
+from vidprep.torch.epochs import STATE_VERSION, Epoch, check_state
+from vidprep.torch.repetition import keeping_tag, read_each, tag_of, warn_of_rereads
 
 Item = dict[str, Any]
 
@@ -32,11 +33,22 @@ class SeededDataset(Dataset[Item]):
         """Running workers follow. `vidprep.torch.loader` counts on from here by itself."""
         self._epoch.set(epoch)
 
+    def state_dict(self) -> dict[str, Any]:
+        """The epoch, for torchdata's StatefulDataLoader. `loader`'s own state has it already."""
+        return {"version": STATE_VERSION, "epoch": self.epoch}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Moves on to the state's epoch, unless a later one has been set."""
+        check_state(state)
+        self._epoch.restore(state["epoch"])
+
     def __len__(self) -> int:
         raise NotImplementedError
 
     def __getitem__(self, item: int) -> Item:
-        return self.sample(item, self.epoch)
+        self._note_reads([item])
+        with keeping_tag(item):
+            return self.sample(item, self.epoch)
 
     def __getitems__(self, items: Sequence[int]) -> list[Item]:
         """As a DataLoader asks for a batch. Its samples are read at once on a GPU, and from a store."""
@@ -45,18 +57,24 @@ class SeededDataset(Dataset[Item]):
             for each in ("__getitem__", "sample")
         )
         if is_overridden:
-            return [self[each] for each in items]
+            return read_each(self, items)
+        self._note_reads(items)
         return read_batch(self, items, [self.epoch] * len(items))
 
     def sample(self, item: int, epoch: int) -> Item:
         """What `dataset[item]` is in that epoch."""
         return read_batch(self, [item], [epoch])[0]
 
+    def _note_reads(self, items: Sequence[int]) -> None:
+        if self.train:
+            warn_of_rereads(self._epoch, self.seed, items, len(self))
+
     def _draw(self, item: int, epoch: int) -> Draw:
         if not -len(self) <= item < len(self):
             raise FrameRangeError(f"there is no item {item}; the dataset has {len(self)}")
-        item = int(item) % len(self)
-        return Draw(item, random.Random(f"{self.seed} {epoch if self.train else 0} {item}"))
+        occurrence, item = tag_of(item).occurrence, int(item) % len(self)
+        key = f"{self.seed} {epoch if self.train else 0} {item}"
+        return Draw(item, random.Random(f"{key} {occurrence}" if occurrence and self.train else key))
 
     def _samples(self, draws: Sequence[Draw]) -> list[Item]:
         raise NotImplementedError
@@ -67,6 +85,6 @@ def read_batch(dataset: SeededDataset, items: Sequence[int], epochs: Sequence[in
     return dataset._samples(list(map(dataset._draw, items, epochs)))
 
 
-def begin_epoch(dataset: SeededDataset) -> None:
-    """For `loader`, and not part of the public interface. Starts the epoch that was set, or else the next."""
-    dataset._epoch.begin()
+def epoch_of(dataset: SeededDataset) -> Epoch:
+    """For `loader`, and not part of the public interface."""
+    return dataset._epoch

@@ -72,6 +72,18 @@ def resolve_device(value: Any) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
 
 
+def gpus_of(batch: Any) -> list[int]:
+    gpus = set()
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_cuda:
+            gpus.add(tensor.device.index)
+        return tensor
+
+    _map_tensors(note, batch)
+    return sorted(gpus)
+
+
 def _map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
     """Through the containers that a `collate_fn` returns. Everything else stays as it is."""
     if isinstance(value, torch.Tensor):
