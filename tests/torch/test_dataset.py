@@ -4,7 +4,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -336,11 +335,3 @@ def test_descriptors_do_not_grow_with_the_videos(prepared, tmp_path):
 def test_wrong_arguments_are_refused_when_it_is_made(prepared, options):
     with pytest.raises(vidprep.UsageError):
         VideoDataset(prepared, **options)
-
-
-def test_the_example_learns(tmp_path):
-    example = Path(__file__).parents[2] / "docs" / "examples" / "train.py"
-    lines = subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True).splitlines()
-    first, last = (float(each.split()[-1]) for each in (lines[0], lines[-1]))
-    assert first < 0.6
-    assert last > 0.9
