@@ -15,6 +15,10 @@ class ProfileError(UsageError):
     """A profile with an unknown key, a bad value or an impossible combination."""
 
 
+class ModelError(UsageError):
+    """A model that cannot be loaded, or whose features cannot measure drift."""
+
+
 class UnreadableVideoError(VidprepError):
     """A file that is missing, cut off, or no video."""
 

@@ -1,0 +1,93 @@
+"""Loads the image encoder of a Hugging Face model, by its name or from a folder."""
+
+import contextlib
+import inspect
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import transformers
+
+from vidprep.drift.model import FeatureModel
+from vidprep.errors import ModelError, VidprepWarning
+
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_OR_A_FUNCTION = "or in Python load it yourself and give a function of the frames"
+
+
+def load_from_hub(name: str, side: int | None, default_side: int) -> FeatureModel:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with _quiet():
+        encoder, preprocessing = _load_encoder(name).to(device).eval(), _load_preprocessing(name)
+    mean, std = (
+        torch.tensor(preprocessing.get(key, usual), device=device).reshape(-1, 1, 1)
+        for key, usual in zip(("image_mean", "image_std"), _IMAGENET, strict=True)
+    )
+    options = {}
+    if "interpolate_pos_encoding" in inspect.signature(encoder.forward).parameters:
+        options["interpolate_pos_encoding"] = True
+    patch_side = getattr(encoder.config, "patch_size", None)
+
+    def features(frames: torch.Tensor) -> torch.Tensor:
+        pixels = (frames - mean) / std if preprocessing.get("do_normalize", True) else frames
+        found: torch.Tensor = encoder(pixel_values=pixels, **options).last_hidden_state
+        if found.ndim == 3 and isinstance(
+            patch_side, int
+        ):  # class and register tokens come before the patches
+            return found[:, -((frames.shape[-1] // patch_side) ** 2) :]
+        return found
+
+    return FeatureModel(name, features, side or _input_side(preprocessing) or default_side, device)
+
+
+def _load_encoder(name: str) -> Any:
+    try:
+        model, report = transformers.AutoModel.from_pretrained(
+            name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+        )
+    except Exception as error:  # the hub, the config and each weight format have errors of their own
+        if "trust_remote_code" in str(error):
+            raise ModelError(
+                f"{name}: it needs its repository's own code, which vidprep never runs; name another model, "
+                + _OR_A_FUNCTION
+            ) from None
+        cause = str(error).partition("\n")[0].rstrip(".")
+        way_out = "check the folder" if os.path.exists(name) else "check the name, the network and your login"
+        raise ModelError(f"{name}: the model cannot be loaded ({cause}); {way_out}") from error
+    # transformers fills in missing weights at random. The pooler plays no part in the features.
+    if missing := sorted(each for each in report["missing_keys"] if "pooler" not in each):
+        raise ModelError(f"{name}: its checkpoint lacks weights, such as {missing[0]}; fetch it again")
+    encoder = getattr(model, "vision_model", model)  # of CLIP and its like
+    if encoder.main_input_name != "pixel_values" or hasattr(encoder.config, "num_frames"):
+        raise ModelError(
+            f"{name}: it is no image encoder; name one such as facebook/dinov2-small, {_OR_A_FUNCTION}"
+        )
+    return encoder
+
+
+def _load_preprocessing(name: str) -> dict[str, Any]:
+    try:
+        return transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+    except OSError:
+        text = f"{name}: it has no preprocessor_config.json, so frames get ImageNet's mean and deviation"
+        warnings.warn(text, VidprepWarning, stacklevel=2)
+        return {}
+
+
+def _input_side(preprocessing: dict[str, Any]) -> int | None:
+    crop = preprocessing.get("crop_size") if preprocessing.get("do_center_crop", True) else None
+    size = crop or preprocessing.get("size")
+    return (size.get("height") or size.get("shortest_edge")) if isinstance(size, dict) else size
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Or transformers lists the head's weights as unexpected, in a table on stderr."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
