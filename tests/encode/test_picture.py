@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 from vidprep.encode.library import load_profile
-from vidprep.encode.picture import plan_picture
+from vidprep.encode.picture import picture_filters, plan_picture
 from vidprep.media.format import Appearance
 
 
@@ -44,3 +44,12 @@ def test_hdr_is_tone_mapped_only_where_8_bits_are_left(name, pixel_format, tone_
     picture = plan_picture(load_profile(name), hdr)
     assert (picture.pixel_format, picture.tone_mapped) == (pixel_format, tone_mapped)
     assert (picture.matrix, picture.primaries, picture.transfer) == ((1, 1, 1) if tone_mapped else (9, 9, 16))
+
+
+def test_the_scaler_is_a_setting_only_where_it_is_not_the_default():
+    look, usual = source(1280, 720), load_profile("train-short-gop", {"scaler": "bicubic"})
+    sharp = load_profile("train-short-gop", {"scaler": "lanczos"})
+    assert "scaler" not in usual.settings()
+    assert sharp.settings()["scaler"] == "lanczos"
+    filters = dict(picture_filters(look, plan_picture(sharp, look), piped=False))
+    assert filters["scale"]["flags"].startswith("lanczos+")

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from vidprep.encode.codecs import CODECS
-from vidprep.encode.profile import Profile
+from vidprep.encode.profile import SCALERS, Profile
 from vidprep.media.format import (
     MATRIX_BT709,
     MATRIX_NAMES,
@@ -45,6 +45,7 @@ class OutputPicture:
     full_range: bool
     tone_mapped: bool
     deinterlaced: bool
+    scaler: str = SCALERS[0]
 
     @property
     def colour_tags(self) -> dict[str, object]:
@@ -84,6 +85,7 @@ def plan_picture(profile: Profile, source: Appearance) -> OutputPicture:
         full_range=lossless and source.full_range and matrix == source.matrix,
         tone_mapped=tone_mapped,
         deinterlaced=profile.deinterlace and source.field_order is not None,
+        scaler=profile.scaler,
     )
 
 
@@ -178,7 +180,7 @@ def _scale_and_convert(source: Appearance, output: OutputPicture) -> list[Filter
     options: dict[str, object] = {
         "w": width,
         "h": height,
-        "flags": "bicubic+accurate_rnd+full_chroma_int",
+        "flags": f"{output.scaler}+accurate_rnd+full_chroma_int",
         "in_range": "pc" if source.full_range else "tv",
         "out_range": "pc" if output.full_range else "tv",
     }

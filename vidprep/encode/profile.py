@@ -12,6 +12,7 @@ from vidprep.errors import ProfileError, suggest
 from vidprep.media.format import UNTAGGED_MATRICES
 
 FORMAT_VERSION = 1
+SCALERS = ("bicubic", "lanczos", "spline", "area", "bilinear")  # as libswscale names them; the default first
 
 read_codec = values.choice(
     *CODECS,
@@ -56,6 +57,7 @@ class Profile(BaseModel):
     short_side: Annotated[int | None, PlainValidator(values.whole_number(2, values.MAX_SIDE))] = None
     size: Annotated[tuple[int, int] | None, PlainValidator(values.frame_size)] = None  # width, height
     fit: Annotated[Literal["crop", "pad"], PlainValidator(values.choice("crop", "pad"))] = "crop"
+    scaler: Annotated[str, PlainValidator(values.choice(*SCALERS))] = SCALERS[0]
     fps: Annotated[Fraction | None, PlainValidator(values.frame_rate)] = None
     untagged_matrix: Annotated[str | None, PlainValidator(values.choice(*UNTAGGED_MATRICES))] = None
     deinterlace: Annotated[bool, PlainValidator(values.switch)]
@@ -79,6 +81,7 @@ class Profile(BaseModel):
         found.update(
             size=self.size and "{}x{}".format(*self.size),
             fit=self.size and self.fit,
+            scaler=None if self.scaler == SCALERS[0] else self.scaler,
             fps=self.fps and str(self.fps),
             options=self.options or None,
         )
