@@ -172,6 +172,21 @@ Quality = Annotated[
         autocompletion=completion.words("vmaf:93", "psnr:40", "profile"),
     ),
 ]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FOLDER",
+        help="Measure drift with this Hugging Face image model.",
+        rich_help_panel=MEASURING,
+        autocompletion=completion.words("facebook/dinov2-small"),
+    ),
+]
+TrainSize = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="Judge frames as the model is fed them, at N x N.", rich_help_panel=MEASURING
+    ),
+]
 Budget = Annotated[
     str,
     typer.Option(

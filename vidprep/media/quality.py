@@ -10,11 +10,13 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import av
+import numpy as np
 from av.filter import Graph
+from av.video.reformatter import Colorspace
 
-from vidprep.media.appearance import bit_depth_of, chroma_of
+from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of
 from vidprep.media.decode import DecodedFrame
-from vidprep.media.pixels import rescale
+from vidprep.media.pixels import Pixels, rescale
 
 SMALLEST_VMAF_SIDE = 32  # its coarsest scale needs a few pixels
 
@@ -39,6 +41,22 @@ def score_frames(pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], vmaf_step: 
         with contextlib.suppress(FileNotFoundError), open(log_path, "rb") as log:
             vmaf = {each["frameNum"]: each["metrics"]["vmaf"] for each in json.load(log)["frames"]}
     return FrameScores(errors, ssim, [vmaf.get(number) for number in range(len(errors))])
+
+
+def score_pixels(pairs: Iterable[tuple[Pixels, Pixels]], vmaf_step: int = 1) -> FrameScores:
+    """The same for 8-bit RGB arrays of height x width x 3."""
+    return score_frames(((_as_video(each), _as_video(reference)) for each, reference in pairs), vmaf_step)
+
+
+def _as_video(pixels: Pixels) -> DecodedFrame:
+    """In limited-range BT.709, which VMAF was trained on, and in which a video's PSNR is usually given."""
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+    colour = {
+        "src_color_range": RANGE_FULL,
+        "dst_colorspace": Colorspace.ITU709,
+        "dst_color_range": RANGE_LIMITED,
+    }
+    return rescale(frame, frame.width, frame.height, "yuv420p", **colour)
 
 
 def _run(
