@@ -12,7 +12,7 @@ from tests.web import serving
 from vidprep import api
 from vidprep.errors import StaleIndexError, StorageError
 from vidprep.torch import VideoDataset, loader
-from vidprep.torch.catching import caught_warnings
+from vidprep.torch.thread_warnings import caught_warnings
 
 
 @pytest.fixture(scope="module")

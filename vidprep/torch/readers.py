@@ -18,13 +18,13 @@ from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, index_behind, use_cache
 from vidprep.storage.threads import concurrently
 from vidprep.torch.catalog import Catalog
-from vidprep.torch.catching import caught_warnings
 from vidprep.torch.counters import Counters
 from vidprep.torch.frame_cache import SharedCache, VideoFrames
+from vidprep.torch.key_locks import KeyLocks
 from vidprep.torch.preload import Preloaded
 from vidprep.torch.sampling import while_all_run
 from vidprep.torch.sections import Entry, Extent
-from vidprep.torch.turns import Turns
+from vidprep.torch.thread_warnings import caught_warnings
 from vidprep.torch.videos import InShard, is_outage
 
 
@@ -51,11 +51,11 @@ class Readers:
         self._cache = SharedCache(cache_bytes) if cache_bytes else None
         self._preloaded = Preloaded(catalog.videos, catalog.video_numbers()) if preload else None
         self._pool: ReaderPool[int, Reader] = ReaderPool()
-        self._turns = Turns()
+        self._opening = KeyLocks()
         self.are_remote = catalog.videos.has_remote and not preload
 
     def __getitem__(self, number: int) -> Reader:
-        with self._turns.of(number):  # so that the samples of a batch open their video once
+        with self._opening.of(number):  # so that the samples of a batch open their video once
             return self._pool.get(number, self._open)
 
     def open_row(self, entry: Entry, *, is_timed: bool = False) -> tuple[list[Reader], range]:

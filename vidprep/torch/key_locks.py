@@ -1,4 +1,4 @@
-"""Makes the threads that want the same thing take turns."""
+"""A lock for each key, which exists only while some thread uses it."""
 
 import os
 import threading
@@ -6,7 +6,7 @@ import weakref
 from contextlib import AbstractContextManager
 
 
-class Turns:
+class KeyLocks:
     def __init__(self) -> None:
         self._start()
 
