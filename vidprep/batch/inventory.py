@@ -117,7 +117,8 @@ class Inventory:
         for at, listing in enumerate(self._listings):
             rows = listing.rows
             kept: Iterable[int | bytes]
-            kept = map(pickle.dumps, rows.packed()) if isinstance(rows, Spooled) else range(len(rows))
+            packed = (row for page in listing.pages() for row in page.packed())
+            kept = map(pickle.dumps, packed) if isinstance(rows, Spooled) else range(len(rows))
             for path, row in zip(listing.paths(), kept, strict=True):
                 yield self._add(path, tree.name_of(path)), place, at, row
                 place += 1

@@ -13,7 +13,7 @@ import pytest
 
 from tests.batch.lists.samples import clips, put, read
 from vidprep.batch.lists import drift_warnings, locate, read_lists, spool
-from vidprep.batch.lists.formats import delimited, parquet
+from vidprep.batch.lists.formats import parquet
 from vidprep.batch.plan import open_plan
 from vidprep.errors import OutputError
 
@@ -23,7 +23,6 @@ NAMES = ["list.csv", "list.tsv", "list.txt", "list.jsonl", "list.parquet", "mani
 def spill_early(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(spool, "MOST_IN_MEMORY", 10)
     monkeypatch.setattr(spool, "PAGE_ITEMS", 7)
-    monkeypatch.setattr(delimited, "_SHARED_CELLS", 10)
     monkeypatch.setattr(parquet, "_BATCH_ROWS", 9)
     monkeypatch.setattr(locate, "_MOST_REMEMBERED_FOLDERS", 10)
 

@@ -2,7 +2,11 @@
 
 import re
 import urllib.parse
+from collections.abc import Sequence
+from types import NoneType
 from typing import Any
+
+from vidprep.batch.lists.columnar import types_in
 
 _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{0,15}:(?://|\\/\\/)"  # JSON inside a cell can have its slashes escaped
 _END = rf"[,;|=]{_SCHEME}|'[,:\]}})]"  # another URL, or the end of an item in a list that Python spelt
@@ -25,12 +29,23 @@ _SIGNED_NAME = re.compile(
 def without_credentials(value: Any) -> Any:
     """Of text, and of all the text in lists and objects."""
     if isinstance(value, str):
-        return _URL.sub(_cleaned, value) if "://" in value or ":\\/" in value else value
+        return _URL.sub(_cleaned, value) if _may_hold_any(value) else value
     if isinstance(value, dict):
         return {without_credentials(key): without_credentials(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(without_credentials, value))
     return value
+
+
+def column_without_credentials(cells: Sequence[Any]) -> Sequence[Any]:
+    types = types_in(cells) - {NoneType}
+    if types <= {int, float, bool} or (types == {str} and not _may_hold_any("".join(filter(None, cells)))):
+        return cells
+    return list(map(without_credentials, cells))
+
+
+def _may_hold_any(text: str) -> bool:
+    return ("@" in text or "?" in text or "#" in text) and ("://" in text or ":\\/" in text)
 
 
 def _cleaned(match: re.Match[str]) -> str:

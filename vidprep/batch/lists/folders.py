@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from vidprep.batch.lists.model import Fields, Table
+from vidprep.batch.lists.model import Fields, Table, records_of
 from vidprep.batch.lists.names import is_subset_name
 from vidprep.batch.lists.places import Folder, Place, names_under, walk, within
 from vidprep.batch.record import MANIFEST_NAME
@@ -70,7 +70,7 @@ def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
     if not records:
         raise UsageError(f"{folder}: no videos or metadata files in there; check the path")
     columns = [each for each in ("file_name", "label", "subset") if any(each in record for record in records)]
-    return Table(folder, "csv", columns, list(enumerate(records, start=1)), unit="video")
+    return Table(folder, "csv", columns, records_of(enumerate(records, start=1)), unit="video")
 
 
 def _without_segments(folder: Place, tree: list[Folder]) -> list[Folder]:

@@ -64,9 +64,9 @@ class Locator:
         return any(is_url(each) or os.path.lexists(each) for each in paths)
 
     def _joined(self, written: str) -> str:
-        if written.startswith("~/"):
+        if written[:2] == "~/":
             written = os.path.expanduser(written)
-        path = written if written.startswith("/") else self._prefix + written
+        path = written if written[:1] == "/" else self._prefix + written
         return os.path.normpath(path) if "./" in path or "//" in path else path
 
     @functools.cached_property
@@ -129,10 +129,12 @@ class TopFolder:
         self._outside: list[str] = []  # one folder that holds the local ones
         self._remote: list[str] = []  # one that holds the URLs, or two that have nothing in common
 
-    def show(self, path: str) -> None:
-        folder = path.rpartition("/")[0]
-        if folder in self._seen:
-            return
+    def show(self, paths: Iterable[str]) -> None:
+        for folder, path in {path.rpartition("/")[0]: path for path in paths}.items():
+            if folder not in self._seen:
+                self._show(folder, path)
+
+    def _show(self, folder: str, path: str) -> None:
         if len(self._seen) > _MOST_REMEMBERED_FOLDERS:
             self._seen.clear()
         self._seen.add(folder)

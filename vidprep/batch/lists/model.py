@@ -1,13 +1,15 @@
 """A user's manifest, which the code calls a *list* to tell it from the manifest that vidprep writes."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
+from vidprep.batch.lists import values
+from vidprep.batch.lists.columnar import Columns, taken
 from vidprep.batch.lists.places import Place
-from vidprep.batch.lists.spool import Spooled
+from vidprep.batch.lists.spool import Spooled, pages_of, spooled
 from vidprep.errors import UsageError
 
 Fields: TypeAlias = dict[str, Any]
@@ -33,20 +35,104 @@ class ListRow:
     per_clip: tuple[str, ...] = ()  # the columns that held a list, of which `fields` has this clip's item
 
 
-def pack_row(row: ListRow) -> tuple[Any, ...]:
-    """In plain values, which are pickled many times faster than dataclasses and fractions."""
-    span = row.span
-    times = span and (span.start.as_integer_ratio(), span.end and span.end.as_integer_ratio(), span.unit)
-    return row.path, times, row.subset, row.line, row.fields, row.part, row.per_clip
+#: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
+#: start, end and length. Exact parsing would be most of a long list's cost, so it waits until a row is used.
+PackedSpan: TypeAlias = Span | tuple[str, bool, Any, Any, Any] | None
+
+
+def unpack_span(packed: PackedSpan) -> Span | None:
+    if not isinstance(packed, tuple):
+        return packed
+    kind, has_decimal_comma, *cells = packed
+    parse = values.EDGE_PARSERS[kind]
+    start, end, length = (None if each is None else parse(each, has_decimal_comma) for each in cells)
+    start = start or Fraction(0)
+    return Span(
+        start, end if length is None else start + length, "frames" if kind == "start_frame" else "seconds"
+    )
 
 
 def unpack_row(packed: tuple[Any, ...]) -> ListRow:
-    path, times, subset, line, fields, part, per_clip = packed
-    span = times and Span(_fraction(*times[0]), times[1] and _fraction(*times[1]), times[2])
-    return ListRow(path, span, subset, line, fields, part, per_clip)
+    path, span, *others = packed
+    return ListRow(path, unpack_span(span), *others)
 
 
-_fraction = functools.lru_cache(maxsize=256)(Fraction)  # times repeat
+@dataclass(frozen=True, slots=True)
+class RowPage:
+    """Consecutive `ListRow`s, with a column for each of their attributes."""
+
+    paths: Sequence[str]
+    spans: Sequence[PackedSpan]
+    subsets: Sequence[str | None]
+    lines: Sequence[int]
+    fields: Columns
+    parts: Sequence[int]
+    per_clip: Sequence[tuple[str, ...]]
+
+    @classmethod
+    def of(cls, rows: Sequence[ListRow]) -> Self:
+        return cls(
+            [row.path for row in rows],
+            [row.span for row in rows],
+            [row.subset for row in rows],
+            [row.line for row in rows],
+            Columns.of([row.fields for row in rows]),
+            [row.part for row in rows],
+            [row.per_clip for row in rows],
+        )
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __iter__(self) -> Iterator[ListRow]:
+        return map(unpack_row, self.packed())
+
+    def __getitem__(self, at: int) -> ListRow:
+        span, fields = unpack_span(self.spans[at]), self.fields.row(at)
+        others = (self.subsets[at], self.lines[at], fields, self.parts[at], self.per_clip[at])
+        return ListRow(self.paths[at], span, *others)
+
+    def packed(self) -> Iterator[tuple[Any, ...]]:
+        """Each row in plain values, which are pickled many times faster than dataclasses and fractions."""
+        columns = (self.paths, self.spans, self.subsets, self.lines, self.fields, self.parts, self.per_clip)
+        return zip(*columns, strict=True)
+
+
+@dataclass(frozen=True, slots=True)
+class RecordPage:
+    """Consecutive records of a table, each with the number of its line."""
+
+    lines: Sequence[int]
+    fields: Columns
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __iter__(self) -> Iterator[tuple[int, Fields]]:
+        return zip(self.lines, self.fields, strict=True)
+
+    def __getitem__(self, at: int) -> tuple[int, Fields]:
+        return self.lines[at], self.fields.row(at)
+
+    def take(self, places: Sequence[int]) -> "RecordPage":
+        return RecordPage(taken(self.lines, places), self.fields.take(places))
+
+
+Records: TypeAlias = Spooled[tuple[int, Fields], RecordPage]
+
+
+def records_of(records: Iterable[tuple[int, Fields]]) -> Records:
+    columns = (zip(*page, strict=True) for page in pages_of(records))
+    return spooled(RecordPage(lines, Columns.of(fields)) for lines, fields in columns)
+
+
+def record_pages(columns: Sequence[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[RecordPage]:
+    """From rows that have a line and a cell for each column."""
+    for page in pages_of(rows):
+        lines, cells = zip(*page, strict=True)
+        yield RecordPage(
+            lines, Columns(len(lines), dict(zip(columns, zip(*cells, strict=True), strict=True)))
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,12 +180,15 @@ class Table:
     path: Place
     format: str
     columns: Sequence[str]
-    records: Sequence[tuple[int, Fields]]
+    records: Records
     dialect: Dialect = Dialect()
     unit: str = "line"  # what the records' numbers count
     is_text: bool = False  # numbers and lists are spelt out in the cells
     has_stray_bytes: bool = False  # that are not UTF-8, and were read as file names are
     warnings: Sequence[str] = ()
+
+    def cells(self, column: str) -> Iterator[Any]:
+        return itertools.chain.from_iterable(page.fields.column(column) for page in self.records.pages())
 
     def fault(self, line: int, message: str) -> UsageError:
         return UsageError(f"{self.path}, {self.unit} {line}: {message}")
@@ -123,8 +212,11 @@ class Listing:
     def paths(self) -> Iterator[str]:
         """Of the rows, without the cost of building those of a long list."""
         if isinstance(self.rows, Spooled):
-            return (packed[0] for packed in self.rows.packed())
+            return itertools.chain.from_iterable(page.paths for page in self.rows.pages())
         return (row.path for row in self.rows)
+
+    def pages(self) -> Iterator[RowPage]:
+        return self.rows.pages() if isinstance(self.rows, Spooled) else map(RowPage.of, pages_of(self.rows))
 
     def path_column(self, fields: Mapping[str, Any]) -> str | None:
         """The one that this row fills. None if the list gives only ids or URLs."""

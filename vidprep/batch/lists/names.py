@@ -47,12 +47,12 @@ ROLES = tuple(_USUAL_NAMES)
 
 _SUBSET = "trainval|training|train|validation|validate|valid|val|dev|testing|test|eval"
 _SUBSET_IN_NAME = re.compile(f"(?<![a-z])({_SUBSET})(?:list|set)?(?![a-z])")
-_EXTENSION = "|".join(sorted(map(re.escape, VIDEO_EXTENSIONS)))
+_EXTENSION = "|".join(sorted(re.escape(each.removeprefix(".")) for each in VIDEO_EXTENSIONS))
 
 _QUERY = r"\?[\w.-]+=[^\s,;|\"']*"
 
-#: The end of a video's name, or of its URL, inside a line or a cell.
-VIDEO_NAME_END = re.compile(rf"(?<=\S)(?:{_EXTENSION})(?:{_QUERY})?(?![^\s,;|\"'])", re.IGNORECASE)
+#: The end of a video's name, or of its URL, inside a line or a cell. With the dot first, a search is fast.
+VIDEO_NAME_END = re.compile(rf"\.(?<=\S\.)(?:{_EXTENSION})(?:{_QUERY})?(?![^\s,;|\"'])", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,6 +1,7 @@
 """From the files and folders given as `--manifest` to listings."""
 
 import collections
+import contextlib
 import dataclasses
 import os
 import re
@@ -9,9 +10,9 @@ from pathlib import Path
 
 from vidprep.batch.lists import folders
 from vidprep.batch.lists.credentials import without_credentials
-from vidprep.batch.lists.formats import OWN_FORMAT, checked_format, read_table
+from vidprep.batch.lists.formats import OWN_FORMAT, checked_format, memory, read_table
 from vidprep.batch.lists.locate import Locator, TopFolder, best_locator
-from vidprep.batch.lists.model import Listing, ListRow, Table, pack_row, unpack_row
+from vidprep.batch.lists.model import Listing, RowPage, Table
 from vidprep.batch.lists.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.batch.lists.nested import paths_in
 from vidprep.batch.lists.ownership import origin_of
@@ -27,7 +28,7 @@ from vidprep.batch.lists.places import (
 )
 from vidprep.batch.lists.roles import CUTTING_ROLES, assign_roles, checked_columns
 from vidprep.batch.lists.rows import RowMaker, check_encoding
-from vidprep.batch.lists.spool import Spool, pages_of
+from vidprep.batch.lists.spool import Spool
 from vidprep.batch.record import MANIFEST_NAME
 from vidprep.errors import UsageError
 from vidprep.storage import files
@@ -37,8 +38,8 @@ from vidprep.storage.source import StrPath
 _SAMPLE_SIZE = 50
 _INTEGER = r"-?(?:0|[1-9][0-9]{0,14})"  # not `007`, nor an id too long for a float
 _NUMBER_PATTERNS = {
-    int: re.compile(rf"\s*(?:{_INTEGER})?\s*"),
-    float: re.compile(rf"\s*(?:{_INTEGER}(?:\.[0-9]+(?:[eE][+-]?[0-9]{{1,2}})?)?)?\s*"),
+    int: re.compile(rf"(?:\s*+(?:{_INTEGER})?+\s*+\0)*+"),
+    float: re.compile(rf"(?:\s*+(?:{_INTEGER}(?:\.[0-9]++(?:[eE][+-]?[0-9]{{1,2}})?+)?+)?+\s*+\0)*+"),
 }
 
 
@@ -53,24 +54,47 @@ def read_lists(
 
     The manifests and `root` can be URLs.
     """
-    anchor = None if root is None else location_of(root)
-    if anchor is not None and not (is_web_url(anchor) or files.is_folder(anchor)):
-        raise UsageError(f"--root {anchor}: no such folder; check the path")
-    reader = _Reader(anchor, checked_columns(columns or {}), checked_format(format))
+    reader = _Reader(_checked_root(root), checked_columns(columns or {}), checked_format(format))
     listings: dict[str, Listing] = {}
     options = [("--column", f"{role}={name}") for role, name in (columns or {}).items()]
     options += [("--manifest-format", format)] if format else []
     for each in [manifests] if isinstance(manifests, str | os.PathLike) else manifests:
         arguments = [("--manifest", str(location_of(each))), *options]
-        try:
+        with _credentials_hidden():
             found = list(reader.read(place_of(each)))
-        except UsageError as error:  # it may quote a cell
-            if (message := without_credentials(str(error))) == str(error):
-                raise
-            raise UsageError(message) from None
         for listing in found:
             listings.setdefault(identity_of(listing.path), dataclasses.replace(listing, arguments=arguments))
     return _with_unique_names(list(listings.values()))
+
+
+def read_in_memory(source: object, root: StrPath | None) -> Listing:
+    """From a DataFrame, an Arrow table or dicts. Paths start from `root` or the working directory."""
+    reader = _Reader(_checked_root(root), {}, None)
+    starts = [os.curdir] if reader.root is None else [reader.root, os.curdir]
+    try:
+        with _credentials_hidden():
+            return reader.listing(memory.read(source), starts, None, None)
+    except UsageError as error:
+        if "--column" not in str(error):
+            raise
+        raise UsageError(f"{error} (in Python, give a column a role by naming it after the role)") from None
+
+
+def _checked_root(root: StrPath | None) -> str | None:
+    anchor = None if root is None else location_of(root)
+    if anchor is not None and not (is_web_url(anchor) or files.is_folder(anchor)):
+        raise UsageError(f"--root {anchor}: no such folder; check the path")
+    return anchor
+
+
+@contextlib.contextmanager
+def _credentials_hidden() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:  # it may quote a cell
+        if (message := without_credentials(str(error))) == str(error):
+            raise
+        raise UsageError(message) from None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -92,7 +116,7 @@ class _Reader:
         if not lists:
             name = name_of(path)
             subset = name.lower() if is_subset_name(name) else None
-            listing = self._listing(folders.class_table(path, tree), [os.fspath(path)], subset, path)
+            listing = self.listing(folders.class_table(path, tree), [os.fspath(path)], subset, path)
             yield dataclasses.replace(listing, name=folders.METADATA_NAMES[0])
         for each in lists:
             listing = self._file(within(path, *each), path, each[:-1])
@@ -111,7 +135,7 @@ class _Reader:
             starts, subset = starts[:1], None
         elif self.root is not None:
             starts.insert(name.lower() in folders.METADATA_NAMES, self.root)
-        listing = self._listing(table, starts, subset, dataset)
+        listing = self.listing(table, starts, subset, dataset)
         if name.casefold() == MANIFEST_NAME and table.format != OWN_FORMAT:
             name = "source_" + name  # the output folder has a file of that name
         if dataset:
@@ -123,7 +147,7 @@ class _Reader:
             return dataclasses.replace(listing, name=f"{name_of(home)}/{name}", base=base)
         return dataclasses.replace(listing, name=name)
 
-    def _listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Listing:
+    def listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Listing:
         if not table.records:
             raise UsageError(f"{table.path}: it lists no videos; check that it is the right file")
         is_own = table.format == OWN_FORMAT
@@ -143,8 +167,9 @@ class _Reader:
         locator = best_locator(starts, paths)
         maker = RowMaker(table, roles, named, path_key, locator)
         top = TopFolder(os.fspath(dataset or locator.folder))
-        made = maker.rows(subset, is_cut=is_cut)
-        rows = self.spool.keep(_shown(made, top) if self.root is None else made, pack_row, unpack_row)
+        made = maker.pages(subset, is_cut=is_cut)
+        kept = self.spool.keep(_shown(made, top) if self.root is None else made)
+        rows = list(kept) if kept.is_in_memory else kept
         if table.has_stray_bytes:
             check_encoding(table, rows, roles)
         base = top.place() if self.root is None else place_of(absolute(self.root))
@@ -166,11 +191,11 @@ class _Reader:
         )
 
 
-def _shown(rows: Iterable[ListRow], top: TopFolder) -> Iterator[ListRow]:
+def _shown(pages: Iterable[RowPage], top: TopFolder) -> Iterator[RowPage]:
     """Spares a pass over the file that long lists are kept in."""
-    for row in rows:
-        top.show(row.path)
-        yield row
+    for page in filter(len, pages):
+        top.show(page.paths)
+        yield page
 
 
 def _all_missing(table: Table, roles: Mapping[str, str], locator: Locator, paths: list[str]) -> list[str]:
@@ -189,16 +214,17 @@ def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     found: dict[str, type] = {
         c: int for c in columns if roles.get(c) not in ("path", "id", "caption", "subset")
     }
-    for page in pages_of(table.records):
+    for page in table.records.pages():
         if not found:
             break
         for column, kind in list(found.items()):
-            cells = {fields.get(column, "") for _, fields in page}
+            # Cells hold no NUL, so one search can check them all.
+            text = "\0".join(filter(None, page.fields.column(column))) + "\0"
             if table.dialect.has_decimal_comma:
-                cells = {each.replace(",", ".") for each in cells}
-            if not all(map(_NUMBER_PATTERNS[kind].fullmatch, cells)):
+                text = text.replace(",", ".")
+            if not _NUMBER_PATTERNS[kind].fullmatch(text):
                 found[column] = float
-                if not all(map(_NUMBER_PATTERNS[float].fullmatch, cells)):
+                if not _NUMBER_PATTERNS[float].fullmatch(text):
                     del found[column]
     return found
 

@@ -52,7 +52,7 @@ def _checked(role: str) -> str:
 
 
 def sample(table: Table, column: str) -> list[Any]:
-    filled = (each for _, fields in table.records if not values.is_blank(each := fields.get(column)))
+    filled = (each for each in table.cells(column) if each not in (None, "") and not values.is_blank(each))
     return list(itertools.islice(filled, _SAMPLE_ROWS))
 
 
@@ -132,7 +132,7 @@ def _alternatives(table: Table, path_column: str, taken: Mapping[str, str]) -> l
         column
         for column in _usual(table.columns, "path")
         if column not in taken
-        and not any(fields.get(column) and fields.get(path_column) for _, fields in table.records)
+        and not any(map(all, zip(table.cells(column), table.cells(path_column), strict=True)))
         and any(_ends_as_video(path) for cell in sample(table, column) for path in paths_in(cell, None))
     ]
 

@@ -1,16 +1,18 @@
 """Turns a table's records into rows: one for each video or clip."""
 
-import functools
+import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from vidprep.batch.lists import values
-from vidprep.batch.lists.credentials import without_credentials
+from vidprep.batch.lists.columnar import map_distinct, repeated, taken, types_in
+from vidprep.batch.lists.credentials import column_without_credentials
 from vidprep.batch.lists.locate import Locator
-from vidprep.batch.lists.model import Fields, ListRow, Table
+from vidprep.batch.lists.model import Fields, ListRow, PackedSpan, RecordPage, RowPage, Table
 from vidprep.batch.lists.names import is_subset_name, squeezed
 from vidprep.batch.lists.nested import paths_in
 from vidprep.batch.lists.roles import CUTTING_ROLES
@@ -57,47 +59,76 @@ class RowMaker:
         is_kinetics = all(each in by_name for each in _KINETICS_COLUMNS)
         self._kinetics_times = [by_name[each] for each in _KINETICS_COLUMNS[1:]] if is_kinetics else []
         self._must_cut = any(named.get(role) for role in CUTTING_ROLES)
+        self._left_out, self._named_after, self._startless = _Lines(), _Lines(), _Lines()
 
-    def rows(self, subset: str | None, *, is_cut: bool) -> Iterator[ListRow]:
+    def pages(self, subset: str | None, *, is_cut: bool) -> Iterator[RowPage]:
         """`is_cut` says that the list describes clips which vidprep has cut already."""
         table = self._table
         is_trimmed = bool(self._kinetics_times) and not self._must_cut
         if not is_cut:
             self._spans.check_length()
-        footer, left_out, named_after, startless = _Lines(), _Lines(), _Lines(), _Lines()
-        count = self._count_above_footer()
+        footer = _Lines()
+        count = left = self._count_above_footer()
         for line, _ in table.records[count:]:
             footer.add(line)
         self._warn(footer, "left out as a footer")
-        for line, record in itertools.islice(table.records, count):
-            own_subset = self._subset(record) or subset
-            paths = self._paths(line, record, own_subset)
-            part = 0
-            for fields, per_clip in self._spans.clips(line, record):
-                span = None if is_cut or is_trimmed else self._spans.span(line, fields)
-                if span and len(paths) > 1:
-                    raise table.fault(line, "it has times and several videos; give each video its own row")
-                if span and paths and not self._must_cut and is_named_after(paths[0], span):
-                    span = None
-                    named_after.add(line)
-                if span and not span.start and self._spans.lacks_start(fields):
-                    startless.add(line)
-                _drop_credentials(fields)
-                for path in paths:
-                    yield ListRow(path, span, own_subset, line, fields, part, per_clip)
-                    part += 1
-            if not part:
-                left_out.add(line)
-        if left_out.count == count:
+        for page in table.records.pages():
+            if left > 0:
+                records = page if len(page) <= left else page.take(range(left))
+                yield self._page(records, subset, has_spans=not (is_cut or is_trimmed))
+            left -= len(page)
+        if self._left_out.count == count:
             raise UsageError(f"{table.path}: it lists no videos; check that it is the right file")
-        self._warn(left_out, "left out for naming no video or clip")
-        self._warn(named_after, "not cut, since the file is named after its times and so is cut already")
-        self._warn(startless, "cut from the first frame, for having an end and no start")
+        self._warn(self._left_out, "left out for naming no video or clip")
+        self._warn(
+            self._named_after, "not cut, since the file is named after its times and so is cut already"
+        )
+        self._warn(self._startless, "cut from the first frame, for having an end and no start")
         if is_trimmed and not is_cut and self._role == "path":
             self.warnings.append(
                 f"{table.path}: it has Kinetics' columns, so its videos count as trimmed already; "
                 f"to cut them add --column start={self._kinetics_times[0]}"
             )
+
+    def _page(self, records: RecordPage, subset: str | None, *, has_spans: bool) -> RowPage:
+        """A record gives a row for each of its clips and videos."""
+        cells = records.fields.column(self._subset_column)
+        subsets: Sequence[str | None] = map_distinct(lambda cell: _subset(cell) or subset, cells)
+        paths = self._paths(records, subsets)
+        clips, places, per_clip = self._spans.clips(records)
+        paths, subsets = taken(paths, places), taken(subsets, places)
+        spans = self._spans_to_cut(clips, paths) if has_spans else [None] * len(clips)
+        places = repeated(list(map(len, paths)))
+        rows = clips.take(places)
+        parts = [0] * len(rows)
+        if rows.lines != records.lines:
+            parts = [part for _, same in itertools.groupby(rows.lines) for part, _ in enumerate(same)]
+            for line in sorted(set(records.lines).difference(rows.lines)):
+                self._left_out.add(line)
+        # Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets.
+        cleaned = {name: column_without_credentials(each) for name, each in rows.fields.cells.items()}
+        return RowPage(
+            list(itertools.chain.from_iterable(paths)),
+            taken(spans, places),
+            taken(subsets, places),
+            rows.lines,
+            dataclasses.replace(rows.fields, cells=cleaned),
+            parts,
+            taken(per_clip, places),
+        )
+
+    def _spans_to_cut(self, clips: RecordPage, paths: Sequence[list[str]]) -> list[PackedSpan]:
+        spans = self._spans.spans(clips)
+        for at in itertools.compress(range(len(spans)), spans):
+            if len(paths[at]) > 1:
+                message = "it has times and several videos; give each video its own row"
+                raise self._table.fault(clips.lines[at], message)
+            if paths[at] and not self._must_cut and is_named_after(paths[at][0], spans[at]):
+                spans[at] = None
+                self._named_after.add(clips.lines[at])
+        for at in self._spans.startless(clips, spans):
+            self._startless.add(clips.lines[at])
+        return spans
 
     def _count_above_footer(self) -> int:
         """A spreadsheet's totals and notes come last, and are no file name where all the others are."""
@@ -124,24 +155,29 @@ class RowMaker:
                 f"(the first is {self._table.unit} {lines.first})"
             )
 
-    def _subset(self, record: Fields) -> str | None:
-        cell = record.get(self._subset_column) if self._subset_column else None
-        return None if values.is_blank(cell) else _subset_name(str(cell))
+    def _paths(self, records: RecordPage, subsets: Sequence[str | None]) -> Sequence[list[str]]:
+        cells, *others = map(records.fields.column, self._columns)
+        for other in others:
+            cells = [a or b for a, b in zip(cells, other, strict=True)]
+        paths = [paths_in(cell, self._path_key) for cell in cells]
+        if not all(paths) or dict in types_in(cells) or "\0" in "".join(itertools.chain(*paths)):
+            for each in zip(records.lines, cells, paths, strict=True):
+                self._check_paths(*each)
+        if self._role == "id":
+            return [
+                [self._by_id(line, each.strip(), record, subset) for each in ids]
+                for (line, record), ids, subset in zip(records, paths, subsets, strict=True)
+            ]
+        by_path = self._locator.by_path
+        return [[by_path(each[0])] if len(each) == 1 else list(map(by_path, each)) for each in paths]
 
-    def _paths(self, line: int, record: Fields, subset: str | None) -> list[str]:
-        cell = None
-        for column in self._columns:
-            cell = cell or record.get(column)
+    def _check_paths(self, line: int, cell: Any, written: list[str]) -> None:
         if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
             raise self._table.fault(line, "the video is stored in the list; save the videos as files first")
-        written = paths_in(cell, self._path_key)
         if not written and self._table.is_text:
             raise self._table.fault(line, f"'{self._columns[0]}' is empty; name a video, or remove the row")
         if "\0" in "".join(written):
             raise self._table.fault(line, "its path holds a NUL character; correct or remove the row")
-        if self._role == "id":
-            return [self._by_id(line, each.strip(), record, subset) for each in written]
-        return [self._locator.by_path(each) for each in written]
 
     def _by_id(self, line: int, video_id: str, record: Fields, subset: str | None) -> str:
         stems = [video_id]
@@ -161,16 +197,10 @@ class RowMaker:
         return found[0] if found else self._locator.by_path(f"{stems[0]}.mp4")
 
 
-def _drop_credentials(fields: Fields) -> None:
-    """Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets."""
-    for column, cell in fields.items():
-        if type(cell) not in (int, float) and (type(cell) is not str or ":" in cell):
-            fields[column] = without_credentials(cell)
-
-
-@functools.lru_cache(maxsize=64)
-def _subset_name(text: str) -> str:
-    text = text.strip()
+def _subset(cell: object) -> str | None:
+    if values.is_blank(cell):
+        return None
+    text = str(cell).strip()
     return text.lower() if is_subset_name(text) else text
 
 

@@ -1,25 +1,33 @@
 """Which parts of its video a record asks for."""
 
+import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from vidprep.batch.lists import values
-from vidprep.batch.lists.model import Fields, Span, Table
+from vidprep.batch.lists.columnar import Columns, scatter, taken
+from vidprep.batch.lists.model import Fields, PackedSpan, RecordPage, Table, unpack_span
 from vidprep.batch.lists.roles import SPAN_ROLES, sample
 from vidprep.errors import UsageError
 
-_ZERO = Fraction(0)
 _SAMPLE_ROWS = 1000
-_TIMES_IN_NAME = re.compile(r"_([0-9]{6})_([0-9]{6})$")
-_TIME = "time; write it like 16.3 or 0:00:16.300"
-_PARSERS: dict[str, tuple[Callable[[Any, bool], Fraction], str]] = {
-    "start": (values.seconds, _TIME),
-    "start_ms": (lambda cell, comma: values.number(cell, comma) / 1000, "number; write it like 16300"),
-    "start_frame": (values.whole_number, "frame number; write it like 120"),
+_TIMES_IN_NAME = re.compile(r"_([0-9]{6})_([0-9]{6})")
+_EXPECTED = {
+    "start": "time; write it like 16.3 or 0:00:16.300",
+    "start_ms": "number; write it like 16300",
+    "start_frame": "frame number; write it like 120",
 }
+
+
+class _Edges(NamedTuple):
+    """The starts, ends or lengths of a page's records."""
+
+    cells: Sequence[Any]
+    numbers: Sequence[Any]  # floats, in seconds or frames; None for a blank cell
 
 
 class SpanReader:
@@ -49,8 +57,15 @@ class SpanReader:
                 "to the end of each video"
             )
 
-    def clips(self, line: int, fields: Fields) -> Iterator[tuple[Fields, tuple[str, ...]]]:
-        """The fields of each clip of a record, and which of them came out of lists."""
+    def clips(self, page: RecordPage) -> tuple[RecordPage, Sequence[int], Sequence[tuple[str, ...]]]:
+        """A record for each clip, the place of its own in `page`, and its fields that came out of lists."""
+        if self._clips is None:
+            return page, range(len(page)), [()] * len(page)
+        clips: list[Any] = [(at, *clip) for at, record in enumerate(page) for clip in self._clips_of(*record)]
+        places, fields, per_clip = ([each[part] for each in clips] for part in range(3))
+        return RecordPage(taken(page.lines, places), Columns.of(fields)), places, per_clip
+
+    def _clips_of(self, line: int, fields: Fields) -> Iterator[tuple[Fields, tuple[str, ...]]]:
         if self._clips is None or values.is_blank(cell := fields.get(self._clips)):
             yield fields, ()
             return
@@ -70,27 +85,30 @@ class SpanReader:
         for items_of_clip in zip(*lists.values(), strict=True):
             yield fields | dict(zip(names, items_of_clip, strict=True)), names
 
-    def span(self, line: int, fields: Fields) -> Span | None:
-        for column in [self._clips, *self._span] if self._clips else self._span:
-            if not values.is_blank(fields.get(column)):
-                pair = values.as_list(fields[column])
-                if pair is None or len(pair) != 2:
-                    raise self._table.fault(
-                        line, f"{column} '{fields[column]}' is no start and end; write it like [0, 2.5]"
-                    )
-                start, end = (self._parse(line, "start", column, each) for each in pair)
-                return self._checked(line, "start", start, end)
-        for kind, starts, ends in self._pairs:
-            start, end = self._agreed(line, kind, starts, fields), self._agreed(line, kind, ends, fields)
-            if end is None and (length := self._agreed(line, kind, self._length, fields)) is not None:
-                end = (start or _ZERO) + length
-            if start is not None or end is not None:
-                return self._checked(line, kind, start, end)
-        return None
+    def spans(self, page: RecordPage) -> list[PackedSpan]:
+        """For each record, from the first columns in which it has times."""
+        lists = [self._clips, *self._span] if self._clips else self._span
+        readers: list[Callable[[RecordPage], list[PackedSpan]]] = [
+            *(functools.partial(self._from_list, column) for column in lists),
+            *(functools.partial(self._from_pair, *pair) for pair in self._pairs),
+        ]
+        spans: list[PackedSpan] = [None] * len(page)
+        places: Sequence[int] = range(len(page))
+        for read in readers:
+            scatter(spans, places, read(page.take(places)))
+            places = [at for at in places if spans[at] is None]
+        return spans
 
-    def lacks_start(self, fields: Fields) -> bool:
-        cells = [fields.get(column) for _, starts, _ in self._pairs for column in starts]
-        return bool(cells) and all(map(values.is_blank, cells))
+    def startless(self, page: RecordPage, spans: Sequence[PackedSpan]) -> list[int]:
+        """The places of the records whose span starts at 0 because their start is blank."""
+        columns = [page.fields.column(column) for _, starts, _ in self._pairs for column in starts]
+        return [
+            at
+            for at, packed in enumerate(spans if columns else ())
+            if isinstance(packed, tuple)
+            and packed[2] is None
+            and all(values.is_blank(e[at]) for e in columns)
+        ]
 
     def _columns(self, role: str) -> list[str]:
         return [column for column, its_role in self._roles.items() if its_role == role]
@@ -111,26 +129,62 @@ class SpanReader:
                 found.append(column)
         return found
 
-    def _agreed(self, line: int, kind: str, columns: list[str], fields: Fields) -> Fraction | None:
+    def _from_list(self, column: str, page: RecordPage) -> list[PackedSpan]:
+        starts, ends, is_filled = [], [], []
+        for line, cell in zip(page.lines, page.fields.column(column), strict=True):
+            is_filled.append(not values.is_blank(cell))
+            pair = values.as_list(cell) if is_filled[-1] else [None, None]
+            if pair is None or len(pair) != 2:
+                raise self._table.fault(
+                    line, f"{column} '{cell}' is no start and end; write it like [0, 2.5]"
+                )
+            starts.append(pair[0])
+            ends.append(pair[1])
+        edges = (self._edges(page, "start", column, each) for each in (starts, ends, [None] * len(page)))
+        spans = self._checked(page, "start", *edges)
+        whole = ("start", False, None, None, None)
+        return [span or (whole if filled else None) for span, filled in zip(spans, is_filled, strict=True)]
+
+    def _from_pair(self, kind: str, starts: list[str], ends: list[str], page: RecordPage) -> list[PackedSpan]:
+        start, end = self._agreed(page, kind, starts), self._agreed(page, kind, ends)
+        return self._checked(page, kind, start, end, self._agreed(page, kind, self._length, unless=end))
+
+    def _agreed(
+        self, page: RecordPage, kind: str, columns: list[str], unless: _Edges | None = None
+    ) -> _Edges:
+        """From the columns that have one role. Records that have an edge in `unless` are passed over."""
         found = None
         for column in columns:
-            value = self._parse(line, kind, column, fields.get(column))
-            if found is None:
-                found = value
-            elif value is not None and value != found:
-                raise self._table.fault(
-                    line,
-                    f"{' and '.join(columns)} differ; say which one cuts with "
-                    f"--column {self._roles[column]}=NAME",
-                )
-        return found
+            cells = page.fields.column(column)
+            if unless:
+                cells = [a if b is None else None for a, b in zip(cells, unless.numbers, strict=True)]
+            edges = self._edges(page, kind, column, cells)
+            if found:
+                for line, a, b in zip(page.lines, found.numbers, edges.numbers, strict=True):
+                    if a != b and None not in (a, b):
+                        way_out = f"say which one cuts with --column {self._roles[column]}=NAME"
+                        raise self._table.fault(line, f"{' and '.join(columns)} differ; {way_out}")
+                edges = _Edges(*map(_first_given, found, edges))
+            found = edges
+        return found or _Edges([None] * len(page), [None] * len(page))
 
-    def _parse(self, line: int, kind: str, column: str, cell: object) -> Fraction | None:
-        if values.is_blank(cell):
-            return None
-        parse, expected = _PARSERS[kind]
+    def _edges(self, page: RecordPage, kind: str, column: str, cells: Sequence[Any]) -> _Edges:
+        numbers = values.plain_floats(cells, self._table.dialect.has_decimal_comma)
+        if kind == "start_ms":
+            numbers = [each and each / 1000 for each in numbers]
+        elif kind == "start_frame":
+            numbers = [None if each and each % 1 else each for each in numbers]
+        cells = list(cells)
+        for at in [at for at, each in enumerate(numbers) if each is None]:
+            if values.is_blank(cells[at]):
+                cells[at] = None
+            else:
+                numbers[at] = float(self._parse(page.lines[at], kind, column, cells[at]))
+        return _Edges(cells, numbers)
+
+    def _parse(self, line: int, kind: str, column: str, cell: object) -> Fraction:
         try:
-            value = parse(cell, self._table.dialect.has_decimal_comma)
+            value = values.EDGE_PARSERS[kind](cell, self._table.dialect.has_decimal_comma)
         except values.AmbiguousNumberError:
             raise self._table.fault(
                 line,
@@ -140,7 +194,7 @@ class SpanReader:
         except ValueError:
             raise self._table.fault(
                 line,
-                f"{column} '{cell}' is no {expected}, or add --column {self._roles[column]}= "
+                f"{column} '{cell}' is no {_EXPECTED[kind]}, or add --column {self._roles[column]}= "
                 "if the column is not for cutting",
             ) from None
         if value.numerator < 0:
@@ -149,20 +203,36 @@ class SpanReader:
             )
         return value
 
-    def _checked(self, line: int, kind: str, start: Fraction | None, end: Fraction | None) -> Span:
-        start = start or _ZERO
-        if end is not None and float(end) <= float(start):
-            raise self._table.fault(
-                line,
-                f"the clip ends at {float(end):g}, which is not after its start at {float(start):g}; "
-                "correct or remove the row",
-            )
-        return Span(start, end, "frames" if kind == "start_frame" else "seconds")
+    def _checked(
+        self, page: RecordPage, kind: str, starts: _Edges, ends: _Edges, lengths: _Edges
+    ) -> list[PackedSpan]:
+        comma = self._table.dialect.has_decimal_comma
+        spans: list[PackedSpan] = list(
+            zip(repeat(kind), repeat(comma), starts.cells, ends.cells, lengths.cells)
+        )
+        for at, (start, end, length) in enumerate(
+            zip(starts.numbers, ends.numbers, lengths.numbers, strict=True)
+        ):
+            if length is not None:
+                end = (start or 0) + length
+            if end is None and start is None:
+                spans[at] = None
+            elif end is not None and end <= (start or 0):
+                raise self._table.fault(
+                    page.lines[at],
+                    f"the clip ends at {end:g}, which is not after its start at {start or 0:g}; "
+                    "correct or remove the row",
+                )
+        return spans
 
 
-def is_named_after(path: str, span: Span) -> bool:
+def _first_given(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [b if a is None else a for a, b in zip(first, second, strict=True)]
+
+
+def is_named_after(path: str, packed: PackedSpan) -> bool:
     """As `abc_000010_000020.mp4` is, which a downloader has cut from 10 s to 20 s already."""
-    if "_0" not in path:
+    if not (_TIMES_IN_NAME.search(path) and (span := unpack_span(packed))):
         return False
-    match = _TIMES_IN_NAME.search(os.path.splitext(path)[0])
-    return match is not None and span.start > 0 and [*map(Fraction, match.groups())] == [span.start, span.end]
+    match = _TIMES_IN_NAME.fullmatch(os.path.splitext(path)[0][-14:])
+    return match is not None and span.start > 0 and [*map(int, match.groups())] == [span.start, span.end]

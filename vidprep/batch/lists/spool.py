@@ -1,5 +1,6 @@
 """Sequences that move to a temporary file as they grow long, so that memory does not grow with a list."""
 
+import bisect
 import functools
 import itertools
 import operator
@@ -9,15 +10,27 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any, TypeVar, overload
+from typing import IO, Any, Generic, Protocol, TypeVar, overload
 
 from vidprep.errors import OutputError
 from vidprep.storage.scratch import no_room_for
 
 MOST_IN_MEMORY = 10_000
-PAGE_ITEMS = 250
+PAGE_ITEMS = 1000
 
 Item = TypeVar("Item")
+_Item_co = TypeVar("_Item_co", covariant=True)
+
+
+class Page(Protocol[_Item_co]):
+    """Some consecutive items, which are stored and loaded together."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[_Item_co]: ...
+    def __getitem__(self, at: int, /) -> _Item_co: ...
+
+
+_Page = TypeVar("_Page", bound=Page[Any])
 
 
 def no_room(error: OSError) -> OutputError:
@@ -30,8 +43,8 @@ def pages_of(items: Iterable[Item]) -> Iterator[list[Item]]:
         yield page
 
 
-def spooled(items: Iterable[Item]) -> Sequence[Item]:
-    return Spool().keep(items)
+def spooled(pages: Iterable[_Page]) -> "Spooled[Any, _Page]":
+    return Spool().keep(pages)
 
 
 class Spool:
@@ -42,46 +55,46 @@ class Spool:
 
     def __init__(self) -> None:
         self._room = MOST_IN_MEMORY
-        self._size_bytes = 0
-        self._latest: tuple[int, list[Any]] = (-1, [])
+        self._edges = array("q", [0])  # of the pages in the file
+        self._latest: tuple[int, Any] = (-1, None)
 
-    def keep(
-        self,
-        items: Iterable[Item],
-        pack: Callable[[Item], Any] | None = None,
-        unpack: Callable[[Any], Item] | None = None,
-    ) -> Sequence[Item]:
-        """A plain list while there is room. `pack` gives a form that is faster to pickle."""
-        rest = iter(items)
-        first = list(itertools.islice(rest, self._room + 1))
-        if len(first) <= self._room:
-            self._room -= len(first)
-            return first
-        starts, ends, count = array("q"), array("q"), 0
-        for page in pages_of(itertools.chain(first, rest)):
-            starts.append(self._size_bytes)
-            self._write(pickle.dumps(list(map(pack, page)) if pack else page, pickle.HIGHEST_PROTOCOL))
-            ends.append(self._size_bytes)
-            count += len(page)
-        return Spooled(self, starts, ends, count, unpack)
+    def keep(self, pages: Iterable[_Page]) -> "Spooled[Any, _Page]":
+        rest = filter(len, pages)
+        first: list[_Page] = []
+        firsts = array("q", [0])
+        for page in rest:
+            first.append(page)
+            firsts.append(firsts[-1] + len(page))
+            if firsts[-1] > self._room:
+                break
+        else:
+            self._room -= firsts[-1]
+            return Spooled(first.__getitem__, firsts, is_in_memory=True)
+        start = len(self._edges) - 1
+        while first:
+            self._write(first.pop(0))
+        for page in rest:
+            self._write(page)
+            firsts.append(firsts[-1] + len(page))
+        return Spooled(lambda number: self._read(start + number), firsts, is_in_memory=False)
 
-    def page(self, start: int, end: int) -> list[Any]:
+    def _read(self, number: int) -> Any:
         """Safe in threads and after a fork, since it moves no position in the file."""
         latest = self._latest
-        if latest[0] != start:
-            parts, at = [], start
+        if latest[0] != number:
+            parts, (at, end) = [], self._edges[number : number + 2]
             while at < end and (part := os.pread(self._file.fileno(), end - at, at)):
                 parts.append(part)
                 at += len(part)
-            latest = self._latest = (start, pickle.loads(b"".join(parts)))
+            latest = self._latest = (number, pickle.loads(b"".join(parts)))
         return latest[1]
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, page: object) -> None:
+        data = pickle.dumps(page, pickle.HIGHEST_PROTOCOL)
+        self._edges.append(self._edges[-1] + len(data))
         try:
             while data:
-                written = self._file.write(data)
-                self._size_bytes += written
-                data = data[written:]
+                data = data[self._file.write(data) :]
         except OSError as error:
             raise no_room(error) from error
 
@@ -92,28 +105,20 @@ class Spool:
         return file
 
 
-class Spooled(Sequence[Item]):
+class Spooled(Sequence[Item], Generic[Item, _Page]):
     """Read-only, and its items are copies. A slice of it is a list, and so is what unpickling it gives."""
 
-    def __init__(
-        self,
-        spool: Spool,
-        starts: Sequence[int],
-        ends: Sequence[int],
-        count: int,
-        unpack: Callable[[Any], Item] | None,
-    ) -> None:
-        self._spool, self._starts, self._ends, self._count = spool, starts, ends, count
-        self._unpack = unpack
+    def __init__(self, page: Callable[[int], _Page], firsts: Sequence[int], *, is_in_memory: bool) -> None:
+        self._page, self._firsts, self.is_in_memory = page, firsts, is_in_memory
 
     def __len__(self) -> int:
-        return self._count
+        return self._firsts[-1]
 
     def __iter__(self) -> Iterator[Item]:
-        return map(self._unpack, self.packed()) if self._unpack else self.packed()
+        return itertools.chain.from_iterable(self.pages())
 
-    def packed(self) -> Iterator[Any]:
-        return itertools.chain.from_iterable(map(self._spool.page, self._starts, self._ends))
+    def pages(self) -> Iterator[_Page]:
+        return map(self._page, range(len(self._firsts) - 1))
 
     @overload
     def __getitem__(self, at: int) -> Item: ...
@@ -121,10 +126,11 @@ class Spooled(Sequence[Item]):
     def __getitem__(self, at: slice) -> list[Item]: ...
     def __getitem__(self, at: int | slice) -> Item | list[Item]:
         if isinstance(at, slice):
-            return [self[each] for each in range(self._count)[at]]
-        page, within = divmod(range(self._count)[at], PAGE_ITEMS)
-        stored: Item = self._spool.page(self._starts[page], self._ends[page])[within]
-        return self._unpack(stored) if self._unpack else stored
+            return [self[each] for each in range(len(self))[at]]
+        at = range(len(self))[at]
+        number = bisect.bisect_right(self._firsts, at) - 1
+        item: Item = self._page(number)[at - self._firsts[number]]
+        return item
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, list | Spooled):
@@ -137,4 +143,4 @@ class Spooled(Sequence[Item]):
         return list, (), None, iter(self)
 
     def __repr__(self) -> str:
-        return f"<{self._count} items in a temporary file>"
+        return f"<{len(self)} items in {'memory' if self.is_in_memory else 'a temporary file'}>"

@@ -7,11 +7,12 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from vidprep.batch.lists.columnar import types_in
 from vidprep.batch.lists.nested import is_too_deep
 
 _BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
@@ -20,6 +21,9 @@ _CLOCK = re.compile(r"(?:([0-9]{1,4}):(?=[0-5]?[0-9]:))?([0-9]{1,4}):([0-5]?[0-9
 _SECONDS_UNIT = re.compile(r"\s*(?:s|secs?|seconds?)$", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,\s])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_PLAIN = re.compile(r"[0-9]{1,15}+(?:\.[0-9]{1,30}+)?+")
+_PLAIN_LINES = re.compile(rf"(?:{_PLAIN.pattern}\n)*+")
+_PLAIN_RANGE = (1e-4, 1e15)  # in which a float is spelt without an exponent
 
 
 class AmbiguousNumberError(ValueError):
@@ -75,6 +79,31 @@ def seconds(value: object, has_decimal_comma: bool = False) -> Fraction:
         if value.rstrip()[-1:].isalpha():
             value = _SECONDS_UNIT.sub("", value.rstrip())
     return number(value, has_decimal_comma)
+
+
+def _milliseconds(value: object, has_decimal_comma: bool) -> Fraction:
+    return number(value, has_decimal_comma) / 1000
+
+
+#: For the start, end and length of a span, by the role of its start.
+EDGE_PARSERS: dict[str, Callable[[Any, bool], Fraction]] = {
+    "start": seconds,
+    "start_ms": _milliseconds,
+    "start_frame": whole_number,
+}
+
+
+def plain_floats(cells: Sequence[Any], has_decimal_comma: bool) -> list[Any]:
+    """The float of each cell that is a plain number, as 16 and "16.3" are. The others give None."""
+    if has_decimal_comma:
+        return [None] * len(cells)
+    if types_in(cells) == {str}:
+        text = "\n".join(cells) + "\n"
+        if _PLAIN_LINES.fullmatch(text) and text.count("\n") == len(cells):
+            return list(map(float, cells))
+        return [float(each) if _PLAIN.fullmatch(each) else None for each in cells]
+    least, most = _PLAIN_RANGE
+    return [float(e) if type(e) in (int, float) and (least <= e < most or e == 0) else None for e in cells]
 
 
 def _clock_seconds(text: str) -> Fraction:

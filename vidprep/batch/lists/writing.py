@@ -9,7 +9,7 @@ from typing import Any
 from vidprep.batch.lists import values
 from vidprep.batch.lists.formats import OWN_FORMAT, write_table
 from vidprep.batch.lists.labels import has_words, is_inherited
-from vidprep.batch.lists.model import Fields, Listing, ListRow, Table, Written
+from vidprep.batch.lists.model import Fields, Listing, ListRow, Table, Written, records_of
 from vidprep.batch.lists.names import INHERITED_KEY
 from vidprep.batch.lists.nested import paths_in, with_paths
 from vidprep.batch.lists.ownership import note_origin, origin_of
@@ -86,7 +86,7 @@ def _table(listing: Listing, done: list[tuple[ListRow, Written]], target: Place)
             fields[INHERITED_KEY] = is_inherited(row, outputs[0])
         records.append((row.line, fields))
     dialect = dataclasses.replace(listing.dialect, path_columns=tuple(path_columns or [_ADDED_PATH_COLUMN]))
-    return Table(target, listing.format, columns, records, dialect)
+    return Table(target, listing.format, columns, records_of(records), dialect)
 
 
 def _fields(listing: Listing, row: ListRow, outputs: list[Written], originals: dict[str, str]) -> Fields:

@@ -85,13 +85,24 @@ class Content:
 
     def lines(self) -> Iterator[str]:
         """With their ends. Bytes that are not UTF-8 are kept as Python keeps them in file names."""
-        file = io.BufferedReader(_Cursor(self.file, len(self._bom)))
+        return itertools.chain.from_iterable(self._batches_of_lines())
+
+    def _batches_of_lines(self) -> Iterator[list[str]]:
+        file = io.BufferedReader(_Cursor(self.file, len(self._bom)), _PIECE_BYTES)
         text = io.TextIOWrapper(file, _BOMS.get(self._bom, "utf-8"), "surrogateescape", newline="")
+        count = 0
         try:
-            for number, line in enumerate(text, start=1):
-                if "\0" in line:
-                    raise self.fault(number, "it is not UTF-8 text, or holds a NUL; save the list as UTF-8")
-                yield line.removeprefix("\ufeff")  # where files were joined
+            while lines := text.readlines(_PIECE_BYTES):
+                joined = "".join(lines)
+                if "\ufeff" in joined:  # where files were joined
+                    lines = [each.removeprefix("\ufeff") for each in lines]
+                if "\0" in joined:
+                    at = next(at for at, each in enumerate(lines) if "\0" in each)
+                    yield lines[:at]
+                    message = "it is not UTF-8 text, or holds a NUL; save the list as UTF-8"
+                    raise self.fault(count + at + 1, message)
+                yield lines
+                count += len(lines)
         except UnicodeError as error:
             raise UsageError(f"{self.path}: its UTF-16 text is damaged; save it again as UTF-8") from error
 

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
+from vidprep.batch.lists.columnar import Columns
 from vidprep.batch.lists.formats.content import Content, text_writer
 from vidprep.batch.lists.formats.formulas import guarded, guarded_path, unguarded
-from vidprep.batch.lists.model import Dialect, Fields, Table
+from vidprep.batch.lists.model import Dialect, Fields, RecordPage, Records, Table, record_pages
 from vidprep.batch.lists.names import KNOWN_NAMES, LOCATING_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.batch.lists.spool import spooled
 from vidprep.errors import UsageError
 
 _DELIMITERS = ",;\t|"
 _LONGEST_CELL = 2**30
-_SHARED_CELLS = 2000
 _NUMBER = re.compile(r"[-0-9.\s]*")
 _DECIMAL_COMMA = re.compile(r"\s*-?[0-9]+,[0-9]+\s*")
 _DECIMAL_POINT = re.compile(r"\s*-?[0-9]+\.[0-9]+\s*")
@@ -53,20 +53,21 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
         raise UsageError(f"{content.path}: no header names a column of videos; add --column path=NAME")
     columns = _columns(content, layout)
     try:
-        records = spooled(_records(content, layout, columns, has_quotes=True))
+        records = _records(content, layout, columns, has_quotes=True)
     except UsageError:
         if layout.delimiter != "\t":
             raise
         # as many TSV writers mean them
-        records = spooled(_records(content, layout, columns, has_quotes=False))
+        records = _records(content, layout, columns, has_quotes=False)
     margins = [  # of a spreadsheet
         column
         for column, cell in zip(columns, layout.cells, strict=True)
-        if not cell.strip() and not any(fields[column].strip() for _, fields in records)
+        if not cell.strip()
+        and not any("".join(page.fields.cells[column]).strip() for page in records.pages())
     ]
     if margins:
         columns = [each for each in columns if each not in margins]
-        records = spooled((line, {each: fields[each] for each in columns}) for line, fields in records)
+        records = spooled(RecordPage(page.lines, page.fields.without(margins)) for page in records.pages())
     dialect = dataclasses.replace(
         content.dialect,
         delimiter=layout.delimiter,
@@ -158,9 +159,19 @@ def _columns(content: Content, layout: _Layout) -> list[str]:
     return columns
 
 
-def _records(
-    content: Content, layout: _Layout, columns: list[str], *, has_quotes: bool
-) -> Iterator[tuple[int, Fields]]:
+def _records(content: Content, layout: _Layout, columns: list[str], *, has_quotes: bool) -> Records:
+    return spooled(map(_unguarded, record_pages(columns, _rows(content, layout, len(columns), has_quotes))))
+
+
+def _unguarded(page: RecordPage) -> RecordPage:
+    cells = {
+        name: list(map(unguarded, each)) if "\0'" in "\0" + "\0".join(each) else each
+        for name, each in page.fields.cells.items()
+    }
+    return RecordPage(page.lines, Columns(len(page), cells))
+
+
+def _rows(content: Content, layout: _Layout, width: int, has_quotes: bool) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         itertools.islice(content.lines(), layout.first_line, None),
         delimiter=layout.delimiter,
@@ -168,24 +179,20 @@ def _records(
         skipinitialspace=layout.delimiter + " " in content.head[layout.first_line] and layout.has_header,
         strict=True,
     )
-    shared: dict[str, str] = {}  # labels and times repeat, and need their memory only once
     header: list[str] | None = None
-    width, next_line = len(columns), layout.first_line + 1
+    next_line = top = layout.first_line + 1
     try:
         for cells in reader:
-            line, next_line = next_line, layout.first_line + reader.line_num + 1
-            if layout.has_header and header is None:
+            line, next_line = next_line, top + reader.line_num
+            if header is None and layout.has_header:
                 header = cells
-            if cells == header or not "".join(cells).strip() or _is_comment(cells):
+            if cells == header or not "".join(cells).strip() or ("#" in cells[0] and _is_comment(cells)):
                 continue
             if next_line > line + 1:
                 _check_quotes(content, line, cells, layout.delimiter)
             if len(cells) != width:
                 cells = _fitted(content, line, cells, width)
-            if len(shared) > _SHARED_CELLS:
-                shared.clear()
-            cells = [unguarded(each) if "'" in each else shared.setdefault(each, each) for each in cells]
-            yield line, dict(zip(columns, cells, strict=True))
+            yield line, cells
     except csv.Error as error:
         raise content.fault(
             next_line, f'a quote is out of place ({error}); close it, and double each " inside a cell'

@@ -4,15 +4,16 @@ import dataclasses
 import json
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import IO, Any
 
+from vidprep.batch.lists.columnar import Columns, types_in
 from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats.content import Content, text_writer
-from vidprep.batch.lists.model import Fields, Table
+from vidprep.batch.lists.model import Fields, RecordPage, Table
 from vidprep.batch.lists.nested import is_too_deep
-from vidprep.batch.lists.spool import spooled
+from vidprep.batch.lists.spool import pages_of, spooled
 from vidprep.batch.lists.values import strict_json
 from vidprep.batch.walk import is_video_name
 from vidprep.errors import OutputError, UsageError
@@ -72,20 +73,19 @@ class _Parser:
         self._decoder = json.JSONDecoder(object_pairs_hook=_object)
 
     def parse(self, text: str, line: int | None) -> Any:
-        place = f"{self._content.path}, line {line}" if line else self._content.path
         try:
             return self._decoder.decode(text)
         except json.JSONDecodeError as error:
             message = f"it is not JSON at column {error.colno} ({error.msg}); correct it"
             raise self._content.fault(line or error.lineno, message) from error
-        except RecursionError as error:
-            raise UsageError(f"{place}: it is nested too deeply; flatten it") from error
-        except ValueError as error:
-            raise UsageError(f"{place}: {error}") from error
+        except (RecursionError, ValueError) as error:
+            place = f"{self._content.path}, line {line}" if line else self._content.path
+            cause = "it is nested too deeply; flatten it" if isinstance(error, RecursionError) else error
+            raise UsageError(f"{place}: {cause}") from error
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Fields:
-    fields = {sys.intern(key): value for key, value in pairs}
+    fields = dict(pairs)
     if len(fields) < len(pairs):
         keys = [key for key, _ in pairs]
         raise ValueError(f"an object has '{max(keys, key=keys.count)}' twice; keep one")
@@ -97,19 +97,19 @@ def _table(content: Content, format: str, items: Iterable[tuple[int, Any]], enve
     columns: Fields = {}
     fault, is_only_paths = None, True
 
-    def checked() -> Iterator[tuple[int, Fields]]:
+    def checked() -> Iterator[RecordPage]:
         """A fault waits for the end, since text is one only among objects."""
         nonlocal fault, is_only_paths
-        for number, item in items:
-            is_only_paths = is_only_paths and isinstance(item, str)
-            if not isinstance(item, dict):
-                fault = fault or f"{number}: it is no object; write one for each video"
-            elif is_too_deep(item):
-                fault = fault or f"{number}: it is nested too deeply; flatten it"
+        for page in pages_of(items):
+            numbers, rows = zip(*page, strict=True)
+            types = types_in(rows)
+            is_only_paths = is_only_paths and types == {str}
+            if not fault and (types != {dict} or is_too_deep(rows)):
+                fault = next(filter(None, starmap(_fault_in, page)), None)
             if is_only_paths or not fault:
-                fields = {"path": item} if is_only_paths else item
-                columns.update(fields)
-                yield number, fields
+                fields = Columns(len(rows), {"path": rows}) if is_only_paths else Columns.of(rows)
+                columns.update(dict.fromkeys(fields.cells))
+                yield RecordPage(numbers, fields)
 
     records = spooled(checked())
     if is_only_paths:
@@ -118,6 +118,12 @@ def _table(content: Content, format: str, items: Iterable[tuple[int, Any]], enve
         raise UsageError(f"{content.path}, {unit} {fault}")
     dialect = dataclasses.replace(content.dialect, envelope=envelope)
     return Table(content.path, format, list(columns), records, dialect, unit, False, content.has_stray_bytes)
+
+
+def _fault_in(number: int, item: object) -> str | None:
+    if not isinstance(item, dict):
+        return f"{number}: it is no object; write one for each video"
+    return f"{number}: it is nested too deeply; flatten it" if is_too_deep(item) else None
 
 
 def write_lines(table: Table, file: IO[bytes]) -> None:

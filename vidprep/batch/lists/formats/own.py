@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Iterator
 
-from vidprep.batch.lists.model import Fields, Table
+from vidprep.batch.lists.model import Fields, Table, records_of
 from vidprep.batch.lists.names import RESERVED_KEYS
-from vidprep.batch.lists.spool import spooled
 from vidprep.batch.rows import FORMAT_VERSION
 from vidprep.text import count_text
 
@@ -35,7 +34,7 @@ def labels_of(table: Table) -> Table:
                 columns.update(fields)
                 yield line, fields
 
-    records = spooled(labels())
+    records = records_of(labels())
     failed = len(table.records) - len(records)
     return dataclasses.replace(
         table,

@@ -1,10 +1,11 @@
 """Parquet, through pyarrow, which is an extra."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from vidprep.batch.lists.columnar import Columns
 from vidprep.batch.lists.formats.content import Content
-from vidprep.batch.lists.model import Dialect, Fields, Table
+from vidprep.batch.lists.model import Dialect, RecordPage, Table
 from vidprep.batch.lists.places import Place
 from vidprep.batch.lists.spool import spooled
 from vidprep.batch.lists.values import strict_json
@@ -17,33 +18,36 @@ _BUFFER_BYTES = 1 << 16  # without one, a row group's columns are read whole
 
 
 def read(content: Content) -> Table:
-    arrow = _arrow(content.path)
+    arrow = import_arrow(content.path)
     try:
         file = arrow.parquet.ParquetFile(content.file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         schema = file.schema_arrow
-        records = spooled(enumerate(_rows(arrow, file), start=1))
+        records = spooled(arrow_pages(arrow, _batches(file), first_number=1))
     except (arrow.ArrowException, OSError, ValueError) as error:
         raise UsageError(f"{content.path}: it cannot be read as Parquet ({error}); fetch it again") from error
     return Table(content.path, "parquet", schema.names, records, Dialect(envelope=schema), unit="row")
 
 
-def _rows(arrow: Any, file: Any) -> Iterator[Fields]:
+def arrow_pages(arrow: Any, batches: Iterable[Any], first_number: int) -> Iterator[RecordPage]:
+    for batch in batches:
+        cells = {}
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if column.type == arrow.float32():  # widened directly, 0.04 would become 0.03999999910593033
+                column = column.cast("string").cast("float64")
+            cells[name] = column.to_pylist()
+        yield RecordPage(range(first_number, first_number + len(batch)), Columns(len(batch), cells))
+        first_number += len(batch)
+
+
+def _batches(file: Any) -> Iterator[Any]:
     for group in range(file.num_row_groups):
-        for batch in file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
-            stored = arrow.Table.from_batches([batch])
-            for at, field in enumerate(batch.schema):
-                if field.type == arrow.float32():  # widened directly, 0.04 would become 0.03999999910593033
-                    stored = stored.set_column(at, field.name, stored[at].cast("string").cast("float64"))
-            yield from stored.to_pylist()
+        yield from file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False)
 
 
 def write(table: Table, file: IO[bytes]) -> None:
-    arrow = _arrow(table.path)
+    arrow = import_arrow(table.path)
     types = {field.name: field.type for field in table.dialect.envelope}
-    arrays = {
-        column: _array(arrow, [fields.get(column) for _, fields in table.records], types.get(column))
-        for column in table.columns
-    }
+    arrays = {column: _array(arrow, list(table.cells(column)), types.get(column)) for column in table.columns}
     arrow.parquet.write_table(arrow.table(arrays), file)
 
 
@@ -61,7 +65,7 @@ def _array(arrow: Any, cells: list[Any], old_type: Any) -> Any:
         return arrow.array([None if each is None else str(each) for each in cells])
 
 
-def _arrow(path: Place) -> Any:
+def import_arrow(path: Place) -> Any:
     try:
         import pyarrow
         import pyarrow.parquet

@@ -3,13 +3,13 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO
 
 from vidprep.batch.lists.credentials import without_credentials
 from vidprep.batch.lists.formats.content import Content, text_writer
 from vidprep.batch.lists.formats.formulas import guarded_path
-from vidprep.batch.lists.model import Fields, Table
+from vidprep.batch.lists.model import RecordPage, Records, Table, record_pages
 from vidprep.batch.lists.names import LOCATING_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.batch.lists.places import may_exist
 from vidprep.batch.lists.spool import spooled
@@ -21,16 +21,14 @@ _NUMBERS = re.compile(rf"{_NUMBER}(?:\s+{_NUMBER})*")
 _QUOTED = re.compile(r'"([^"]+)"(?:\s+(.*))?')
 _TRAILING_NUMBERS = re.compile(rf"(.+?)((?:\s+{_NUMBER}){{0,3}})")
 
-_Line = tuple[int, str, str]  # its number, the path, the rest
-
 
 def read(content: Content) -> Table:
     lines, warnings = _lines(content)
-    counts = {len(rest.split()) if _NUMBERS.fullmatch(rest) else 0 for _, _, rest in lines}
+    counts = {len(rest.split()) if _NUMBERS.fullmatch(rest) else 0 for rest in _rests(lines)}
     if max(counts, default=0) not in (2, 3):
         return _kinetics(content, lines, warnings)
-    if not any("." in rest for _, _, rest in lines):
-        if not any(VIDEO_NAME_END.search(path) for _, path, _ in lines):
+    if not any("." in rest for rest in _rests(lines)):
+        if not any(VIDEO_NAME_END.search(fields["path"]) for _, fields in lines):
             raise content.fault(
                 lines[0][0],
                 "it could be `folder frames label`, as lists of image folders are, or `file label start`; "
@@ -56,23 +54,31 @@ def read_dali_frames(content: Content) -> Table:
     return _dali(content, *_lines(content), "dali-frames", ("start_frame", "end_frame"))
 
 
-def _lines(content: Content) -> tuple[Sequence[_Line], list[str]]:
+def _lines(content: Content) -> tuple[Records, list[str]]:
+    """Each line's path, and the rest of it as its label."""
     warnings: list[str] = []
-    return spooled(_each_line(content, warnings)), warnings
+    return spooled(record_pages(("path", "label"), _each_line(content, warnings))), warnings
 
 
-def _each_line(content: Content, warnings: list[str]) -> Iterator[_Line]:
+def _rests(lines: Records) -> Iterator[str]:
+    """What follows the paths, with most repeats left out."""
+    return (rest for page in lines.pages() for rest in set(page.fields.cells["label"]))
+
+
+def _each_line(content: Content, warnings: list[str]) -> Iterator[tuple[int, tuple[str, str]]]:
     """Paths can hold spaces, so one ends at its extension, or else before the numbers that end the line."""
     has_extensions = any(map(VIDEO_NAME_END.search, content.head))
     is_first = True
     for number, line in enumerate(map(str.strip, content.lines()), start=1):
-        ends = [each.end() for each in VIDEO_NAME_END.finditer(line)]
-        if not line or (line.startswith("#") and (line[1:2].isspace() or not ends)):
+        end = 0
+        for name_end in VIDEO_NAME_END.finditer(line):
+            end = name_end.end()
+        if not line or (line[0] == "#" and (line[1:2].isspace() or not end)):
             continue
-        if quoted := _QUOTED.fullmatch(line):
+        if line[0] == '"' and (quoted := _QUOTED.fullmatch(line)):
             path, rest = quoted[1], quoted[2] or ""
-        elif ends:
-            path, rest = line[: ends[-1]], line[ends[-1] :]
+        elif end:
+            path, rest = line[:end], line[end:]
             if rest and not rest[0].isspace():
                 raise content.fault(number, f"'{rest[0]}' follows the path; separate all lines in one way")
         else:
@@ -84,52 +90,40 @@ def _each_line(content: Content, warnings: list[str]) -> Iterator[_Line]:
                 warnings.append(f"{content.path}, line {number}: left out as a title: {title}")
                 continue
         is_first = False
-        yield number, path, rest.strip()
+        yield number, (path, rest.strip())
 
 
-def _kinetics(content: Content, lines: Sequence[_Line], warnings: list[str]) -> Table:
-    columns = ["path", "label"] if any(rest for _, _, rest in lines) else ["path"]
-    records = ((number, dict(zip(columns, (path, rest), strict=False))) for number, path, rest in lines)
-    return _table(content, "kinetics", columns, records, warnings)
+def _kinetics(content: Content, lines: Records, warnings: list[str]) -> Table:
+    if any(_rests(lines)):
+        return _table(content, "kinetics", ["path", "label"], lines, warnings)
+    paths = spooled(RecordPage(page.lines, page.fields.without(["label"])) for page in lines.pages())
+    return _table(content, "kinetics", ["path"], paths, warnings)
 
 
-def _dali(
-    content: Content, lines: Sequence[_Line], warnings: list[str], format: str, span: tuple[str, str]
-) -> Table:
+def _dali(content: Content, lines: Records, warnings: list[str], format: str, span: tuple[str, str]) -> Table:
     columns = ["path", "label", *span]
-    return _table(content, format, columns, _dali_records(content, lines, columns), warnings)
+    return _table(
+        content, format, columns, spooled(record_pages(columns, _dali_rows(content, lines))), warnings
+    )
 
 
-def _dali_records(
-    content: Content, lines: Iterable[_Line], columns: list[str]
-) -> Iterator[tuple[int, Fields]]:
-    for number, path, rest in lines:
-        if len(rest.split()) > 3:
-            raise content.fault(number, "it has more than `file label start end`; correct the line")
-        label, start, end = [*rest.split(), "", "", ""][:3]
-        end = end if end.strip("0.") else ""  # to DALI, 0 is the video's end
-        yield number, dict(zip(columns, (path, label, start, end), strict=True))
+def _dali_rows(content: Content, lines: Records) -> Iterator[tuple[int, tuple[str, ...]]]:
+    for page in lines.pages():
+        for number, path, rest in zip(page.lines, *page.fields.cells.values(), strict=True):
+            if len(cells := rest.split()) > 3:
+                raise content.fault(number, "it has more than `file label start end`; correct the line")
+            label, start, end = [*cells, "", "", ""][:3]
+            yield (
+                number,
+                (path, label, start, end if end.strip("0.") else ""),
+            )  # to DALI, 0 is the video's end
 
 
-def _table(
-    content: Content,
-    format: str,
-    columns: list[str],
-    records: Iterable[tuple[int, Fields]],
-    warnings: list[str],
-) -> Table:
+def _table(content: Content, format: str, columns: list[str], records: Records, warnings: list[str]) -> Table:
     delimiter = "\t" if any("\t" in line.strip() for line in content.head) else " "
     dialect = dataclasses.replace(content.dialect, delimiter=delimiter, has_header=False)
     return Table(
-        content.path,
-        format,
-        columns,
-        spooled(records),
-        dialect,
-        "line",
-        True,
-        content.has_stray_bytes,
-        warnings,
+        content.path, format, columns, records, dialect, "line", True, content.has_stray_bytes, warnings
     )
 
 

@@ -1,0 +1,110 @@
+"""Rows held column by column. A column can be checked or converted with one call, and pickles fast."""
+
+import itertools
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import NoneType
+from typing import Any, Self, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    length: int
+    cells: dict[str, Sequence[Any]]  # None where a row lacks the key
+    keys: Sequence[tuple[str, ...]] | None = None  # of each row, where rows differ in them or in their order
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
+        keys = list(map(tuple, rows))
+        distinct = {each: each for each in keys}
+        names = dict.fromkeys(itertools.chain.from_iterable(distinct))
+        if len(distinct) > 1:
+            cells: dict[str, Sequence[Any]] = {name: [row.get(name) for row in rows] for name in names}
+            return cls(len(rows), cells, [distinct[each] for each in keys])
+        return cls(len(rows), {name: list(map(operator.itemgetter(name), rows)) for name in names})
+
+    @classmethod
+    def merged(cls, parts: Sequence[tuple[Sequence[int], Self]]) -> Self:
+        """From parts whose rows have the same keys, each with the places of its rows."""
+        if len(parts) == 1:
+            return parts[0][1]
+        length = sum(part.length for _, part in parts)
+        cells: dict[str, Any] = {name: [None] * length for _, part in parts for name in part.cells}
+        keys: list[tuple[str, ...]] = [()] * length
+        for places, part in parts:
+            scatter(keys, places, [tuple(part.cells)] * part.length)
+            for name, column in part.cells.items():
+                scatter(cells[name], places, column)
+        return cls(length, cells, keys)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        if self.keys is None and self.cells:
+            return (dict(zip(self.cells, row, strict=True)) for row in zip(*self.cells.values(), strict=True))
+        return map(self.row, range(self.length))
+
+    def row(self, at: int) -> dict[str, Any]:
+        return {name: self.cells[name][at] for name in (self.cells if self.keys is None else self.keys[at])}
+
+    def column(self, name: str | None) -> Sequence[Any]:
+        return self.cells[name] if name is not None and name in self.cells else [None] * self.length
+
+    def take(self, places: Sequence[int]) -> "Columns":
+        """Without the columns that none of these rows has."""
+        if self.keys is None:
+            return Columns(len(places), {name: taken(each, places) for name, each in self.cells.items()})
+        keys = taken(self.keys, places)
+        distinct = dict.fromkeys(keys)
+        cells = {name: self.cells[name] for name in itertools.chain.from_iterable(distinct)}
+        return Columns(
+            len(places),
+            {name: taken(each, places) for name, each in cells.items()},
+            keys if len(distinct) > 1 else None,
+        )
+
+    def only(self, name: str) -> "Columns":
+        return self.without(self.cells.keys() - {name})
+
+    def without(self, names: Collection[str]) -> "Columns":
+        cells = {name: each for name, each in self.cells.items() if name not in names}
+        if self.keys is None:
+            return Columns(self.length, cells)
+        kept = {keys: tuple(each for each in keys if each in cells) for keys in set(self.keys)}
+        return Columns(self.length, cells, [kept[each] for each in self.keys])
+
+
+def taken(cells: Sequence[_Result], places: Sequence[int]) -> Sequence[_Result]:
+    return cells if places == range(len(cells)) else [cells[at] for at in places]
+
+
+def repeated(counts: Sequence[int]) -> Sequence[int]:
+    """Each place as often as its count says."""
+    if set(counts) == {1}:
+        return range(len(counts))
+    return [at for at, count in enumerate(counts) for _ in range(count)]
+
+
+def places_by_value(cells: Iterable[Any]) -> dict[Any, list[int]]:
+    places: dict[Any, list[int]] = {}
+    for at, cell in enumerate(cells):
+        places.setdefault(cell, []).append(at)
+    return places
+
+
+def types_in(cells: Iterable[Any]) -> set[type]:
+    return set(map(type, cells))
+
+
+def map_distinct(function: Callable[[Any], _Result], cells: Sequence[Any]) -> list[_Result]:
+    """As `map`, with one call for each distinct value where equal cells are the same: 1 also equals 1.0."""
+    if not types_in(cells) <= {str, int, NoneType}:
+        return list(map(function, cells))
+    results = {each: function(each) for each in dict.fromkeys(cells)}
+    return list(map(results.__getitem__, cells))
+
+
+def scatter(target: list[Any], places: Sequence[int], cells: Sequence[Any]) -> None:
+    for at, cell in zip(places, cells, strict=True):
+        target[at] = cell
