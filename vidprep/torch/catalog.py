@@ -1,32 +1,31 @@
 """The items of a dataset: which videos, which part of each, and their labels."""
 
 import bisect
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import contextlib
+import gc
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.batch.catalog import columns
-from vidprep.batch.catalog.rows import Row, Sources, choose_rows, find_rows
+from vidprep.batch.catalog.pages import Sources, find_pages
+from vidprep.batch.catalog.rows import Row, choose_rows, find_rows, subset_names
+from vidprep.batch.lists.columnar import Columns
 from vidprep.batch.lists.model import Fields
 from vidprep.batch.shards.samples import descriptions
 from vidprep.batch.shards.table import Table
 from vidprep.errors import UsageError
 from vidprep.storage.locations import StrPath, join
 from vidprep.torch.cameras import by_camera
+from vidprep.torch.listed import ListedRows
 from vidprep.torch.sampling import Part
 from vidprep.torch.sections import Clips, Entry, Extents, Keep, ListedSection, Measure, TableSection
-from vidprep.torch.videos import Videos
+from vidprep.torch.videos import Paths, Videos
 
-
-class _Labelling(NamedTuple):
-    """What was done to the labels of the rows, to do to those that are read from shards later."""
-
-    are_numbers: bool
-    class_numbers: dict[str, int] | None
-    types: dict[str, str]
+_Kinds: TypeAlias = Mapping[str, Collection[str]]  # of value, in each column
 
 
 class Catalog:
@@ -40,40 +39,64 @@ class Catalog:
         classes: Sequence[str] | None,
         cameras: str | None,
     ) -> None:
-        found = list(find_rows(sources, root, _stand_ins if cameras is None else _unpacked))
-        rows, self.classes, are_numbers = choose_rows(found, subset, classes)
-        groups = [[row] for row in rows] if cameras is None else by_camera(rows, cameras)
-        class_numbers = columns.with_class_numbers([group[0].labels for group in groups], self.classes)
-        runs = [
-            (table, list(run))
-            for table, run in groupby(groups, lambda group: group[0].table if cameras is None else None)
-        ]
-        kinds = [each for table, run in runs for each in _kinds(table, [group[0] for group in run])]
-        self._labelling = _Labelling(are_numbers, class_numbers, columns.column_types(kinds))
-        paths = dict.fromkeys(row.path for row in rows if row.table is None)
-        self.videos = Videos(paths, dict.fromkeys(row.table for row in rows if row.table is not None))
-        numbers = {path: number for number, path in enumerate(paths)}
-
-        def entry(group: list[Row]) -> Entry:
-            videos = (
-                numbers[row.path] if row.table is None else self.videos.first_of(row.table) + row.number
-                for row in group
-            )
-            return Entry(
-                tuple(videos), group[0].span, columns.batchable(group[0].labels, self._labelling.types)
-            )
-
-        self._sections = [
-            ListedSection(map(entry, run))
-            if table is None
-            else TableSection(table, self.videos.first_of(table), {group[0].number for group in run})
-            for table, run in runs
-        ]
-        packed = sum(each.sample_count for each in self._sections if isinstance(each, TableSection))
-        self.video_count = len(paths) + (
-            packed if cameras is None else sum(row.table is not None for row in rows)
-        )
+        subsets = subset_names(subset)
+        if cameras is None:
+            with _collection_paused():
+                kinds = self._by_rows(sources, root, subsets, classes)
+        else:
+            kinds = self._by_cameras(list(find_rows(sources, root, _unpacked)), subsets, classes, cameras)
+        self._types = columns.column_types(kinds)
         self._first_items = [0]
+
+    def _by_rows(
+        self, sources: Sources, root: StrPath | None, subsets: list[str] | None, classes: Sequence[str] | None
+    ) -> list[_Kinds]:
+        """The classes come from a few rows that stand in for all the others."""
+        paths = Paths()
+        runs = _read(sources, root, subsets, paths)
+        found = [row for number, run in enumerate(runs) for row in _stand_ins(run, number)]
+        rows, self.classes, self._are_numbers = choose_rows(found, subsets, classes)
+        self._class_numbers = columns.with_class_numbers([row.labels for row in rows], self.classes)
+        videos, first_rows = paths.numbered()
+        self.videos = Videos(paths, first_rows, dict.fromkeys(e.table for e in rows if e.table is not None))
+        self.video_count = len(first_rows)
+        self._sections: list[ListedSection | TableSection] = []
+        kinds: list[_Kinds] = []
+        for run, group in groupby(rows, lambda row: runs[row.number] if row.table is None else row.table):
+            stand_ins = list(group)
+            if isinstance(run, Table):
+                section = TableSection(run, self.videos.first_of(run), {row.number for row in stand_ins})
+                self._sections.append(section)
+                self.video_count += section.sample_count
+                kinds += _table_kinds(run, stand_ins)
+            else:
+                own, videos = np.split(videos, [len(run.packed)])
+                self._sections.append(ListedSection(run.packed, own[:, None]))
+                of_labels = columns.kinds_in([row.labels for row in stand_ins])
+                kinds.append({**run.kinds, **{k: each for k, each in of_labels.items() if k != "subset"}})
+        return kinds
+
+    def _by_cameras(
+        self, found: list[Row], subsets: list[str] | None, classes: Sequence[str] | None, key: str
+    ) -> list[_Kinds]:
+        """Grouping takes all rows at once. A group has the span and labels of its first camera."""
+        rows, self.classes, self._are_numbers = choose_rows(found, subsets, classes)
+        groups = by_camera(rows, key)
+        listed, paths = ListedRows(), Paths()
+        listed.add([group[0].span for group in groups], Columns.of([group[0].labels for group in groups]))
+        labels = [group[0].labels for group in groups]
+        self._class_numbers = columns.with_class_numbers(labels, self.classes)
+        rows = [row for group in groups for row in group]
+        paths.extend([row.path for row in rows if row.table is None])
+        loose, first_rows = paths.numbered()
+        self.videos = Videos(paths, first_rows, dict.fromkeys(e.table for e in rows if e.table is not None))
+        self.video_count = len(first_rows) + len(rows) - len(loose)
+        numbers = iter(loose)
+        videos = [
+            next(numbers) if e.table is None else self.videos.first_of(e.table) + e.number for e in rows
+        ]
+        self._sections = [ListedSection(listed.packed, np.array(videos, np.int64).reshape(len(groups), -1))]
+        return [columns.kinds_in(labels)]
 
     def count_items(self, clips: Clips, measure: Measure, keep: Keep | None = None) -> None:
         """`keep` is given the extents of some rows at a time. The rows that it refuses get no items."""
@@ -82,7 +105,7 @@ class Catalog:
 
     def labels(self) -> NDArray[Any]:
         """Each item's `label`, as in its sample: int64 with -1 for none, or else float64 with NaN."""
-        kind = self._labelling.types.get("label")
+        kind = self._types.get("label")
         if kind is None:
             return np.full(len(self), columns.NO_LABEL, np.int64)
         if kind not in ("same", "float"):
@@ -90,7 +113,7 @@ class Catalog:
                 "the dataset's labels are not one class or number for each video; "
                 "name another column as the label, or work from the manifest's own"
             )
-        labels = self._by_item(each.labels(self.typed) for each in self._sections)
+        labels = self._by_item(each.labels(self._typed_label) for each in self._sections)
         return labels.astype(np.int64 if kind == "same" else np.float64, copy=False)
 
     def extents(self, measure: Measure) -> Extents:
@@ -108,24 +131,67 @@ class Catalog:
 
     def __getitem__(self, item: int) -> tuple[Entry, Part]:
         place = bisect.bisect_right(self._first_items, item) - 1
-        return self._sections[place].find(item - self._first_items[place])
+        entry, part = self._sections[place].find(item - self._first_items[place])
+        return entry if entry.labels is None else entry._replace(labels=self.typed(entry.labels)), part
 
     def video_numbers(self) -> Iterator[int]:
         """Of those that some item uses, perhaps more than once."""
         return (number for each in self._sections for number in each.video_numbers())
 
     def typed(self, labels: Fields) -> Fields:
-        """A packed sample's labels, as an entry has them."""
-        are_numbers, class_numbers, types = self._labelling
+        """A row's labels, as its samples have them."""
+        return columns.batchable(self._numbered(labels), self._types)
+
+    def _typed_label(self, label: Any) -> Any:
+        return columns.batchable(self._numbered({"label": label}), {"label": self._types["label"]})["label"]
+
+    def _numbered(self, labels: Fields) -> Fields:
         row = dict(labels)
-        columns.type_label(row, are_numbers)
-        if class_numbers is not None:
-            columns.number_label(row, class_numbers)
-        return columns.batchable(row, types)
+        columns.type_label(row, self._are_numbers)
+        if self._class_numbers is not None:
+            columns.number_label(row, self._class_numbers)
+        return row
 
 
-def _stand_ins(table: Table) -> Iterator[Row]:
-    """A row for each label of each subset, with the subset's number. They give the classes of all rows."""
+@contextlib.contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some among them and torch's objects takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read(
+    sources: Sources, root: StrPath | None, subsets: list[str] | None, paths: Paths
+) -> list[ListedRows | Table]:
+    """Each table, and the rows that come between them."""
+    runs: list[ListedRows | Table] = []
+    listed = None
+    for found in find_pages(sources, root):
+        if isinstance(found, Table):
+            runs.append(found)
+            listed = None
+            continue
+        if listed is None:
+            runs.append(listed := ListedRows())
+        page = listed.choose(found, subsets)
+        listed.add(page.spans, page.labels)
+        paths.extend(page.paths)
+    return runs
+
+
+def _stand_ins(run: ListedRows | Table, number: int) -> Iterable[Row]:
+    if isinstance(run, Table):
+        return _table_stand_ins(run)
+    return (Row("", None, labels, None, number) for labels in run.stand_ins())
+
+
+def _table_stand_ins(table: Table) -> Iterator[Row]:
+    """A row for each label of each subset, with the subset's number."""
     for number, subset in enumerate(table.subsets):
         shared = {} if subset.name is None else {"subset": subset.name}
         for label in subset.labels:
@@ -140,10 +206,7 @@ def _unpacked(table: Table) -> Iterator[Row]:
         yield Row(join(table.folder, each.name), table.span(number), each.labels, table, number)
 
 
-def _kinds(table: Table | None, rows: list[Row]) -> Iterator[dict[str, Collection[str]]]:
-    if table is None:
-        yield {**columns.kinds_in([row.labels for row in rows])}
-        return
+def _table_kinds(table: Table, rows: list[Row]) -> Iterator[_Kinds]:
     for number, stand_ins in groupby(rows, lambda row: row.number):
         yield {
             **columns.kinds_in([row.labels for row in stand_ins]),

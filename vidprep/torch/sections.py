@@ -1,19 +1,23 @@
 """A run of a dataset's items: from rows that are in memory, or from a table of shards."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.batch.lists import Span
-from vidprep.batch.lists.model import Fields
+from vidprep.batch.lists.columnar import map_distinct
+from vidprep.batch.lists.model import Fields, unpack_span
+from vidprep.batch.lists.spool import pages_of
 from vidprep.batch.shards.layout import MICROSECONDS
 from vidprep.batch.shards.samples import descriptions
 from vidprep.batch.shards.summary import MOST_LISTED_NUMBERS
 from vidprep.batch.shards.table import Table
-from vidprep.torch.packed import PackedList
+from vidprep.torch.listed import SPAN_KEY
+from vidprep.torch.packed import PackedRows
 from vidprep.torch.sampling import Part
 
 _ROWS_A_BLOCK = 512
@@ -73,33 +77,41 @@ _EXTENT = np.dtype([("frames", "i8"), ("seconds", "f8"), ("height", "i8"), ("wid
 
 
 class ListedSection:
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self._entries: Sequence[Any] = PackedList(entries)
+    def __init__(self, rows: PackedRows, videos: NDArray[Any]) -> None:
+        """`videos` has a line for each row, with the number of each camera's video."""
+        self._rows, self._videos = rows, videos
         self._measured: NDArray[Any] | None = None
 
     def count_items(self, clips: Clips, measure: Measure, keep: Keep | None) -> int:
         rows = Extents(lambda name: self.extent_column(name, measure))
-        counts = _counts(rows.seconds, clips) if clips.seconds else np.full(len(self._entries), clips.each)
-        self._first_items = np.concatenate([[0], (counts * keep(rows) if keep else counts).cumsum()])
+        counts = _counts(rows.seconds, clips) if clips.seconds else np.full(len(self._rows), clips.each)
+        self._first_items = np.zeros(len(counts) + 1, np.int64)
+        np.cumsum(counts * keep(rows) if keep else counts, out=self._first_items[1:])
         return int(self._first_items[-1])
 
     def find(self, item: int) -> tuple[Entry, Part]:
         place, part = _place_of(item, self._first_items)
-        return self._entries[place], part
+        return self._entry(place, self._rows[place]), part
 
     def video_numbers(self) -> Iterator[int]:
-        return (number for each in self._entries for number in each.video_numbers)
+        return map(int, self._videos.flat)
 
     def item_counts(self) -> NDArray[np.int64]:
         return np.diff(self._first_items)
 
-    def labels(self, _: Callable[[Fields], Fields]) -> NDArray[Any]:
-        return np.array([each.labels["label"] for each in self._entries])
+    def labels(self, typed: Callable[[Any], Any]) -> NDArray[Any]:
+        cells = (cell for block in self._rows.blocks() for cell in block.column("label"))
+        return np.concatenate([map_distinct(typed, each) for each in pages_of(cells)])
 
     def extent_column(self, name: str, measure: Measure) -> NDArray[Any]:
         if self._measured is None:
-            self._measured = np.fromiter(measure(self._entries), _EXTENT)
+            rows = (row for block in self._rows.blocks() for row in block)
+            self._measured = np.fromiter(measure(starmap(self._entry, enumerate(rows))), _EXTENT)
         return self._measured[name]
+
+    def _entry(self, place: int, row: Fields) -> Entry:
+        span = unpack_span(row.pop(SPAN_KEY, None))
+        return Entry(tuple(self._videos[place].tolist()), span, row)
 
 
 class TableSection:
@@ -137,15 +149,15 @@ class TableSection:
     def item_counts(self) -> NDArray[np.int64]:
         return self._counts(0, len(self._table)).take(self._rows())
 
-    def labels(self, typed: Callable[[Fields], Fields]) -> NDArray[Any]:
+    def labels(self, typed: Callable[[Any], Any]) -> NDArray[Any]:
         table, rows = self._table, self._rows()
         classes = table.column("class")[rows]
         used = np.flatnonzero(np.bincount(classes))
-        found = np.array([typed({"label": table.labels[n - 1] if n else None})["label"] for n in used])
+        found = np.array([typed(table.labels[n - 1] if n else None) for n in used])
         labels: NDArray[Any] = found[used.searchsorted(classes)]
         if len(table.labels) >= MOST_LISTED_NUMBERS:  # the others are only in their samples
             unlisted = descriptions(table, map(int, rows[classes == 0]))
-            labels[classes == 0] = [typed(each.labels)["label"] for each in unlisted]
+            labels[classes == 0] = [typed(each.labels.get("label")) for each in unlisted]
         return labels
 
     def extent_column(self, name: str, measure: Measure) -> NDArray[Any]:

@@ -82,9 +82,16 @@ def kind_of(value: Any) -> str:
     return {float: "float", bool: "bool", str: "text"}.get(type(value), "other")
 
 
+def kinds_of(cells: Sequence[Any]) -> set[str]:
+    examples = dict(zip(map(type, cells), cells, strict=True))
+    if list in examples or (int in examples and len(examples) > 1):
+        return set(map(kind_of, cells))
+    return set(map(kind_of, (min(cells), max(cells)) if int in examples else examples.values()))
+
+
 def kinds_in(rows: Sequence[Fields]) -> dict[str, set[str]]:
     keys = dict.fromkeys(key for row in rows for key in row)
-    return {key: {kind_of(row.get(key)) for row in rows} for key in keys}
+    return {key: kinds_of([row.get(key) for row in rows]) for key in keys}
 
 
 def column_types(parts: Sequence[Mapping[str, Collection[str]]]) -> dict[str, str]:

@@ -1,21 +1,16 @@
 """Reads folders, files, URLs and manifests into rows."""
 
-import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from vidprep.batch.catalog.columns import find_classes, with_typed_labels
-from vidprep.batch.catalog.sources import ListAt, identify, is_list
-from vidprep.batch.inputs import open_lists
-from vidprep.batch.lists import Listing, Span, labels_as_given
-from vidprep.batch.lists.folders import class_table
-from vidprep.batch.lists.formats import OWN_FORMAT
-from vidprep.batch.lists.model import Fields
-from vidprep.batch.lists.places import place_of
+from vidprep.batch.catalog.pages import ITEM_KEYS, Sources, find_pages, labels_by_folder
+from vidprep.batch.catalog.sources import is_list
+from vidprep.batch.lists import Span
+from vidprep.batch.lists.model import Fields, unpack_span
 from vidprep.batch.shards.table import Table
 from vidprep.errors import UsageError, suggest
-from vidprep.storage.locations import StrPath, absolute, join, parent
+from vidprep.storage.locations import StrPath
 
 __all__ = [
     "ITEM_KEYS",
@@ -26,11 +21,8 @@ __all__ = [
     "is_list",
     "labels_by_folder",
     "read_rows",
+    "subset_names",
 ]
-
-Sources: TypeAlias = StrPath | Listing | Iterable[StrPath | Listing]
-
-ITEM_KEYS = ("video", "frames", "times", "length", "item", "path", "label_name")
 
 
 class Row(NamedTuple):
@@ -65,45 +57,29 @@ def choose_rows(rows: list[Row], subset: str | Iterable[str] | None, classes: Se
     # From all rows, so that a class has the same number in every subset.
     found = find_classes(row.labels.get("label") for row in rows)
     names = found if classes is None else [str(each) for each in classes]
-    if subset is not None:
-        is_several = isinstance(subset, Iterable) and not isinstance(subset, str)
-        rows = _of_subsets(rows, list(map(str, subset if is_several else [subset])))
-    return Chosen(rows, names, are_numbers)
+    wanted = subset_names(subset)
+    return Chosen(rows if wanted is None else _of_subsets(rows, wanted), names, are_numbers)
+
+
+def subset_names(subset: str | Iterable[str] | None) -> list[str] | None:
+    if subset is None:
+        return None
+    is_several = isinstance(subset, Iterable) and not isinstance(subset, str)
+    return [str(each).lower() for each in (subset if is_several else [subset])]
 
 
 def find_rows(
     sources: Sources, root: StrPath | None, rows_of: Callable[[Table], Iterable[Row]]
 ) -> Iterator[Row]:
-    given = [sources] if isinstance(sources, str | os.PathLike | Listing) else list(sources)
-    for source in given:
-        found = source if isinstance(source, Listing) else identify(source, root, is_alone=len(given) == 1)
-        if isinstance(found, str):
-            yield Row(found, None, {})
-        elif isinstance(found, Table):
+    for found in find_pages(sources, root):
+        if isinstance(found, Table):
             yield from rows_of(found)
         else:
-            for listing in open_lists([found.location if isinstance(found, ListAt) else found], root):
-                by_folder = labels_by_folder(listing)
-                for row in listing.rows:
-                    path = absolute(row.path)
-                    labels = by_folder.get(path, {}) | labels_as_given(listing, row, ITEM_KEYS)
-                    yield Row(path, row.span, labels)
-
-
-def labels_by_folder(listing: Listing) -> dict[str, Fields]:
-    """What was transcoded with no list has no labels, but mirrors the folders that gave them."""
-    found = {}
-    if listing.format == OWN_FORMAT and list(listing.columns) == ["output"]:
-        folder = parent(absolute(listing.path))
-        with contextlib.suppress(UsageError):
-            for _, record in class_table(place_of(folder)).records:
-                found[join(folder, record.pop("file_name"))] = record
-    return found
+            yield from map(Row, found.paths, map(unpack_span, found.spans), found.labels)
 
 
 def _of_subsets(rows: list[Row], wanted: list[str]) -> list[Row]:
     known = sorted({str(row.labels["subset"]).lower() for row in rows if "subset" in row.labels})
-    wanted = [each.lower() for each in wanted]
     for name in wanted:
         if name not in known:
             way_out = (
