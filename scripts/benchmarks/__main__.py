@@ -30,6 +30,7 @@ TABLES = {
     "extract-pipe": ("extraction", "to_a_pipe", ["clips", "work"]),
     "loader": ("loading", "throughput", ["clips"]),
     "growth": ("growth", "worker_growth", ["work"]),
+    "catalog": ("catalog", "million_rows", ["work"]),
     "shards": ("shards", "against_loose_files", ["clips", "work"]),
     "table": ("shards", "ten_million", ["work"]),
     "s3": ("stores", "from_a_store", ["clips"]),
