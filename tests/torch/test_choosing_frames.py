@@ -10,7 +10,7 @@ from tests.clips import make_clip
 from tests.hard_inputs import HARD_INPUTS
 from tests.torch.samples import contents, shown
 from tests.torch.shards import pack
-from vidprep import UsageError, VidprepError
+from vidprep import UsageError, VidprepError, VidprepWarning
 from vidprep.torch import Segment, VideoDataset, collate
 
 
@@ -140,6 +140,15 @@ def test_skip_leaves_out_what_would_be_padded(mixed, tmp_path, pattern, options,
         dataset = VideoDataset(source, pattern, pad="skip", size=16, **options)
         assert dataset.labels.tolist() == [each["label"] for each in dataset] == labels
         assert all(each["length"] == len(each["frames"]) for each in dataset)
+
+
+def test_skip_warns_where_a_variable_rate_misled_it(hard_input, tmp_path):
+    times = HARD_INPUTS["vfr_three_rates.mp4"].seconds
+    first = int(np.diff(times).round(3).argmin())  # of the frames that are closest together
+    row = f"{hard_input('vfr_three_rates.mp4')},{times[first]},{times[first] + 0.4}"
+    (tmp_path / "rows.csv").write_text(f"path,start,end\n{row}\n")
+    with pytest.warns(VidprepWarning, match="padded despite pad='skip'"):
+        assert VideoDataset(tmp_path / "rows.csv", "clip:2@2fps", pad="skip")[0]["length"] == 1
 
 
 def test_skip_does_not_hide_an_unreadable_video(mixed, hard_input):

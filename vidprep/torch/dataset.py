@@ -229,6 +229,12 @@ class VideoDataset(SeededDataset):
         readers, frames = self._readers.open_row(entry, is_timed=recipe.sampling.is_timed)
         row = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
         plan = plan_sample(recipe, readers, Stretch(readers[0].video, frames, part, row), rng, self.train)
+        if recipe.sampling.pad == "skip" and plan.length < plan.shape[-4]:
+            self._readers.warn_once(
+                readers[0].video.path,
+                "its clip is padded despite pad='skip', as its variable frame rate hid how short it is; "
+                "transcode it with --fps, or check each sample's length",
+            )
         video = self._decoded(plan, slot_for)
         path = [each.video.path for each in readers] if recipe.has_cameras else readers[0].video.path
         return with_columns({"video": video, **describe(plan), "item": item, "path": path}, row), plan
