@@ -138,13 +138,13 @@ def test_without_workers_loading_and_the_step_take_turns():
 
 
 def test_the_supply_from_a_store_is_of_batches_read_at_once(stages, monkeypatch):
-    both, draw = threading.Barrier(2, timeout=20), VideoDataset._draw
+    both, draw = threading.Barrier(2, timeout=20), VideoDataset._read_or_replace
 
     def meeting(*arguments):
         both.wait()
         return draw(*arguments)
 
-    monkeypatch.setattr(VideoDataset, "_draw", meeting)
+    monkeypatch.setattr(VideoDataset, "_read_or_replace", meeting)
     supply = sweep(VideoDataset(stages["slow server"].inputs), 2, 1, [0], 0, 0.01, lambda count: None)
     assert supply[0] > 0
 
