@@ -42,6 +42,7 @@ class VideoDataset(SeededDataset):
 
     Args:
         sources: Folders, videos, manifests, or what transcode or pack wrote; paths or URLs; one, or a list.
+            A DataFrame, an Arrow table or a list of dicts counts as a manifest.
         pattern: "frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8" or "fps:2,max=768"; or a
             function that is given a `Segment` and returns frame numbers.
         size: Resize so that the shorter side has this length, or to exactly (height, width).
