@@ -15,7 +15,7 @@ from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from benchmarks.truth import truth_of
 from vidprep.index.model import MARKED
 from vidprep.media.decode import Decoder
-from vidprep.read.plan import needed_positions, plan_runs
+from vidprep.read.plan import join_runs, needed_positions, plan_runs
 from vidprep.read.video import index_behind
 
 LAYOUTS = {"train-short-gop": 1, "train-compact": 1, "x264 default": 0.5}  # and a factor on the samples
@@ -34,7 +34,7 @@ class BareDecoder:
 
     def plan(self, numbers: list[int]) -> Runs:
         runs = []
-        for run in plan_runs(self._index, numbers):
+        for run in join_runs(self._index, plan_runs(self._index, numbers)):
             packets, parameters_id = [], None
             for position in needed_positions(self._index, run.root, run.targets.values()):
                 picture = self._index.picture(position)

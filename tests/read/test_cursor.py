@@ -12,7 +12,7 @@ from vidprep.index.model import CODED
 from vidprep.index.scan import scan_fully
 from vidprep.media.decode import Decoder
 from vidprep.read.cursor import Cursor
-from vidprep.read.plan import cost_of
+from vidprep.read.plan import cost_of, join_runs, needed_positions, plan_runs
 from vidprep.storage.source import LocalFile
 
 FLAT_GOP_17 = ("-x264-params", "keyint=17:scenecut=0:bframes=7:b-adapt=0:b-pyramid=none")
@@ -56,6 +56,44 @@ def test_cost_is_what_the_decoder_is_fed(source, fed):
         assert len(set(fed)) == len(fed)
         assert cost.pictures == sum(bool(each.flags & CODED) for each in pictures)
         assert cost.bytes == sum(each.size_bytes for each in pictures)
+
+
+# Keyframes that are not IDR pictures, yet have no leading pictures, look closed in the index.
+STRIDED_LAYOUTS = LAYOUTS | {
+    "h264-recovery-points": ("-x264-params", "keyint=5:scenecut=0:bframes=0:ref=3:open-gop=1"),
+    "h264-pyramid": ("-x264-params", "keyint=9:scenecut=0:b-adapt=0:open-gop=1"),
+    "h264-intra": ("-g", 1),
+    "hevc-cra": ("-c:v", "libx265", "-preset", "ultrafast", "-x265-params", f"{X265}:keyint=3:bframes=0"),
+}
+
+
+@pytest.mark.parametrize("layout", STRIDED_LAYOUTS)
+def test_a_clip_across_gops_is_exact_at_the_first_attempt(tmp_path, layout):
+    path = make_clip(tmp_path / "clip.mp4", *STRIDED_LAYOUTS[layout], frames=72, size=(96, 64))
+    source, expected = LocalFile(path), linear_digests(path)
+    index = scan_fully(source)
+    for stride in range(2, 10):
+        for first in range(stride):
+            cursor, numbers = Cursor(source, index), list(range(first, 72, stride))
+            assert read_digests(cursor, numbers) == [expected[each] for each in numbers]
+            assert cursor.pictures_fed == len(_planned(index, numbers))
+
+
+def _planned(index, numbers):
+    runs = plan_runs(index, numbers)
+    return [each for run in runs for each in needed_positions(index, run.root, run.targets.values())]
+
+
+def test_runs_are_joined_only_across_unreferenced_pictures(tmp_path):
+    index = scan_fully(LocalFile(make_clip(tmp_path / "clip.mp4", *FLAT_GOP_17, frames=68)))
+
+    def roots(numbers):
+        return [run.root for run in join_runs(index, plan_runs(index, numbers))]
+
+    assert roots(range(0, 64, 4)) == [0]
+    assert roots([16, 17]) == [0]
+    assert roots([7, 17]) == [0, 17]  # the second P-frame lies between them
+    assert roots([16, 34]) == [0, 34]
 
 
 def test_a_loop_decodes_each_picture_once(source, fed):

@@ -58,6 +58,9 @@ def test_parsed_codecs_are_exact_at_the_first_attempt(tmp_path, monkeypatch, enc
     for number in range(FRAMES):
         assert read_digests(Cursor(source, index), [number]) == [expected[number]], number
         assert cost_of(index, [number]).pictures == counts[number], number
+    for stride in (2, 3, 4, 7):  # near enough for the decoder to go on from one GOP into the next
+        numbers = range(seed % stride, FRAMES, stride)
+        assert read_digests(Cursor(source, index), numbers) == expected[seed % stride :: stride], stride
     assert_exact_in_any_order(source, scan(source, decode=index.info.decoded), expected, seed)
     assert_exact_in_any_order(source, index, expected, seed + 1, threads=3)
 

@@ -9,7 +9,7 @@ from vidprep.index.model import CONTINUED, DAMAGED, Index
 from vidprep.media.decode import AcquireDecoder, DecodedFrame, acquire_decoder
 from vidprep.read.decode_pass import DecodePass, Emit
 from vidprep.read.packets import open_fetcher
-from vidprep.read.plan import Run, needed_positions, plan_runs, root_of
+from vidprep.read.plan import Run, join_runs, needed_positions, plan_runs, root_of
 from vidprep.storage.source import ByteSource
 
 # Keeping a decoder going costs it some pictures of lookahead, which pays only if the next read is near:
@@ -42,15 +42,17 @@ class Cursor:
         """
         if not frame_numbers:
             return
+        needed: dict[int, list[int]] = {}
         if self._pass:  # one that goes on needs less, and has the source reading ahead
-            runs, needed = plan_runs(self._index, frame_numbers), {}
+            runs = join_runs(self._index, plan_runs(self._index, frame_numbers))
         else:
             runs, needed = self._plan_and_prefetch(frame_numbers)
+        last_root = root_of(self._index, max(runs[-1].targets.values()))
         if go_on is None:
             go_on = self._last_number is not None and (
-                self.is_near(self._last_number, min(frame_numbers)) or self._may_wait(runs[-1].root)
+                self.is_near(self._last_number, min(frame_numbers)) or self._may_wait(last_root)
             )
-        self._last_root = runs[-1].root
+        self._last_root = last_root
         self._last_number = max(frame_numbers)
         try:
             for run, following in zip_longest(runs, runs[1:]):
@@ -109,7 +111,7 @@ class Cursor:
         """
         index = self._index
         index.prefetch(frame_numbers)
-        runs = plan_runs(index, frame_numbers)
+        runs = join_runs(index, plan_runs(index, frame_numbers))
         needed = {run.root: needed_positions(index, run.root, run.targets.values()) for run in runs}
         self._fetcher.prefetch(list(chain.from_iterable(needed.values())))
         return runs, needed

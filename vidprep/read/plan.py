@@ -3,7 +3,9 @@
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from vidprep.index.model import CODED, CONTINUED, LEADING, Index
+from vidprep.index.model import CODED, CONTINUED, LEADING, REFERENCED, Index
+
+_MOST_SKIPPED_PICTURES = 7  # between runs that are joined; each costs a look at the index
 
 
 class Run(NamedTuple):
@@ -34,6 +36,29 @@ def plan_runs(index: Index, frame_numbers: Iterable[int]) -> list[Run]:
         runs[-1].targets[number] = position
         end = max(end, position)
     return runs
+
+
+def join_runs(index: Index, runs: Iterable[Run]) -> list[Run]:
+    """Joins each run to the one before it where that spares a drain and a flush, and adds no picture."""
+    joined: list[Run] = []
+    end = -1
+    for run in runs:
+        if joined and _can_follow(index, joined[-1].root, end, run.root):
+            joined[-1].targets.update(run.targets)
+        else:
+            joined.append(Run(run.root, dict(run.targets)))
+        end = max(run.targets.values())
+    return joined
+
+
+def _can_follow(index: Index, root: int, end: int, next_root: int) -> bool:
+    """The next GOP is proven to be closed, and only unreferenced pictures are skipped on the way to it."""
+    if index.info.decoded or next_root - end - 1 > _MOST_SKIPPED_PICTURES:
+        return False
+    keyframe = index.picture(next_root)
+    if keyframe.references or keyframe.parameters_id != index.picture(root).parameters_id:
+        return False
+    return not any(index.picture(each).flags & REFERENCED for each in range(end + 1, next_root))
 
 
 def root_of(index: Index, position: int) -> int:
