@@ -14,9 +14,15 @@ from vidprep.batch.inputs import find_inputs
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
 TABLES = {
     "encode": ("clips", "encode_all", ["clips", "profiles"]),
+    "training-job": ("training", "on_one_thread", ["clips", "profiles", "work", "effort", "chart"]),
+    "training-floor": ("training", "above_the_floor", ["clips", "work", "effort"]),
+    "training-threads": ("training", "on_two_threads", ["clips", "work", "effort"]),
+    "training-loader": ("training", "through_a_loader", ["clips", "work", "effort"]),
+    "kohakuclip": ("kohaku", "fixed_scale_crops", ["clips", "work", "effort"]),
     "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
-    "layouts": ("layouts", "layouts", ["clips", "profiles", "effort", "chart"]),
+    "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
     "same-file": ("reads", "same_file", ["clips", "effort"]),
+    "start-to-end": ("reads", "start_to_end", ["clips", "effort"]),
     "hard-cases": ("reads", "hard_cases", ["clips", "videos", "work", "effort"]),
     "threads": ("threads", "two_against_one", ["clips", "effort"]),
     "transcode": ("commands", "transcoding", ["videos", "work"]),
@@ -40,23 +46,27 @@ TABLES = {
     "gpu": ("gpu", "on_a_gpu", ["videos", "work"]),
     "lerobot": ("robots", "cameras", ["videos", "work"]),
 }
-ONLY_WHEN_NAMED = ("encode", "gpu", "lerobot")  # no table; needs a GPU; needs an environment of its own
+GROUPS = {"training": [each for each in TABLES if each.startswith("training-")]}
+#: The first prints no table, the second needs a GPU, and the others need environments of their own.
+ONLY_WHEN_NAMED = ("encode", "gpu", "lerobot", "kohakuclip")
 PROFILES = ("train-short-gop", "train-compact", "train-all-intra", "train-hevc", "train-av1")
-PEERS = ("av", "torchcodec", "decord", "opencv-python-headless", "video_reader-rs", "spdl_io")
+PEERS = ("av", "torchcodec", "torchvision", "decord", "opencv-python-headless", "video_reader-rs", "spdl_io")
 PACKAGES = ("vidprep", *PEERS, "lerobot", "s3fs", "ray")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures vidprep beside its peers.")
     parser.add_argument("folder", help="of videos to measure on")
-    parser.add_argument("--only", action="append", choices=TABLES, help="can be repeated")
+    parser.add_argument("--only", action="append", choices=[*GROUPS, *TABLES], help="can be repeated")
     parser.add_argument("--keep", metavar="DIR", help="keep the encoded clips here, for the next run")
     parser.add_argument("--clips", default="usual", help="usual, others, all, or names such as dog,juggle")
     parser.add_argument(
-        "--profile", action="append", help="a name or a file, for encode, floor and layouts; can be repeated"
+        "--profile",
+        action="append",
+        help="a name or a file, for encode, floor, layouts and training-job; can be repeated",
     )
     parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
-    parser.add_argument("--chart", metavar="FILE.png", help="have layouts draw size against read time")
+    parser.add_argument("--chart", metavar="FILE.png", help="have training-job draw the README's chart")
     arguments = parser.parse_args()
     sys.path.append(str(Path(__file__).resolve().parents[2]))  # for the servers in tests/
 
@@ -78,7 +88,8 @@ def main() -> None:
             "videos": lambda: videos,
             "work": lambda: Path(tempfile.mkdtemp(dir=work)),
         }
-        for table in arguments.only or [each for each in TABLES if each not in ONLY_WHEN_NAMED]:
+        named = [table for each in arguments.only or () for table in GROUPS.get(each, [each])]
+        for table in named or [each for each in TABLES if each not in ONLY_WHEN_NAMED]:
             module, function, takes = TABLES[table]
             getattr(importlib.import_module(f"benchmarks.{module}"), function)(*(given[e]() for e in takes))
 

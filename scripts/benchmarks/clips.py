@@ -34,26 +34,42 @@ FRAMES = 132
 MOST_LINES = 360
 #: Those of the public footage that are measured. In another folder, every video is.
 USUAL_CLIPS = ("bedroom", "bikes_cuts", "bunny_animation", "cars_static", "dog", "juggle")
+BASELINE = "fast -g 2"  # x264 without the tools that slow decoding most
+_FAST_GOP_2 = "keyint=2:scenecut=0:psy=0:cabac=0:no-deblock=1:weightp=0"
 RECIPES = {
-    "x264 -g 2": ("-c:v", "libx264", "-g", "2", "-crf", "27"),
+    BASELINE: ("-c:v", "libx264", "-crf", "27", "-x264-params", _FAST_GOP_2),
     "x264 default": ("-c:v", "libx264"),
     "x265 default": ("-c:v", "libx265", "-x265-params", "log-level=error"),
     "SVT-AV1 default": ("-c:v", "libsvtav1"),
 }
-BASELINE = "x264 -g 2"
 LEROBOT = "LeRobot's default"  # like a profile, it is brought to the baseline's PSNR
 
 _LEROBOT_RECIPE = ("-c:v", "libsvtav1", "-preset", "12", "-g", "2")
 _LEROBOT_CRF = 30
 _STREAM_COPY = ("-c", "copy", "-movflags", "+faststart")
-_PSNR_TOLERANCE_DB = 0.05
+_TOLERANCE_DB = 0.05
 _DB_PER_CRF = 0.55
 
 
 class Attempt(NamedTuple):
-    excess_db: float  # over the baseline's PSNR
+    excess_db: float  # over the rival's quality
     size_bytes: int
     crf: float
+
+
+class Quality(NamedTuple):
+    """What a CRF is searched for: the score of a rival's file of the same clip."""
+
+    key: object  # names the rival's settings and the measure, for the cache
+    rival: Callable[["Clip"], Path]
+    score_db: Callable[["Clip", Path], float]
+
+
+def luma_psnr(clip: "Clip", path: Path) -> float:
+    return psnr(clip.errors(path))
+
+
+BASELINE_PSNR = Quality(RECIPES[BASELINE], lambda clip: clip.encoded(BASELINE), luma_psnr)
 
 
 @dataclass(frozen=True)
@@ -61,15 +77,15 @@ class Clip:
     name: str
     reference: Path  # uncompressed
 
-    def encoded(self, layout: str) -> Path:
-        """By a recipe; or by a profile, at a CRF that gives no less than the baseline's PSNR."""
-        return _by_recipe(self, layout) if layout in RECIPES else _at_equal_psnr(self, layout)[0]
+    def encoded(self, layout: str, quality: Quality = BASELINE_PSNR) -> Path:
+        """By a recipe; or by a profile, at a CRF that gives no less than this quality."""
+        return _by_recipe(self, layout) if layout in RECIPES else _at_quality(self, layout, quality)[0]
 
-    def size_bytes(self, layout: str) -> float:
-        """Interpolated to the baseline's PSNR, since AV1's CRF has only whole steps."""
+    def size_bytes(self, layout: str, quality: Quality = BASELINE_PSNR) -> float:
+        """Interpolated to exactly that quality, since AV1's CRF has only whole steps."""
         if layout in RECIPES:
             return self.encoded(layout).stat().st_size
-        attempts = sorted(_at_equal_psnr(self, layout)[1])
+        attempts = sorted(_at_quality(self, layout, quality)[1])
         sizes = [math.log(each.size_bytes) for each in attempts]
         return math.exp(np.interp(0, [each.excess_db for each in attempts], sizes))
 
@@ -80,7 +96,7 @@ class Clip:
         if not path.exists():
             with av.open(str(short)) as container:
                 repeats = math.ceil(seconds * av.time_base / container.duration)
-            with _writing(path) as partial:
+            with writing(path) as partial:
                 ffmpeg("-stream_loop", str(repeats - 1), "-i", str(short), *_STREAM_COPY, str(partial))
                 if layout not in RECIPES:
                     with contextlib.closing(open_source(partial)) as source:
@@ -122,7 +138,7 @@ def cut_clips(videos: list[Path], work: Path, choice: str = "usual") -> list[Cli
             key = _digest(video.stat().st_size, file.read(2**16), FRAMES, scale)
         reference = work / f"{video.stem}-{key}" / "clip.y4m"
         if not reference.exists():
-            with _writing(reference) as partial:
+            with writing(reference) as partial:
                 ffmpeg("-i", f"file:{video}", "-frames:v", str(FRAMES), "-vf", scale, str(partial))
         clips.append(Clip(video.stem, reference))
     return clips
@@ -148,15 +164,15 @@ def index_afresh(path: Path) -> None:
 def _by_recipe(clip: Clip, recipe: str) -> Path:
     path = clip.reference.with_name(f"{recipe}, {_digest(RECIPES[recipe])}.mp4")
     if not path.exists():
-        with _writing(path) as partial:
+        with writing(path) as partial:
             ffmpeg("-i", str(clip.reference), *RECIPES[recipe], str(partial))
     index_afresh(path)
     return path
 
 
 @functools.cache
-def _at_equal_psnr(clip: Clip, layout: str) -> tuple[Path, list[Attempt]]:
-    """The file nearest above the baseline's PSNR, and all attempts."""
+def _at_quality(clip: Clip, layout: str, quality: Quality) -> tuple[Path, list[Attempt]]:
+    """The file nearest above that quality, and all attempts."""
     if layout == LEROBOT:
         settings, crf, is_av1 = _LEROBOT_RECIPE, _LEROBOT_CRF, True
     else:
@@ -164,23 +180,23 @@ def _at_equal_psnr(clip: Clip, layout: str) -> tuple[Path, list[Attempt]]:
         crf, is_av1 = profile.crf or 0, profile.codec == "av1"
         profile = profile.model_copy(update={"name": "", "description": "", "crf": 1})
         settings = (profile, encoder_for(profile).options(profile, Fraction(25), 1))
-    key = _digest(settings, RECIPES[BASELINE], _PSNR_TOLERANCE_DB)
+    key = _digest(settings, quality.key, _TOLERANCE_DB)
     path = clip.reference.with_name(f"{Path(layout).stem}, {key}.mp4")
     record = path.with_suffix(".json")
     if not (record.exists() and path.exists() and (layout == LEROBOT or _is_indexed(path))):
-        target = psnr(clip.errors(clip.encoded(BASELINE)))
+        target = quality.score_db(clip, quality.rival(clip))
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             files = {}
 
             def attempt(crf: float) -> Attempt:
                 files[crf] = _encode(clip, layout, crf, Path(folder, str(crf)))
-                return Attempt(psnr(clip.errors(files[crf])) - target, files[crf].stat().st_size, crf)
+                return Attempt(quality.score_db(clip, files[crf]) - target, files[crf].stat().st_size, crf)
 
             attempts = _search(attempt, float(crf), is_av1)
             if max(attempts).excess_db < 0:
-                raise SystemExit(f"{layout} does not reach the baseline's PSNR on {clip.name}")
+                raise SystemExit(f"{layout} does not reach the rival's quality on {clip.name}")
             files[min(each for each in attempts if each.excess_db >= 0).crf].rename(path)
-        with _writing(record) as partial:
+        with writing(record) as partial:
             partial.write_text(json.dumps(attempts))
     return path, [Attempt(*each) for each in json.loads(record.read_text())]
 
@@ -191,9 +207,9 @@ def _search(attempt: Callable[[float], Attempt], crf: float, is_av1: bool) -> li
     while crf not in tried:
         tried[crf] = attempt(crf)
         excess = tried[crf].excess_db
-        if 0 <= excess <= _PSNR_TOLERANCE_DB or (len(tried) >= 6 and excess >= 0):
+        if 0 <= excess <= _TOLERANCE_DB or (len(tried) >= 6 and excess >= 0):
             break
-        step = math.floor((excess - _PSNR_TOLERANCE_DB / 2) / slope * 10**digits) / 10**digits
+        step = math.floor((excess - _TOLERANCE_DB / 2) / slope * 10**digits) / 10**digits
         if is_av1 and not step:
             step = 1  # one from below the target too, to interpolate
         crf = round(min(max(crf + step, 1), highest), digits)
@@ -223,7 +239,7 @@ def _luma(path: Path) -> Iterator[np.ndarray]:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[Path]:
+def writing(path: Path) -> Iterator[Path]:
     """So that an interrupted run leaves nothing that the next would take for whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:

@@ -4,13 +4,12 @@ import bisect
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import av
 import numpy as np
 
 import vidprep
-from benchmarks.chart import Point, draw
 from benchmarks.clips import BASELINE, LEROBOT, Clip, encode_ahead, psnr
 from benchmarks.contest import Entry, measure
 from benchmarks.timing import print_table, spread
@@ -22,7 +21,7 @@ from vidprep.storage.source import open_source
 PATTERNS = {"frame": 16, "clip:8x4": 4, "uniform:8": 3}  # and the samples for each clip in each round
 
 
-def layouts(clips: Sequence[Clip], profiles: Sequence[str], effort: float, chart: str | None) -> None:
+def layouts(clips: Sequence[Clip], profiles: Sequence[str], effort: float) -> None:
     readers = {BASELINE: "TorchCodec", LEROBOT: "TorchCodec"} | dict.fromkeys(profiles, "vidprep")
     encode_ahead(clips, list(readers))
     entries = [{layout: Entry(by, each.encoded(layout)) for layout, by in readers.items()} for each in clips]
@@ -52,20 +51,6 @@ def layouts(clips: Sequence[Clip], profiles: Sequence[str], effort: float, chart
             ["profile", "size", *PATTERNS],
             [[each, *compared(each, LEROBOT)] for each in av1],
         )
-    if chart:
-        panels = {
-            pattern: [
-                Point(
-                    Path(layout).stem,
-                    geometric_mean(sizes(layout, BASELINE)),
-                    1000 * median(each[layout] for each in rounds[pattern]),
-                    is_ours=by == "vidprep",
-                )
-                for layout, by in readers.items()
-            ]
-            for pattern in ("clip:8x4", "frame")
-        }
-        draw(panels, chart)
 
 
 def _evenness(clips: Sequence[Clip], layout: str) -> str:

@@ -18,6 +18,7 @@ OTHER_CODECS = ("x265 default", "SVT-AV1 default")
 
 _NO_INDEX = "vidprep, with no index"
 _FEWER_SAMPLES = 4  # of single frames that take long
+_WHOLE_READS = 2
 _LONG_SECONDS = 180
 _LARGE_SIDE, _SMALL_SIDE = 1080, 224
 _LARGE_PATTERNS = {"frame": 3, "clip:8x4": 1, "uniform:8": 1}
@@ -56,15 +57,18 @@ def hard_cases(clips: Sequence[Clip], videos: list[Path], work: Path, effort: fl
         long = [_for_all(each.looped(USUAL, _LONG_SECONDS), each.encoded(USUAL)) for each in clips]
         result = measure(long, "frame", _FEWER_SAMPLES * effort, drop_slow=True)
         yield [f"{USUAL}, no index, {_LONG_SECONDS // 60} minutes", "frame"], result, "vidprep"
-        for layout in (USUAL, PREPARED):
-            yield (
-                [layout, START_TO_END],
-                _on_clips(tuple(clips), layout, START_TO_END, True, effort),
-                "vidprep",
-            )
         yield from _resized(videos, work, effort)
 
     _print("Milliseconds a sample in the hard cases, opened for each", ["file", "pattern"], rows())
+
+
+def start_to_end(clips: Sequence[Clip], effort: float) -> None:
+    encode_ahead(clips, (USUAL, PREPARED))
+    rows = (
+        ([layout], _on_clips(tuple(clips), layout, START_TO_END, True, effort), "vidprep")
+        for layout in (USUAL, PREPARED)
+    )
+    _print("Milliseconds to open a clip and read every frame in order", ["file"], rows)
 
 
 @functools.cache
@@ -74,7 +78,7 @@ def _on_clips(clips: tuple[Clip, ...], layout: str, pattern: str, reopen: bool, 
     if layout == USUAL and reopen and pattern in PATTERNS:
         for clip, each in zip(clips, entries, strict=True):
             each[_NO_INDEX] = Entry("vidprep", clip.unindexed(layout), clip.encoded(layout))
-    samples = _FEWER_SAMPLES if layout in OTHER_CODECS else PATTERNS.get(pattern, 1)
+    samples = _FEWER_SAMPLES if layout in OTHER_CODECS else PATTERNS.get(pattern, _WHOLE_READS)
     # An open reader's time depends on where the last sample left it, so one round says too little.
     return measure(entries, pattern, samples * effort, reopen=reopen, drop_slow=reopen)
 

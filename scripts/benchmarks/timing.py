@@ -19,6 +19,7 @@ def take_turns(
     samples: Sequence[Sample],
     before: Callable[[], object] = lambda: None,
     after: Callable[[Name, Sample, object], object] = lambda name, sample, result: None,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[Name, float]:
     """Each rival's mean seconds a sample. All run on each sample, in a new order.
 
@@ -30,9 +31,9 @@ def take_turns(
         _turns.shuffle(order)
         for name in order:
             before()
-            began = time.perf_counter()
+            began = clock()
             result = rivals[name](sample)
-            seconds[name] += time.perf_counter() - began
+            seconds[name] += clock() - began
             after(name, sample, result)
             del result
     return {name: total / len(samples) for name, total in seconds.items()}

@@ -1,0 +1,239 @@
+"""The training job (job.py) against TorchCodec and torchvision, and against the bare decoder."""
+
+import collections
+import functools
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import NamedTuple
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+import vidprep
+from benchmarks import chart, job
+from benchmarks.clips import BASELINE, LEROBOT, Clip, encode_ahead
+from benchmarks.floor import BareDecoder
+from benchmarks.job import PEER_MODES, Draw
+from benchmarks.timing import ROUNDS, print_table, spread, take_turns
+from vidprep.torch import VideoDataset, loader
+
+PROFILE = "train-short-gop"
+
+_OURS, _PEER = "vidprep", "TorchCodec"
+# For each clip in each round.
+_SAMPLES, _FLOOR_SAMPLES, _THREAD_SAMPLES, _LOADER_SAMPLES = 6, 20, 16, 48
+_WORKERS, _BATCH_SIZE = 2, 8
+
+
+class Rival(NamedTuple):
+    layout: str
+    reader: str
+    mode: str = ""
+
+
+def on_one_thread(
+    clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float, chart_path: str | None
+) -> None:
+    rivals = [Rival(each, _OURS) for each in (*profiles, BASELINE)]
+    rivals += [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
+    rivals += [Rival(profiles[0], _PEER, each) for each in job.ANY_FILE_MODES]
+    if len(profiles) > 1:
+        rivals += [Rival(LEROBOT, _PEER, each) for each in PEER_MODES]
+    layouts = list(dict.fromkeys(each.layout for each in rivals))
+    encode_ahead(clips, layouts)
+    order = schedule(clips, _SAMPLES * effort)
+    files = {layout: [each.encoded(layout) for each in order] for layout in layouts}
+    datasets = {e.layout: job.dataset_over(files[e.layout], work) for e in rivals if e.reader == _OURS}
+
+    def read(rival: Rival, draw: Draw) -> torch.Tensor:
+        if rival.reader == _OURS:
+            return datasets[rival.layout][draw.item]["video"]
+        return PEER_MODES[rival.mode](files[rival.layout][draw.item], draw)
+
+    def check(draw: Draw) -> None:
+        with vidprep.open(files[BASELINE][draw.item]) as video:
+            whole = draw._replace(box=(0, 0, video.height, video.width))  # which RandomCrop cannot misplace
+        for rival in rivals:
+            own = whole if rival.reader == _PEER else draw
+            expected = job.by_video_decoder(files[rival.layout][draw.item], own)
+            job.require_same(f"{rival} on {order[draw.item].name}", read(rival, own), expected)
+
+    reads = {each: functools.partial(read, each) for each in rivals}
+    rounds = in_rounds(reads, job.draws_of(datasets[profiles[0]]), len(clips), check)
+    baseline = [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
+    best = min(baseline, key=lambda rival: median(each[rival] for each in rounds))
+    sizes = {
+        layout: [each.size_bytes(layout) / each.size_bytes(BASELINE) for each in clips] for layout in layouts
+    }
+    milliseconds = {rival: 1000 * median(each[rival] for each in rounds) for rival in rivals}
+    print_table(
+        f"The training job on one thread, in CPU time. Size is at the PSNR of {BASELINE}",
+        ["file", "reader", "size", "ms a sample", f"speed-up over {best.mode}", f"over {baseline[0].mode}"],
+        (
+            [
+                rival.layout,
+                ", ".join(filter(None, rival[1:])),
+                mean_and_range(sizes[rival.layout]),
+                f"{milliseconds[rival]:.1f}",
+                *(spread(each[other] / each[rival] for each in rounds) for other in (best, baseline[0])),
+            ]
+            for rival in rivals
+        ),
+    )
+    if chart_path:
+        fastest_modes = {
+            each[:2]: milliseconds[each] for each in sorted(rivals, key=lambda e: -milliseconds[e])
+        }
+        bars = [
+            chart.Bar(Path(layout).stem, reader == _OURS, 1000 / ms, geometric_mean(sizes[layout]))
+            for (layout, reader), ms in fastest_modes.items()
+        ]
+        chart.draw(bars, chart_path)
+
+
+def above_the_floor(clips: Sequence[Clip], work: Path, effort: float) -> None:
+    encode_ahead(clips, [PROFILE])
+    files = [each.encoded(PROFILE) for each in schedule(clips, _FLOOR_SAMPLES * effort)]
+    dataset = job.dataset_over(files, work)
+    draws = job.draws_of(dataset)
+    decoders = {each: BareDecoder(vidprep.open(each)) for each in set(files)}
+    packets = [decoders[files[each.item]].plan(each.frame_numbers) for each in draws]
+
+    def decode(draw: Draw) -> None:
+        with vidprep.open(files[draw.item]) as video:
+            video._cursor.read(draw.frame_numbers, lambda number, frame: None)
+
+    steps = {
+        "the bare decoder": lambda draw: decoders[files[draw.item]].decode(packets[draw.item]),
+        "with opening, planning and checking": decode,
+        "the whole job": lambda draw: dataset[draw.item],
+    }
+    rounds = in_rounds(steps, draws, len(clips), lambda draw: [each(draw) for each in steps.values()])
+    print_table(
+        f"The training job on {PROFILE}, above a decoder that is handed the planned packets. CPU time",
+        ["step", "ms a sample", "above the bare decoder, %"],
+        (
+            [
+                step,
+                f"{1000 * median(each[step] for each in rounds):.2f}",
+                spread((100 * (each[step] / each["the bare decoder"] - 1) for each in rounds), 1),
+            ]
+            for step in steps
+        ),
+    )
+
+
+def on_two_threads(clips: Sequence[Clip], work: Path, effort: float) -> None:
+    """The bare decoder's row shows what the machine allows."""
+    dataset, draws, ours, theirs = _mixed(clips, job.enough(_THREAD_SAMPLES * effort, len(clips)), work)
+
+    @functools.cache
+    def bare(path: Path, thread: int) -> BareDecoder:
+        return BareDecoder(vidprep.open(path))
+
+    packets = [bare(ours[each.item], 0).plan(each.frame_numbers) for each in draws]
+    reads = {
+        _OURS: lambda draw: dataset[draw.item],
+        "the bare decoder": lambda e: bare(ours[e.item], threading.get_ident()).decode(packets[e.item]),
+        f"{_PEER} on {BASELINE}": lambda draw: job.by_video_decoder(theirs[draw.item], draw),
+    }
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(2) as two:
+        passes = {
+            (name, count): lambda _, read=read, pool=pool: _exhaust(pool.map(read, draws))
+            for name, read in reads.items()
+            for count, pool in ((1, one), (2, two))
+        }
+        _, *rounds = (take_turns(passes, [None]) for _ in range(1 + ROUNDS))  # the first starts the decoders
+    print_table(
+        f"The training job on {PROFILE}: two threads of one process against one, in wall time",
+        ["reader", "samples a second on one", "on two", "speed-up"],
+        (
+            [
+                name,
+                *(f"{len(draws) / median(each[name, count] for each in rounds):.1f}" for count in (1, 2)),
+                spread(each[name, 1] / each[name, 2] for each in rounds),
+            ]
+            for name in reads
+        ),
+    )
+
+
+def through_a_loader(clips: Sequence[Clip], work: Path, effort: float) -> None:
+    samples = _WORKERS * job.enough(_LOADER_SAMPLES * effort / _WORKERS + 1, len(clips))
+    dataset, draws, _, theirs = _mixed(clips, samples, work)
+    loaders = {_OURS: loader(dataset, _BATCH_SIZE, shuffle=False, num_workers=_WORKERS)}
+    for mode in PEER_MODES:
+        options = {"num_workers": _WORKERS, "persistent_workers": True, "prefetch_factor": 4}
+        loaders[f"{_PEER}, {mode}"] = DataLoader(_PeerDataset(mode, theirs, draws), _BATCH_SIZE, **options)
+    passes = {name: lambda _, batches=each: _exhaust(batches) for name, each in loaders.items()}
+    # The first round starts the workers.
+    _, *rounds = (take_turns(passes, [None], before=lambda: dataset.set_epoch(0)) for _ in range(1 + ROUNDS))
+    print_table(
+        f"The training job through {_WORKERS} workers, in wall time: {PROFILE} against {BASELINE}",
+        ["reader", "samples a second", "vidprep's speed-up over it"],
+        (
+            [
+                name,
+                f"{len(draws) / median(each[name] for each in rounds):.1f}",
+                spread(each[name] / each[_OURS] for each in rounds),
+            ]
+            for name in loaders
+        ),
+    )
+
+
+def schedule(clips: Sequence[Clip], samples: float) -> list[Clip]:
+    """Each item's clip, as `in_rounds` takes them: by round, then by clip, with one more to warm up."""
+    count = job.enough(samples + 1, ROUNDS * len(clips))
+    return [clip for _ in range(ROUNDS) for clip in clips for _ in range(count)]
+
+
+def in_rounds(
+    rivals: Mapping[Hashable, Callable[[Draw], object]],
+    draws: Sequence[Draw],
+    clip_count: int,
+    warm_up: Callable[[Draw], object],
+    clock: Callable[[], float] = time.process_time,
+) -> list[dict[Hashable, float]]:
+    """For each round, each rival's seconds a sample: the geometric mean over the clips."""
+    count = len(draws) // (ROUNDS * clip_count)
+    by_clip = []
+    for first in range(0, len(draws), count):
+        warm_up(draws[first])
+        by_clip.append(take_turns(rivals, draws[first + 1 : first + count], clock=clock))
+    rounds = (by_clip[first : first + clip_count] for first in range(0, len(by_clip), clip_count))
+    return [{name: geometric_mean(each[name] for each in one) for name in rivals} for one in rounds]
+
+
+def mean_and_range(by_clip: Sequence[float]) -> str:
+    return f"{geometric_mean(by_clip):.2f} ({min(by_clip):.2f}-{max(by_clip):.2f})"
+
+
+def _mixed(
+    clips: Sequence[Clip], samples: int, work: Path
+) -> tuple[VideoDataset, list[Draw], list[Path], list[Path]]:
+    """A dataset that cycles through the clips, its draws, and each item's file for us and for the peer."""
+    encode_ahead(clips, [PROFILE, BASELINE])
+    ours, theirs = ([each.encoded(layout) for each in clips] * samples for layout in (PROFILE, BASELINE))
+    dataset = job.dataset_over(ours, work)
+    return dataset, job.draws_of(dataset), ours, theirs
+
+
+def _exhaust(results: Iterable[object]) -> None:
+    collections.deque(results, maxlen=0)
+
+
+class _PeerDataset(Dataset[torch.Tensor]):
+    def __init__(self, mode: str, files: list[Path], draws: list[Draw]) -> None:
+        self._mode, self._files, self._draws = mode, files, draws
+
+    def __len__(self) -> int:
+        return len(self._draws)
+
+    def __getitem__(self, item: int) -> torch.Tensor:
+        """With the channels last in its shape too, so that collating is a plain copy."""
+        return PEER_MODES[self._mode](self._files[item], self._draws[item]).permute(0, 2, 3, 1)
