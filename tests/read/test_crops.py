@@ -162,13 +162,24 @@ def test_the_usual_formats_never_reach_libswscale_or_pillow(orientations, monkey
 def test_several_crops_take_one_decode(orientations, monkeypatch):
     asked, real = [], Cursor.read
     monkeypatch.setattr(
-        Cursor, "read", lambda self, numbers, emit: (asked.append(numbers), real(self, numbers, emit))
+        Cursor,
+        "read",
+        lambda self, numbers, *more, **options: (
+            asked.append(numbers),
+            real(self, numbers, *more, **options),
+        ),
     )
     video, outs = vidprep.open(orientations[0]), np.zeros((2, 3, 120, 160, 3), np.uint8)
     read_crops(video, [1, 0, 1], [(Crop(), outs[0]), (Crop(flip=True), outs[1])])
     assert asked == [[1, 0]]
     assert np.array_equal(outs[0], video[[1, 0, 1]])
     assert np.array_equal(outs[1], outs[0][:, :, ::-1])
+
+
+def test_a_batch_of_more_large_frames_than_are_held_at_once(tmp_path):
+    video = vidprep.open(make_clip(tmp_path / "a.mp4", frames=7, size=(1280, 720)))
+    numbers = [6, 0, 1, 2, 6, 3, 4, 5, 0]
+    assert np.array_equal(video.get_batch(numbers), [video[each] for each in numbers])
 
 
 @pytest.mark.parametrize("channels_first", [False, True])

@@ -15,7 +15,7 @@ from vidprep.errors import UsageError
 from vidprep.media.geometry import View
 from vidprep.media.pixels import Converter, Pixels
 from vidprep.read.cursor import Cursor
-from vidprep.read.requests import Targets
+from vidprep.read.requests import Targets, decode_into
 
 _CHUNKS_AHEAD = 2
 # A chunk's frames are planned together, so they share the pictures that they need.
@@ -43,7 +43,7 @@ def read_chunk(
     counts = [min(batch_size, len(numbers) - each) for each in range(0, len(numbers), batch_size)]
     batches = [np.empty((count, *convert.view.shape), convert.view.dtype) for count in counts]
     targets = Targets(numbers, [(convert.write, [frame for batch in batches for frame in batch])])
-    cursor.read(targets.numbers, targets.write, go_on=go_on)
+    decode_into(targets, cursor, go_on=go_on)
     return batches
 
 

@@ -7,9 +7,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from vidprep.errors import FrameRangeError, UsageError
+from vidprep.media.decode import DecodedFrame
 from vidprep.media.pixels import Pixels
+from vidprep.read.cursor import Cursor
 
 _Frame = TypeVar("_Frame")
+
+_MOST_HELD_PIXELS = 1 << 22  # 18 frames of 360p, or 2 of 1080p
 
 
 def frame_numbers_of(keys: Iterable[Any], frame_count: int, name: str) -> list[int]:
@@ -67,3 +71,20 @@ class Targets(Generic[_Frame]):
             write(frame, arrays[first])
             for place in others:
                 arrays[place][...] = arrays[first]
+
+
+def decode_into(targets: Targets[DecodedFrame], cursor: Cursor, *, go_on: bool | None = None) -> None:
+    """Converts small frames several at a time, since a decode leaves the CPU's caches cold for that code."""
+    held: dict[int, DecodedFrame] = {}
+
+    def write_held() -> None:
+        while held:
+            targets.write(*held.popitem())
+
+    def hold(number: int, frame: DecodedFrame) -> None:
+        held[number] = frame
+        if (len(held) + 1) * frame.width * frame.height > _MOST_HELD_PIXELS:
+            write_held()
+
+    cursor.read(targets.numbers, hold, go_on=go_on)
+    write_held()

@@ -24,7 +24,7 @@ from vidprep.media.pixels import Converter, Pixels
 from vidprep.read.ahead import ahead, chunked, read_chunk
 from vidprep.read.cache import FrameCache, FrameStore, read_through
 from vidprep.read.indexed import IndexedVideo
-from vidprep.read.requests import Targets, check_out, frame_number_of
+from vidprep.read.requests import Targets, check_out, decode_into, frame_number_of
 from vidprep.read.view import Extent, converter_for, cropped
 from vidprep.storage.objects import Location
 from vidprep.storage.source import StrPath
@@ -228,7 +228,7 @@ class Video(IndexedVideo):
             read_through(self._cache, self._cursor, self._convert, Targets(numbers, writers))
         else:
             targets = Targets(numbers, [(self._converter_for(view).write, out) for view, out in outputs])
-            self._cursor.read(targets.numbers, targets.write)
+            decode_into(targets, self._cursor)
 
     def _warn_about_appearance(self) -> None:
         look = self._index.info.appearance
