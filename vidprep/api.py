@@ -1,6 +1,8 @@
 """The commands as functions. They print nothing, and raise a `VidprepError` where a command would exit."""
 
 from vidprep.advise.checklist import Recommendation
+from vidprep.advise.compare.compare import compare
+from vidprep.advise.compare.results import CompareReport, CompareResult
 from vidprep.advise.comparison import Comparison
 from vidprep.advise.diagnosis.diagnose import diagnose
 from vidprep.advise.diagnosis.result import Diagnosis
@@ -24,6 +26,8 @@ from vidprep.storage.source import StrPath
 __all__ = [
     "CheckReport",
     "CheckResult",
+    "CompareReport",
+    "CompareResult",
     "Comparison",
     "Diagnosis",
     "ExtractResult",
@@ -37,6 +41,7 @@ __all__ = [
     "Recommendation",
     "TranscodeResult",
     "check",
+    "compare",
     "dali_list",
     "diagnose",
     "extract",

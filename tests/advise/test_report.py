@@ -1,11 +1,10 @@
 """The report, as a browser with no network shows it."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.browser import offline_page
 from tests.clips import make_clip
 from tests.commands import run
 from vidprep.encode.library import load_profile
@@ -27,20 +26,8 @@ def finished(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(finished):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
-        page = browser.new_context(offline=True).new_page()
-        page.events = []
-        for kind in ("request", "console", "dialog", "pageerror"):
-            page.on(kind, lambda event: page.events.append(getattr(event, "url", event)))
-        page.goto((finished[0] / "report.html").as_uri())
+    with offline_page(finished[0] / "report.html") as page:
         yield page
-        browser.close()
 
 
 def test_it_loads_nothing_else_and_says_what_the_terminal_does(page, finished):

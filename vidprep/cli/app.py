@@ -12,6 +12,7 @@ import typer
 import vidprep
 from vidprep.cli import console
 from vidprep.cli.check import check
+from vidprep.cli.compare import compare
 from vidprep.cli.dali_list import dali_list
 from vidprep.cli.diagnose import diagnose
 from vidprep.cli.extract import extract
@@ -37,6 +38,7 @@ for command in (
     recommend,
     tradeoff,
     transcode,
+    compare,
     index,
     extract,
     pack,

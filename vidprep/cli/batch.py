@@ -44,8 +44,8 @@ class BatchDisplay(ProgressBar):
                 for path in paths:
                     console.out(path, end="\0" if self._print0 else "\n")
 
-    def summarise(self, verb: str, detail: str = "", output: str | None = None) -> None:
-        """Sums up the results that were shown, and exits with 1 if any input failed."""
+    def summarise(self, verb: str, detail: str = "", output: str | None = None, hint: str = "") -> None:
+        """Sums up the results, gives the `hint` after new work, and exits with 1 if any input failed."""
         counts = self._counts
         words = {"ok": verb, "skipped": "already done", "failed": "failed"}
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
@@ -55,6 +55,8 @@ class BatchDisplay(ProgressBar):
             )
             took = "; ".join([f"{parts} in {time.monotonic() - self._began:.1f} s", *filter(None, more)])
             console.say(took if parts else "nothing to do: no input falls to this part")
+            if hint and counts["ok"]:
+                console.say(hint)
         if counts["failed"]:
             raise typer.Exit(1)
 

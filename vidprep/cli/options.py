@@ -194,7 +194,8 @@ Budget = Annotated[
     ),
 ]
 Seed = Annotated[
-    int, typer.Option(metavar="N", help="Decides which segments are drawn.", rich_help_panel=MEASURING)
+    int,
+    typer.Option(metavar="N", help="Decides which parts of the videos are drawn.", rich_help_panel=MEASURING),
 ]
 CacheDir = Annotated[
     str | None,

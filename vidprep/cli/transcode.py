@@ -6,7 +6,7 @@ import typer
 from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.repeats import Repeats
-from vidprep.storage.locations import is_url
+from vidprep.storage.locations import is_url, location_of
 from vidprep.text import count_text, size_text
 
 if TYPE_CHECKING:
@@ -127,7 +127,8 @@ def transcode(
     if dry_run:
         display.summarise("to transcode")
     else:
-        display.summarise("transcoded", totals.text(), output)
+        hint = f"to see what was lost: vidprep compare {shlex.quote(location_of(output))}"
+        display.summarise("transcoded", totals.text(), output, hint)
 
 
 def _commands(result: "TranscodeResult") -> str | None:

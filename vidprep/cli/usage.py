@@ -29,6 +29,10 @@ EXAMPLES = {
         "Encode a folder; run it again to resume": "transcode videos/ -o prepared/ --short-side 256",
         "Cut the clips that a list names": "transcode --manifest clips.csv -p train-compact --set crf=20",
     },
+    "compare": {
+        "See what a model notices": "compare prepared/ --model facebook/dinov2-small --report quality.html",
+        "Stop a pipeline at a poor video": "compare prepared/ --min-vmaf 85 --budget 1m",
+    },
     "index": {
         "Write an index beside each video": "index videos/",
         "Keep them apart, with keyframe tables": "index videos/ --index-dir indexes/ --export keyframes",

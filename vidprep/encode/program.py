@@ -32,15 +32,15 @@ class Ffmpeg:
     version: str
 
 
-def find_ffmpeg(chosen: StrPath | None, profile: Profile, filters: Collection[str] = ()) -> Ffmpeg:
+def find_ffmpeg(chosen: StrPath | None, profile: Profile | None, filters: Collection[str] = ()) -> Ffmpeg:
     """`chosen` or VIDPREP_FFMPEG; else the one on PATH, if it serves; else the one in imageio-ffmpeg."""
     chosen = os.fspath(chosen or os.environ.get("VIDPREP_FFMPEG", ""))
     # Asked for keyframes only, SVT-AV1 1.4 writes frames that still need the first. It tells no version.
-    needs_recent = profile.codec == "av1" and profile.all_intra
+    needs_recent = profile and profile.codec == "av1" and profile.all_intra
     usual = (_bundled, _on_path) if needs_recent else (_on_path, _bundled)
     faults = []
     for path in [shutil.which(chosen) or chosen] if chosen else filter(None, (find() for find in usual)):
-        fault = _fault_of(path, encoder_for(profile).name, filters)
+        fault = _fault_of(path, encoder_for(profile).name if profile else "rawvideo", filters)
         if fault is None:
             return Ffmpeg(path, _ask(path, "-version").split()[2])
         faults.append(f"{path} {fault}")

@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -83,6 +83,20 @@ def cost_by_position(candidates: Sequence[Candidate]) -> str:
         figure.legend(
             *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
         )
+        return _svg(figure, lambda: None)
+
+
+def histograms(values: Mapping[str, Sequence[float]]) -> str:
+    """A panel for each name."""
+    with matplotlib.rc_context(_STYLE | {"svg.hashsalt": "histograms"}):  # type: ignore[arg-type]
+        figure = Figure(figsize=(10, 2.4), layout="constrained")
+        panels = figure.subplots(1, len(values), sharey=True, squeeze=False).ravel()
+        for axes, (name, own) in zip(panels, values.items(), strict=True):
+            axes.hist(own, bins=20, color=_BLUE)
+            axes.set(xlabel=name)
+            axes.xaxis.set_major_locator(MaxNLocator(5))
+        panels[0].set(ylabel="videos")
+        panels[0].yaxis.set_major_locator(MaxNLocator(integer=True))
         return _svg(figure, lambda: None)
 
 

@@ -53,8 +53,8 @@ def worst_frame(study: Study, names: list[str]) -> WorstFrame:
             )
             scores[name] = psnr_of(point.trials[segment].scores.errors[frames.index(number)])
     errors = np.square(np.array(list(pictures.values()), np.float32) - pictures[SOURCE])
-    window = _worst_window(errors.sum(axis=0))
-    crops = [Crop(name, scores.get(name), _png(pixels[window])) for name, pixels in pictures.items()]
+    window = worst_window(errors.sum(axis=0))
+    crops = [Crop(name, scores.get(name), png_of(pixels[window])) for name, pixels in pictures.items()]
     return WorstFrame(segment.path, number, crops)
 
 
@@ -77,7 +77,7 @@ def _read(path: StrPath, number: int, size: tuple[int, int], matrix: int) -> Pix
         return converter_for(index.info.appearance, size[::-1], None, "uint8")(frame)
 
 
-def _worst_window(errors: Pixels) -> tuple[slice, slice]:
+def worst_window(errors: Pixels) -> tuple[slice, slice]:
     height, width = (min(CROP_SIDE, side) for side in errors.shape[:2])
     sums = np.pad(errors.sum(axis=2, dtype=np.float64).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
     windows = (
@@ -87,7 +87,7 @@ def _worst_window(errors: Pixels) -> tuple[slice, slice]:
     return slice(top, top + height), slice(left, left + width)
 
 
-def _png(pixels: Pixels) -> bytes:
+def png_of(pixels: Pixels) -> bytes:
     file = io.BytesIO()
     imsave(file, np.ascontiguousarray(pixels), format="png")
     return file.getvalue()

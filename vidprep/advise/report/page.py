@@ -36,22 +36,27 @@ def _is_free(location: str) -> bool:
 
 
 def write_report(path: Path | str, comparison: Comparison, study: Study) -> None:
-    import jinja2
-
     from vidprep.advise.report import charts, crops
 
     profiles = {each.name: each.profile for each in comparison.candidates if each.profile}
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters.update(printable=printable, base64=lambda data: base64.b64encode(data).decode())
-    page = environment.get_template("page.html").render(
+    write_page(
+        path,
+        "page.html",
         comparison=comparison,
         frontier_svg=charts.size_against_time(comparison.candidates, str(comparison.pattern)),
         position_svg=charts.cost_by_position(comparison.candidates),
         worst=crops.worst_frame(study, list(profiles)),
         profiles={name: profile_text(None, each.settings()) for name, each in profiles.items()},
     )
-    write_atomically(path, page.encode())
+
+
+def write_page(path: Path | str, template: str, **values: object) -> None:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(printable=printable, base64=lambda data: base64.b64encode(data).decode())
+    write_atomically(path, environment.get_template(template).render(values).encode())

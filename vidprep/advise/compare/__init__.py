@@ -1,0 +1,1 @@
+"""`compare`: measures finished outputs against their sources (docs/quality.md)."""
