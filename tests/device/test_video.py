@@ -77,7 +77,7 @@ def test_every_hard_input_gives_the_right_frames(hard_input, name):
 
 
 @pytest.mark.parametrize(
-    ("profile", "skips"), [("train-short-gop", True), ("train-hevc", True), ("train-av1", False)]
+    ("profile", "skips"), [("train-short-gop", True), ("train-hevc", False), ("train-av1", False)]
 )
 def test_it_feeds_the_cpus_packets_or_else_whole_prefixes(tmp_path, intercept, gpu, profile, skips):
     clip = make_clip(tmp_path / "a.mp4", frames=100, size=(160, 144))

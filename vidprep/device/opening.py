@@ -16,7 +16,7 @@ def open_video(
     Args:
         device: "cpu" gives NumPy arrays. "cuda" or "cuda:1" decodes on NVDEC, and gives tensors there.
         fallback: What that GPU cannot decode goes to the CPU, with one warning. False raises instead.
-        sparse: Skip pictures in HEVC and AV1 on the GPU too. `vidprep gpus --test` tells if that is safe.
+        sparse: Skip pictures in HEVC, VP9 and AV1 on the GPU too. `vidprep gpus --test` tries that.
     """
     if not is_gpu(device):
         return Video(path, **options)

@@ -20,8 +20,8 @@ from vidprep.read.video import Video
 from vidprep.read.view import Extent
 from vidprep.storage.objects import Location
 
-# Skipping pictures has been compared with the CPU on a GPU for these. `sparse=True` skips in any codec.
-_SPARSE_BY_DEFAULT = {"h264", "hevc"}
+# H.264 drops only non-reference pictures, which leaves a conforming stream. `sparse=True` skips in any codec.
+_SPARSE_BY_DEFAULT = {"h264"}
 _TRIAL_FRAMES = (0, 3, 6, 13)  # of several types, in the usual structures
 _NOT_PLAIN = "it is interlaced, has an odd side, or needs checks that take the frames to the CPU"
 
