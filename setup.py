@@ -19,7 +19,7 @@ resample = Extension(
     optional=True,  # without a compiler, vidprep still installs, and resizes with Pillow
 )
 setup(
-    packages=[*find_packages(include=["vidprep*"]), "vidprep.profiles"],
+    packages=[*find_packages(include=["vidprep*"]), "vidprep.profiles", "vidprep.profiles.earlier"],
     package_dir={"vidprep.profiles": "profiles"},
     ext_modules=[resample],
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if stable_abi else {},

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import IO, NamedTuple
@@ -78,16 +79,17 @@ class RowsBySource:
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self._lock = file, threading.Lock()
+        self._settings: Counter[str] = Counter()  # as JSON
+
+        def places() -> Iterator[tuple[bytes, int, int]]:
+            for (row,), (place,) in read_rows(file, name, is_part=False):
+                if row["status"] == "ok":
+                    self._settings[json.dumps(row.get("settings", {}))] += 1
+                    yield to_blob(row["source"]), place.offset_bytes, place.size_bytes
+
         self._database = open_scratch("CREATE TABLE places (source, offset, size)")
         try:
-            self._database.executemany(
-                "INSERT INTO places VALUES (?, ?, ?)",
-                (
-                    (to_blob(row["source"]), place.offset_bytes, place.size_bytes)
-                    for (row,), (place,) in read_rows(file, name, is_part=False)
-                    if row["status"] == "ok"
-                ),
-            )
+            self._database.executemany("INSERT INTO places VALUES (?, ?, ?)", places())
             self._database.execute("CREATE INDEX by_source ON places (source, offset, size)")
         except BaseException:
             self.close()
@@ -103,10 +105,8 @@ class RowsBySource:
             ]
         return [json.loads(each) for each in texts]
 
-    def first(self) -> Row | None:
-        with self._lock:
-            place = self._database.execute("SELECT offset, size FROM places LIMIT 1").fetchone()
-            return json.loads(Place(self._file, *place).read()) if place else None
+    def settings_counts(self) -> list[tuple[Row, int]]:
+        return [(json.loads(text), count) for text, count in self._settings.items()]
 
     def close(self) -> None:
         with self._lock:

@@ -50,9 +50,9 @@ class Record:
         """The rows of what earlier runs made of this absolute path or URL. Any thread may ask."""
         return self._earlier.of(source) if self._earlier else []
 
-    def first_written(self) -> Row | None:
-        """The row of one output of an earlier run."""
-        return self._earlier.first() if self._earlier else None
+    def settings_counts(self) -> list[tuple[Row, int]]:
+        """The settings that earlier runs' outputs have, each with its number of rows."""
+        return self._earlier.settings_counts() if self._earlier else []
 
     def begin(self) -> None:
         """Marks the folder as being written, so that whoever follows a kill knows to clear up."""

@@ -1,5 +1,7 @@
 """Finds profiles by name, path or URL, and lays `extends` and overrides over each other."""
 
+import contextlib
+import functools
 import os
 import re
 import warnings
@@ -12,7 +14,15 @@ import yaml
 from vidprep.encode import values
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.document import read_document
-from vidprep.encode.profile import FORMAT_VERSION, KEYS, Profile, make_profile, read_codec, read_structure
+from vidprep.encode.profile import (
+    FORMAT_VERSION,
+    KEYS,
+    Derivation,
+    Profile,
+    make_profile,
+    read_codec,
+    read_structure,
+)
 from vidprep.errors import ProfileError, StorageError, VidprepWarning, suggest
 from vidprep.storage import files
 from vidprep.storage.locations import base_name, is_url, join, location_of, parent, with_secrets
@@ -50,21 +60,38 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     if isinstance(profile, Profile):
         name = origin = profile.name
         keys = {"description": profile.description, **profile.settings()}
+        derivation = _derivation_of(profile)
     else:
         path = find_profile(profile)
         name = Path(base_name(os.fspath(path))).stem
         origin = name if isinstance(path, Path) and path.parent == _BUILTIN_FOLDER else str(path)
-        keys = _load_keys(path, [])
+        keys, derivation = _load_keys(path, [])
     if overrides:
         origin += " with " + ", ".join(f"{key}={value}" for key, value in overrides.items())
         keys = _overlay(keys, overrides, origin)
     made = make_profile(name, keys, origin)
+    layers = (*derivation.layers, dict(overrides or {}))
+    made._derivation = Derivation(derivation.builtin, layers, made.settings())
     # A short_side that replaces an inherited size leaves that size's fit behind, which is nobody's mistake.
     is_meant = "fit" in _normalise(overrides or {}, origin) or not made.short_side
     if "fit" in keys and not made.size and is_meant:
         text = f"fit: {made.fit} does nothing without a size; set one too, such as size=224x224"
         warnings.warn(text, VidprepWarning, stacklevel=1)
     return made
+
+
+def earlier_tunings(profile: Profile) -> list[Profile]:
+    """What the same name, files and overrides meant before the built-in profile beneath them was retuned."""
+    derivation = _derivation_of(profile)
+    if derivation.builtin is None:
+        return []
+    found = []
+    for path in sorted((_BUILTIN_FOLDER / "earlier").glob(f"{derivation.builtin}.*.yaml")):
+        overlay = functools.partial(_overlay, origin=profile.name)
+        with contextlib.suppress(ProfileError):  # what that tuning refuses made no outputs
+            keys = functools.reduce(overlay, derivation.layers, _load_keys(path, [])[0])
+            found.append(make_profile(profile.name, keys, profile.name))
+    return found
 
 
 def find_profile(name_or_path: StrPath, extending: Path | str | None = None) -> Path | str:
@@ -118,7 +145,11 @@ def profile_text(extends: str | None, overrides: Mapping[str, object], comments:
     return head + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
 
 
-def _load_keys(path: Path | str, heirs: list[Path | str]) -> dict[str, Any]:
+def _derivation_of(profile: Profile) -> Derivation:
+    return profile._derivation if profile._derivation.settings == profile.settings() else Derivation()
+
+
+def _load_keys(path: Path | str, heirs: list[Path | str]) -> tuple[dict[str, Any], Derivation]:
     real = path.resolve() if isinstance(path, Path) else path
     if real in heirs or len(heirs) > _MAX_EXTENDS:
         raise ProfileError(f"{path}: extends: the profiles extend each other without end; break the chain")
@@ -127,9 +158,12 @@ def _load_keys(path: Path | str, heirs: list[Path | str]) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise ProfileError(f"{path}: version: it is of format {version}; upgrade vidprep to use it")
     base = layer.pop("extends", None)
-    inherited = _load_keys(find_profile(base, path), [*heirs, real]) if base else {}
+    inherited, beneath = _load_keys(find_profile(base, path), [*heirs, real]) if base else ({}, Derivation())
     inherited.pop("description", None)
-    return _overlay(inherited, layer, str(path))
+    keys = _overlay(inherited, layer, str(path))
+    if isinstance(real, Path) and real.parent == _BUILTIN_FOLDER.resolve():
+        return keys, Derivation(real.stem)
+    return keys, Derivation(beneath.builtin, (*beneath.layers, layer))
 
 
 def _overlay(inherited: Mapping[str, Any], changes: Mapping[str, Any], origin: str) -> dict[str, Any]:

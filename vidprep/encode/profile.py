@@ -1,6 +1,7 @@
 """A profile with every key decided and checked. docs/profiles.md describes the keys."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
@@ -39,6 +40,17 @@ _KEYS_BEHIND_OPTIONS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Derivation:
+    """How a profile follows from a built-in one. Profiles are equal whatever their derivations."""
+
+    builtin: str | None = field(default=None, compare=False)
+    #: The files and overrides on top of it, in order.
+    layers: tuple[Mapping[str, Any], ...] = field(default=(), compare=False)
+    #: The settings that came of them. A copy that has other settings is not derived this way.
+    settings: Mapping[str, object] | None = field(default=None, compare=False)
+
+
 class Profile(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -65,6 +77,7 @@ class Profile(BaseModel):
     container: Annotated[Literal["mp4", "mkv"], PlainValidator(_read_container)]
     options: Annotated[dict[str, str], PlainValidator(values.encoder_options)] = {}
     stated_max_pictures: Annotated[int | None, PlainValidator(_read_count)] = None
+    _derivation: Derivation = Derivation()
 
     @property
     def all_intra(self) -> bool:

@@ -62,7 +62,7 @@ class Ledger:
         self, options: TranscodeOptions, record: Record, guard: InputGuard, *, write_back: bool
     ) -> None:
         self._options, self._record, self._guard = options, record, guard
-        self._settings = options.settings()
+        self._settings, self._accepted = options.settings(), options.accepted_settings()
         self._write_back = write_back
         self.written: dict[str, list[tuple[ListRow, Written]]] = {}  # by the name of the list
         self.failures = 0
@@ -164,7 +164,7 @@ class Ledger:
         own = {
             row["output"]: row
             for row in earlier
-            if row.get("settings") == self._settings
+            if row.get("settings") in self._accepted
             and {key: value for key, value in row.get("cut", {}).items() if key in ("span", "segment")} == cut
             and row["output"] == _name_for(job, row)
             and (self._options.salvage or "salvage" not in row)

@@ -34,10 +34,11 @@ _SOURCE_FACTS = ("source_range", "source_seconds", "source_shape", "salvage")
 #: The fields of a manifest's row that describe an output, and so outlast the run that wrote it.
 OUTPUT_FACTS = (
     *("frames", "width", "height", "fps", "duration", "bytes", "max_pictures", "ffmpeg_version"),
-    *("source_fingerprint", "fingerprint", "head_crc"),
+    *("settings", "source_fingerprint", "fingerprint", "head_crc"),
     *_SOURCE_FACTS,
 )
 
+_OWN_SETTINGS = ("frames", "salvage")  # of one output, and not of its batch
 _HEAD_BYTES = 1024
 
 
@@ -56,12 +57,31 @@ def path_digest(path: str) -> str:
     return hashlib.sha256(os.fsencode(f"{absolute(path)}{unsigned_query(path)}")).hexdigest()[:16]
 
 
+def batch_settings(provenance: Provenance) -> Row:
+    """As a manifest's row has them."""
+    return {key: value for key, value in provenance.settings.items() if key not in _OWN_SETTINGS}
+
+
+def provenance_of(output: str, index_dir: str | None) -> Provenance | None:
+    """None for a file that cannot be read, or that vidprep did not write."""
+    with (
+        contextlib.suppress(VidprepError),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.closing(_open(output)) as file,
+    ):
+        if index := find_index(file, index_dir):
+            index.close()
+            return index.provenance
+    return None
+
+
 def facts_of(output: ByteSource, index: Index) -> Row:
     assert index.provenance is not None
     return {
         **shape_of(index),
         "bytes": output.size_bytes,
         "max_pictures": index.costs().max_pictures,
+        "settings": batch_settings(index.provenance),
         "ffmpeg_version": index.provenance.ffmpeg_version,
         "source_fingerprint": index.provenance.source_fingerprint,
         # By these the manifest recognises an output: whole, and after it has been cut off.
@@ -123,9 +143,18 @@ def whole_output(output: str, row: Row, index_dir: str | None) -> Row | None:
 
 
 def finished_facts(
-    output: str, wanted: Provenance, row: Mapping[str, Any] | None, index_dir: str | None, *, overwrite: bool
+    output: str,
+    wanted: Provenance,
+    accepted: Sequence[Row],
+    row: Mapping[str, Any] | None,
+    index_dir: str | None,
+    *,
+    overwrite: bool,
 ) -> Row | None:
-    """The output's facts if it is as `wanted`. None if it is to be made. Raises if the file must stay."""
+    """The output's facts if it is as `wanted`. None if it is to be made. Raises if the file must stay.
+
+    Any of the `accepted` batch settings will do.
+    """
     if not (stat(output) if is_url(output) else os.path.lexists(output)):
         return None
     if not (is_url(output) or os.path.isfile(output)):
@@ -139,7 +168,8 @@ def finished_facts(
         if index and made:
             index.close()
             same_bytes = made.source_fingerprint == wanted.source_fingerprint
-            if same_bytes and made.settings == wanted.settings and not overwrite:
+            own = {key: value for key, value in wanted.settings.items() if key in _OWN_SETTINGS}
+            if same_bytes and made.settings in (each | own for each in accepted) and not overwrite:
                 facts = facts_of(file, index)
                 return facts | output_version(output, facts["fingerprint"], index_dir)
             same_source = same_bytes or made.source_path_digest == wanted.source_path_digest

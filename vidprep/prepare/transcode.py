@@ -28,6 +28,7 @@ from vidprep.prepare.ledger import Ledger, TranscodeResult
 from vidprep.prepare.lerobot.transcoding import mirror_for, sort_out, warn_of_loose_videos, with_their_colours
 from vidprep.prepare.ownership import output_folder
 from vidprep.prepare.protection import InputGuard
+from vidprep.prepare.resuming import as_begun
 from vidprep.prepare.scenes import require_scene_detection
 from vidprep.prepare.staging import cleared_after
 from vidprep.prepare.transcode_one import TranscodeOptions
@@ -78,39 +79,41 @@ def transcode(
     shortcuts = {key: value for key, value in (("fps", fps), ("short_side", short_side)) if value is not None}
     wanted = load_profile(profile, {**(overrides or {}), **shortcuts})
     folder = output_folder(output, "outputs")
-    resolved, program = settle_encoder(wanted if overwrite else _as_begun(wanted, folder), ffmpeg)
-    if resolved.encoder == "nvenc" and executor == "local":
-        at_once = jobs or min(usable_cpus(), DEFAULT_SESSIONS)
-        execution = dataclasses.replace(execution, jobs=nvenc_jobs(resolved, program, at_once))
-    options = TranscodeOptions(
-        folder=folder,
-        encoding=Encoding(resolved, program, 1, os.fspath(ffmpeg) if ffmpeg else None),
-        segmenting=parse_segmenting(segment, min_frames, max_frames),
-        image_rate=_image_rate(image_fps, resolved),
-        index_dir=resolve_index_dir(index_dir),
-        stream=stream,
-        salvage=salvage,
-        overwrite=overwrite,
-        dry_run=dry_run,
-    )
-    listings = open_lists(manifest, root)
-    _check_before_work(options, listings, write_back, part)
-    paths: Iterable[str]
-    dataset, paths = sort_out(inputs, listings, root)
-    if mirror := dataset and mirror_for(dataset, options, part):
-        paths, root, options = mirror.videos, mirror.source, with_their_colours(options)
-        if not dry_run:
-            mirror.begin()
-    extension = f".{resolved.container}"
-    with open_plan(paths, listings, root, exclude=folder, extension=extension, part=part) as plan:
-        warn_of_loose_videos(() if mirror else plan.items())
-        if image_fps is None and listings:
-            _warn_of_assumed_rate(plan, options.image_rate)
+    index_dir = resolve_index_dir(index_dir)
+    with cleared_after(folder), Record(folder, read_only=dry_run) as record:
+        begun, equivalents = (wanted, ()) if overwrite else as_begun(wanted, folder, record, index_dir)
+        resolved, program = settle_encoder(begun, ffmpeg)
+        if resolved.encoder == "nvenc" and executor == "local":
+            at_once = jobs or min(usable_cpus(), DEFAULT_SESSIONS)
+            execution = dataclasses.replace(execution, jobs=nvenc_jobs(resolved, program, at_once))
+        options = TranscodeOptions(
+            folder=folder,
+            encoding=Encoding(resolved, program, 1, os.fspath(ffmpeg) if ffmpeg else None),
+            equivalents=equivalents,
+            segmenting=parse_segmenting(segment, min_frames, max_frames),
+            image_rate=_image_rate(image_fps, resolved),
+            index_dir=index_dir,
+            stream=stream,
+            salvage=salvage,
+            overwrite=overwrite,
+            dry_run=dry_run,
+        )
+        listings = open_lists(manifest, root)
+        _check_before_work(options, listings, write_back, part)
+        paths: Iterable[str]
+        dataset, paths = sort_out(inputs, listings, root)
+        if mirror := dataset and mirror_for(dataset, options, part):
+            paths, root, options = mirror.videos, mirror.source, with_their_colours(options)
+            if not dry_run:
+                mirror.begin()
+        extension = f".{resolved.container}"
         with (
-            cleared_after(folder),
+            open_plan(paths, listings, root, exclude=folder, extension=extension, part=part) as plan,
             contextlib.closing(InputGuard(plan.items(), folder)) as guard,
-            Record(folder, read_only=dry_run) as record,
         ):
+            warn_of_loose_videos(() if mirror else plan.items())
+            if image_fps is None and listings:
+                _warn_of_assumed_rate(plan, options.image_rate)
             ledger = Ledger(options, record, guard, write_back=write_back)
             results = run_batch(
                 plan,
@@ -131,20 +134,6 @@ def transcode(
     if mirror and not dry_run:
         mirror.finish(options.encoding.profile, failures=ledger.failures)
     return results
-
-
-def _as_begun(profile: Profile, folder: str) -> Profile:
-    """Where `encoder: auto` began a folder in software, it goes on so, or NVENC would encode it all again."""
-    if profile.encoder != "auto":
-        return profile
-    software = load_profile(profile, {"encoder": "software"})
-    with Record(folder, read_only=True) as record:
-        earlier = (record.first_written() or {}).get("settings", {})
-    if {key: value for key, value in earlier.items() if key != "stream"} != software.settings():
-        return profile
-    text = f"{profile.name}: encoder: auto keeps to software, which wrote {folder}; --overwrite starts anew"
-    warnings.warn(text, VidprepWarning, stacklevel=3)
-    return software
 
 
 def _image_rate(image_fps: object, profile: Profile) -> Fraction:

@@ -13,6 +13,7 @@ from vidprep.batch.naming import clip_name
 from vidprep.batch.rows import Row
 from vidprep.batch.worker import Reporter
 from vidprep.encode.command import Encode
+from vidprep.encode.profile import Profile
 from vidprep.errors import CutOffError, DamagedFrameError, VidprepError, VidprepWarning
 from vidprep.index.model import Index, Provenance
 from vidprep.prepare import cuts
@@ -36,6 +37,7 @@ class TranscodeOptions:
 
     folder: str
     encoding: Encoding
+    equivalents: tuple[Profile, ...]  # outputs that were made with these are done too
     segmenting: cuts.Segmenting | None
     image_rate: Fraction
     index_dir: str | None
@@ -45,7 +47,13 @@ class TranscodeOptions:
     dry_run: bool
 
     def settings(self) -> dict[str, object]:
-        return self.encoding.profile.settings() | ({} if self.stream is None else {"stream": self.stream})
+        return self._settings_with(self.encoding.profile)
+
+    def accepted_settings(self) -> list[Row]:
+        return [self._settings_with(each) for each in (self.encoding.profile, *self.equivalents)]
+
+    def _settings_with(self, profile: Profile) -> Row:
+        return profile.settings() | ({} if self.stream is None else {"stream": self.stream})
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,9 +117,8 @@ def _finished_without_index(task: TranscodeTask, source: Watched) -> Made | None
 
 def _finished(task: TranscodeTask, name: str, wanted: Provenance) -> Row | None:
     options, row = task.options, task.earlier_rows.get(name)
-    return finished_facts(
-        join(options.folder, name), wanted, row, options.index_dir, overwrite=options.overwrite
-    )
+    output, accepted = join(options.folder, name), options.accepted_settings()
+    return finished_facts(output, wanted, accepted, row, options.index_dir, overwrite=options.overwrite)
 
 
 class _Job:

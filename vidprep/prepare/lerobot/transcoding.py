@@ -9,6 +9,7 @@ from pathlib import Path
 
 from vidprep.batch.inputs import Input, Paths, each_path
 from vidprep.batch.lists import Listing
+from vidprep.encode.profile import Profile
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.prepare.lerobot.layout import Dataset, datasets_above, datasets_among, is_dataset_in_store
 from vidprep.prepare.lerobot.mirror import Mirror
@@ -76,9 +77,14 @@ def mirror_for(dataset: Dataset, options: TranscodeOptions, part: str | None) ->
 
 def with_their_colours(options: TranscodeOptions) -> TranscodeOptions:
     """LeRobot writes and reads BT.601 at every size, and tags nothing."""
-    profile = options.encoding.profile
-    profile = profile.model_copy(update={"untagged_matrix": profile.untagged_matrix or "bt601"})
-    return dataclasses.replace(options, encoding=dataclasses.replace(options.encoding, profile=profile))
+
+    def in_bt601(profile: Profile) -> Profile:
+        return profile.model_copy(update={"untagged_matrix": profile.untagged_matrix or "bt601"})
+
+    encoding = dataclasses.replace(options.encoding, profile=in_bt601(options.encoding.profile))
+    return dataclasses.replace(
+        options, encoding=encoding, equivalents=tuple(map(in_bt601, options.equivalents))
+    )
 
 
 def warn_of_loose_videos(items: Iterable[Input]) -> None:
