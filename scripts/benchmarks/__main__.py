@@ -15,10 +15,10 @@ from vidprep.batch.inputs import find_inputs
 TABLES = {
     "encode": ("clips", "encode_all", ["clips", "profiles"]),
     "training-job": ("training", "on_one_thread", ["clips", "profiles", "work", "effort", "chart"]),
-    "training-floor": ("training", "above_the_floor", ["clips", "work", "effort"]),
-    "training-threads": ("training", "on_two_threads", ["clips", "work", "effort"]),
-    "training-loader": ("training", "through_a_loader", ["clips", "work", "effort"]),
-    "kohakuclip": ("kohaku", "fixed_scale_crops", ["clips", "work", "effort"]),
+    "training-floor": ("training", "above_the_floor", ["clips", "first profile", "work", "effort"]),
+    "training-threads": ("training", "on_two_threads", ["clips", "first profile", "work", "effort"]),
+    "training-loader": ("training", "through_a_loader", ["clips", "first profile", "work", "effort"]),
+    "kohakuclip": ("kohaku", "fixed_scale_crops", ["clips", "first profile", "work", "effort"]),
     "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
     "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
     "same-file": ("reads", "same_file", ["clips", "effort"]),
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument(
         "--profile",
         action="append",
-        help="a name or a file, for encode, floor, layouts and training-job; can be repeated",
+        help="a name or a file, for encode, floor, layouts, training and kohakuclip; can be repeated",
     )
     parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
     parser.add_argument("--chart", metavar="FILE.png", help="have training-job draw the README's chart")
@@ -82,6 +82,7 @@ def main() -> None:
                 lambda: cut_clips(videos, Path(arguments.keep or work), arguments.clips)
             ),
             "profiles": lambda: arguments.profile or PROFILES,
+            "first profile": lambda: (arguments.profile or PROFILES)[0],
             "named profiles": lambda: arguments.profile,
             "effort": lambda: arguments.effort,
             "chart": lambda: arguments.chart,

@@ -179,9 +179,9 @@ def _at_quality(clip: Clip, layout: str, quality: Quality) -> tuple[Path, list[A
         profile = api.load_profile(layout)
         crf, is_av1 = profile.crf or 0, profile.codec == "av1"
         profile = profile.model_copy(update={"name": "", "description": "", "crf": 1})
-        settings = (profile, encoder_for(profile).options(profile, Fraction(25), 1))
+        settings = (profile.settings(), encoder_for(profile).options(profile, Fraction(25), 1))
     key = _digest(settings, quality.key, _TOLERANCE_DB)
-    path = clip.reference.with_name(f"{Path(layout).stem}, {key}.mp4")
+    path = clip.reference.with_name(f"{Path(layout).name.partition('.')[0]}, {key}.mp4")
     record = path.with_suffix(".json")
     if not (record.exists() and path.exists() and (layout == LEROBOT or _is_indexed(path))):
         target = quality.score_db(clip, quality.rival(clip))

@@ -18,7 +18,7 @@ from benchmarks.clips import Clip, Quality, luma_psnr, writing
 from benchmarks.drift import drift_db
 from benchmarks.job import SIDE, Draw
 from benchmarks.timing import print_table, spread
-from benchmarks.training import PROFILE, in_rounds, mean_and_range, schedule
+from benchmarks.training import in_rounds, mean_and_range, schedule
 
 RIVAL = "KohakuClip 1.0"
 _SAMPLES = 10  # for each clip in each round
@@ -39,14 +39,14 @@ QUALITIES = {
 }
 
 
-def fixed_scale_crops(clips: Sequence[Clip], work: Path, effort: float) -> None:
+def fixed_scale_crops(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
     """KohakuClip keeps its shard open and reuses its output buffer. vidprep opens a file for each sample."""
     order = schedule(clips, _SAMPLES * effort)
     shards = {clip: str(work / f"{number}.zip") for number, clip in enumerate(clips)}
     for clip, shard in shards.items():
         _call("pack", str(_default_file(clip)), shard)
     datasets = {
-        name: job.dataset_over([each.encoded(PROFILE, quality) for each in order], work, scale=None)
+        name: job.dataset_over([each.encoded(profile, quality) for each in order], work, scale=None)
         for name, quality in QUALITIES.items()
     }
     correction = 0.0  # to this process's clock: the rival's own time, in place of that of asking it
@@ -79,9 +79,9 @@ def fixed_scale_crops(clips: Sequence[Clip], work: Path, effort: float) -> None:
 
     rows = [[f"{RIVAL}, its default files", "1", milliseconds(RIVAL), "1"]]
     for name, quality in QUALITIES.items():
-        sizes = [each.size_bytes(PROFILE, quality) / _default_file(each).stat().st_size for each in clips]
+        sizes = [each.size_bytes(profile, quality) / _default_file(each).stat().st_size for each in clips]
         speed = spread(each[RIVAL] / each[name] for each in rounds)
-        rows.append([f"{PROFILE}, at their {name}", mean_and_range(sizes), milliseconds(name), speed])
+        rows.append([f"{profile}, at their {name}", mean_and_range(sizes), milliseconds(name), speed])
     print_table(
         f"{job.PATTERN}, resized to a short side of {SIDE}, cropped and flipped. CPU time on one thread",
         ["files", "size", "ms a sample", "speed-up"],

@@ -21,8 +21,6 @@ from benchmarks.job import PEER_MODES, Draw
 from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep.torch import VideoDataset, loader
 
-PROFILE = "train-short-gop"
-
 _OURS, _PEER = "vidprep", "TorchCodec"
 # For each clip in each round.
 _SAMPLES, _FLOOR_SAMPLES, _THREAD_SAMPLES, _LOADER_SAMPLES = 6, 20, 16, 48
@@ -95,9 +93,9 @@ def on_one_thread(
         chart.draw(bars, chart_path)
 
 
-def above_the_floor(clips: Sequence[Clip], work: Path, effort: float) -> None:
-    encode_ahead(clips, [PROFILE])
-    files = [each.encoded(PROFILE) for each in schedule(clips, _FLOOR_SAMPLES * effort)]
+def above_the_floor(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
+    encode_ahead(clips, [profile])
+    files = [each.encoded(profile) for each in schedule(clips, _FLOOR_SAMPLES * effort)]
     dataset = job.dataset_over(files, work)
     draws = job.draws_of(dataset)
     decoders = {each: BareDecoder(vidprep.open(each)) for each in set(files)}
@@ -114,7 +112,7 @@ def above_the_floor(clips: Sequence[Clip], work: Path, effort: float) -> None:
     }
     rounds = in_rounds(steps, draws, len(clips), lambda draw: [each(draw) for each in steps.values()])
     print_table(
-        f"The training job on {PROFILE}, above a decoder that is handed the planned packets. CPU time",
+        f"The training job on {profile}, above a decoder that is handed the planned packets. CPU time",
         ["step", "ms a sample", "above the bare decoder, %"],
         (
             [
@@ -127,9 +125,11 @@ def above_the_floor(clips: Sequence[Clip], work: Path, effort: float) -> None:
     )
 
 
-def on_two_threads(clips: Sequence[Clip], work: Path, effort: float) -> None:
+def on_two_threads(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
     """The bare decoder's row shows what the machine allows."""
-    dataset, draws, ours, theirs = _mixed(clips, job.enough(_THREAD_SAMPLES * effort, len(clips)), work)
+    dataset, draws, ours, theirs = _mixed(
+        clips, profile, job.enough(_THREAD_SAMPLES * effort, len(clips)), work
+    )
 
     @functools.cache
     def bare(path: Path, thread: int) -> BareDecoder:
@@ -149,7 +149,7 @@ def on_two_threads(clips: Sequence[Clip], work: Path, effort: float) -> None:
         }
         _, *rounds = (take_turns(passes, [None]) for _ in range(1 + ROUNDS))  # the first starts the decoders
     print_table(
-        f"The training job on {PROFILE}: two threads of one process against one, in wall time",
+        f"The training job on {profile}: two threads of one process against one, in wall time",
         ["reader", "samples a second on one", "on two", "speed-up"],
         (
             [
@@ -162,9 +162,9 @@ def on_two_threads(clips: Sequence[Clip], work: Path, effort: float) -> None:
     )
 
 
-def through_a_loader(clips: Sequence[Clip], work: Path, effort: float) -> None:
+def through_a_loader(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
     samples = _WORKERS * job.enough(_LOADER_SAMPLES * effort / _WORKERS + 1, len(clips))
-    dataset, draws, _, theirs = _mixed(clips, samples, work)
+    dataset, draws, _, theirs = _mixed(clips, profile, samples, work)
     loaders = {_OURS: loader(dataset, _BATCH_SIZE, shuffle=False, num_workers=_WORKERS)}
     for mode in PEER_MODES:
         options = {"num_workers": _WORKERS, "persistent_workers": True, "prefetch_factor": 4}
@@ -173,7 +173,7 @@ def through_a_loader(clips: Sequence[Clip], work: Path, effort: float) -> None:
     # The first round starts the workers.
     _, *rounds = (take_turns(passes, [None], before=lambda: dataset.set_epoch(0)) for _ in range(1 + ROUNDS))
     print_table(
-        f"The training job through {_WORKERS} workers, in wall time: {PROFILE} against {BASELINE}",
+        f"The training job through {_WORKERS} workers, in wall time: {profile} against {BASELINE}",
         ["reader", "samples a second", "vidprep's speed-up over it"],
         (
             [
@@ -214,11 +214,11 @@ def mean_and_range(by_clip: Sequence[float]) -> str:
 
 
 def _mixed(
-    clips: Sequence[Clip], samples: int, work: Path
+    clips: Sequence[Clip], profile: str, samples: int, work: Path
 ) -> tuple[VideoDataset, list[Draw], list[Path], list[Path]]:
     """A dataset that cycles through the clips, its draws, and each item's file for us and for the peer."""
-    encode_ahead(clips, [PROFILE, BASELINE])
-    ours, theirs = ([each.encoded(layout) for each in clips] * samples for layout in (PROFILE, BASELINE))
+    encode_ahead(clips, [profile, BASELINE])
+    ours, theirs = ([each.encoded(layout) for each in clips] * samples for layout in (profile, BASELINE))
     dataset = job.dataset_over(ours, work)
     return dataset, job.draws_of(dataset), ours, theirs
 
