@@ -5,32 +5,27 @@ import math
 from pathlib import Path
 
 import torch
-from transformers import AutoModel
 
 import vidprep
 from benchmarks.clips import Clip
+from vidprep.drift.loading import DEFAULT_MODEL, load_model
+from vidprep.media.pixels import Pixels
 
-_MODEL, _SIDE = "facebook/dinov2-small", 224
-_MEAN, _STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 _FRAME_STEP = 11  # coprime with the GOP lengths, so that every frame type has its share
+
+_model = functools.cache(lambda: load_model(DEFAULT_MODEL))
 
 
 def drift_db(clip: Clip, path: Path) -> float:
-    """The mean cosine distance between patch tokens, in negative decibels: like PSNR, higher is better."""
-    similarity = torch.cosine_similarity(_source_tokens(clip.reference), _patch_tokens(path), dim=-1)
-    return -10 * math.log10(1 - similarity.mean().item())
-
-
-@torch.inference_mode()
-def _patch_tokens(path: Path) -> torch.Tensor:
-    with vidprep.open(path, size=_SIDE, crop=_SIDE) as video:
-        frames = torch.from_numpy(video.get_batch(range(0, len(video), _FRAME_STEP), channels_first=True))
-    return _model()(pixel_values=(frames / 255 - _MEAN) / _STD).last_hidden_state[:, 1:]
-
-
-_source_tokens = functools.cache(_patch_tokens)
+    """The mean drift in negative decibels: as with PSNR, higher is better."""
+    return -10 * math.log10(_model().drift(_frames(path), _source_features(clip)).mean())
 
 
 @functools.cache
-def _model() -> torch.nn.Module:
-    return AutoModel.from_pretrained(_MODEL).eval()
+def _source_features(clip: Clip) -> torch.Tensor:
+    return _model().features(_frames(clip.reference))
+
+
+def _frames(path: Path) -> list[Pixels]:
+    with vidprep.open(path, size=_model().side, crop=_model().side) as video:
+        return list(video.get_batch(range(0, len(video), _FRAME_STEP)))

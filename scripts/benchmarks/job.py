@@ -113,7 +113,7 @@ def _resized(frames: torch.Tensor, flip: bool) -> torch.Tensor:
     return functional.horizontal_flip(frames) if flip else frames
 
 
-#: The ways to do the job with TorchCodec and torchvision. Exact seeking, and `Resize`, were slower than all.
+#: The ways to do the job with TorchCodec and torchvision. Exact seeking only adds a scan of the file.
 PEER_MODES: dict[str, Callable[[Path, Draw], torch.Tensor]] = {
     "VideoDecoder": by_video_decoder,
     "VideoDecoder with RandomCrop": _cropping_in_decoder,

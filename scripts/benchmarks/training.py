@@ -39,7 +39,7 @@ def on_one_thread(
     rivals = [Rival(each, _OURS) for each in (*profiles, BASELINE)]
     rivals += [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
     rivals += [Rival(profiles[0], _PEER, each) for each in job.ANY_FILE_MODES]
-    if len(profiles) > 1:
+    if len(profiles) > 1:  # a run on one profile is a quick one, and spares this slow encode
         rivals += [Rival(LEROBOT, _PEER, each) for each in PEER_MODES]
     layouts = list(dict.fromkeys(each.layout for each in rivals))
     encode_ahead(clips, layouts)
