@@ -37,15 +37,11 @@ def test_the_projected_size_holds_the_sound(audio, is_guessed, clip, tmp_path):
     assert any("counted at 128 kbit/s" in each for each in result.warnings) == is_guessed
 
 
-def test_unequal_frame_sizes_and_a_manifests_clips_are_said_aloud(clip, tmp_path):
-    (tmp_path / "clips.csv").write_text(f"path,start,end\n{clip},0,0.5\n")
-    small = load_profile("train-short-gop", {"short_side": 60})
-    result = api.tradeoff(
-        manifest=tmp_path / "clips.csv", profiles=["train-short-gop", small], quality="profile"
-    )
-    sizes, clips = result.warnings
-    assert "differ in frame size or rate" in sizes
-    assert "those of the whole videos" in clips
+def test_unequal_frame_sizes_and_rates_are_said_aloud(clip):
+    small = load_profile("train-short-gop", {"short_side": 60, "fps": 10})
+    sizes, rates = api.tradeoff(clip, profiles=["train-short-gop", small], quality="profile").warnings
+    assert "differ in frame size" in sizes
+    assert "differ in rate" in rates
 
 
 @pytest.mark.parametrize("change", [{"gop": "10"}, {"Codec": "hevc"}, {"all-intra": "true"}])

@@ -87,8 +87,8 @@ def test_a_mirror_fetches_each_byte_once(bucket):
 def test_the_sizes_of_many_urls_come_from_a_sample(bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "_MOST_SIZES_ASKED", 3)
     (tmp_path / "a.txt").write_text("\n".join(bucket.put(f"{each}.mp4", b"1234567") for each in range(9)))
-    items, _ = sources.find_videos((), api.read_lists(tmp_path / "a.txt"), None)
-    assert [each.size_bytes for each in sources.with_sizes(items)] == [7] * 9
+    videos = sources.find_videos((), api.read_lists(tmp_path / "a.txt"), None)
+    assert [each.size_bytes for each in sources.with_sizes(videos).items] == [7] * 9
     assert len(bucket.requests) == 3
 
 

@@ -131,6 +131,21 @@ def test_a_lower_rate_is_projected_too(dataset, tmp_path):
     assert result["train-short-gop"].projected_bytes == pytest.approx(real.bytes, rel=0.15)
 
 
+def test_a_manifests_clips_are_measured_and_not_the_whole_videos(dataset, tmp_path):
+    spans = [(1, 2), (1, 2), (4, 9), (10, 11.2), (99, 100)]
+    rows = [f"{dataset / 'long.mp4'},{start},{end}" for start, end in spans]
+    (tmp_path / "clips.csv").write_text("\n".join(["path,start,end", *rows]))
+    options = {"manifest": tmp_path / "clips.csv"}
+    result = api.tradeoff(profiles="train-short-gop", segments=3, **OWN_CRF, **options)
+    real = sum({e.output: e.bytes or 0 for e in api.transcode(output=tmp_path / "out", **options)}.values())
+    assert result["train-short-gop"].projected_bytes == pytest.approx(real, rel=0.1)
+    assert [each.clip for each in result.segments] == [range(25, 50), range(100, 225), range(250, 280)]
+    assert result["source"].projected_bytes == (dataset / "long.mp4").stat().st_size
+    assert result["source"].forward_read.max_pictures == pytest.approx(225, abs=3)
+    (warning,) = result.warnings
+    assert re.search("left out 1 clip .* from 99 to 100", warning)
+
+
 def test_a_second_run_encodes_nothing_and_the_cache_stays_bounded(dataset, tmp_path):
     def measure():
         result = api.tradeoff(dataset, profiles="train-compact", segments=2, cache_dir=tmp_path)[

@@ -28,6 +28,7 @@ def test_the_tuned_profile_is_the_smallest_allowed_and_keeps_its_prediction(clip
         False,
         True,
     )
+    assert result["index_command"] is None
     assert "Predicted" in (tmp_path / "tuned.yaml").read_text()
     (real,) = api.transcode(clip, tmp_path / "out", profile=tmp_path / "tuned.yaml")
     assert real.bytes == pytest.approx(result["predicted_bytes"], rel=0.05)
@@ -44,6 +45,13 @@ def test_it_says_when_no_candidate_meets_the_limits(clip):
 def test_it_says_when_the_source_will_do(clip):
     result = api.recommend(clip, random_access=True, max_size="1GB", max_read_ms=1e6, **ON_CPU)
     assert any("already good enough" in each for each in result.warnings)
+    assert result.to_json()["index_command"] == f"vidprep index {clip}"
+
+
+def test_a_source_that_no_transcode_improves_on_is_only_indexed(tmp_path):
+    small = make_clip(tmp_path / "small.mp4", "-crf", 40, "-g", 34, frames=34)
+    done = run("recommend", small, "--measure", "--decode", "cpu", "--quality", "psnr:50")
+    assert f"Run:\n  vidprep index {small}\n" in done.stdout.decode()
 
 
 def test_a_gop_aligned_with_the_stride_needs_no_b_frames_for_a_clip(clip, tmp_path):
@@ -67,6 +75,7 @@ def test_without_measuring_inputs_still_inform_it(hard_input, tmp_path):
     ("options", "message"),
     [
         ({"max_size": "1GB"}, "need --measure"),
+        ({"train_size": 224}, "^--train-size: .* need --measure"),
         ({"measure": True, "max_size": "large"}, "no size"),
         ({"measure": True, "align_stride": True}, "a pattern with a stride"),
         ({"overrides": {"crf": 20}}, "chooses that itself"),

@@ -80,6 +80,13 @@ class Recommendation:
         return shlex.join(["vidprep", "transcode", *self.inputs, *choice, "-o", "prepared/"])
 
     @property
+    def index_command(self) -> str | None:
+        """What to run in place of `command`, where measuring showed that re-encoding does not pay."""
+        if not (self.tuned and self.tuned.source_is_enough):
+            return None
+        return shlex.join(["vidprep", "index", *self.inputs])
+
+    @property
     def options(self) -> list[str]:
         """The options of `transcode` that give these settings without a saved file."""
         changes = [word for key, value in self.overrides.items() for word in ("--set", f"{key}={value}")]
@@ -107,6 +114,7 @@ class Recommendation:
             "reasons": list(self.reasons),
             "warnings": list(self.warnings),
             "command": self.command,
+            "index_command": self.index_command,
             "preview_command": self.preview_command,
             "saved_to": self.saved_to and str(self.saved_to),
             **(self.tuned.to_json() if self.tuned else {}),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vidprep.advise.measure.candidates import SOURCE
+from vidprep.advise.measure.crop import TrainingCrop
 from vidprep.advise.measure.reads import ReadCost
 from vidprep.advise.measure.results import ENCODED_AUDIO_BITS_PER_SECOND, Candidate
 from vidprep.advise.measure.sample import Segment
@@ -32,34 +33,57 @@ class Comparison:
     vmaf_step: int
     seed: int
     seconds: float
-    has_clips: bool  # a manifest's rows name parts of videos
+    clips: int | None  # that a manifest names; None if videos are taken whole
+    clip_errors: list[str]  # of the sampled files' rows that hold no frame
+    crop: TrainingCrop | None
+    train_size: int | None
+    model: str | None
+    drift_step: int | None
+    drift_baselines: dict[str, float] | None  # the drift of some harmless changes
 
     @classmethod
     def of(cls, study: Study, candidates: list[Candidate]) -> "Comparison":
-        method = study.method
+        method, sample = study.method, study.sample
         return cls(
             candidates=candidates,
             unmeasured=study.unmeasured,
-            failed_inputs=study.failed_inputs,
+            failed_inputs=sample.failed_inputs,
             target=method.target,
             pattern=method.pattern,
-            files=len(study.items),
-            segments=study.segments,
-            vmaf_step=study.vmaf_step,
+            files=len(sample.videos.items),
+            segments=sample.segments,
+            vmaf_step=study.plan.vmaf_step,
             seed=method.seed,
             seconds=study.seconds_spent,
-            has_clips=method.has_clips,
+            clips=sample.videos.clip_count if sample.videos.spans else None,
+            clip_errors=[error for each in sample.files.values() for error in each.clip_errors],
+            crop=method.crop,
+            train_size=method.train_size,
+            model=method.model.name if method.model else None,
+            drift_step=study.plan.drift_step,
+            drift_baselines=study.runner.baselines,
         )
 
     def __getitem__(self, name: str) -> Candidate:
         return {each.name: each for each in self.candidates}[name]
 
     @property
+    def has_clips(self) -> bool:
+        return self.clips is not None
+
+    @property
+    def job_text(self) -> str:
+        """The read that was timed."""
+        return f"{self.pattern} with {self.crop}" if self.crop else str(self.pattern)
+
+    @property
     def verdict(self) -> str:
         """Halving the size counts as much as halving the time. What is under the quality is passed over."""
         fair = [each for each in self.candidates if not each.is_poorer]
         if self.target and len(fair) == 1:
-            return f"No candidate reached {self.target.title}, so none can be weighed against the source."
+            return (
+                f"No candidate reached {self.target.title}, so keep the source and index it, or ask for less."
+            )
         best = min(fair, key=lambda each: each.size.value * each.read_ms)
         quality = f"At {self.target.title}" if self.target else "At each one's own CRF"
         if best.name == SOURCE:
@@ -81,10 +105,20 @@ class Comparison:
     def method_text(self) -> str:
         frames = count_text(sum(len(each.frames) for each in self.segments), "frame")
         files = f"{len({each.path for each in self.segments}):,} of {count_text(self.files, 'file')}"
-        sparse = " VMAF is of every third frame." * (self.vmaf_step > 1)
-        return (
-            f"Measured in {duration_text(self.seconds)} on {frames} from {files}, seed {self.seed}.{sparse}"
-        )
+        files += f" ({count_text(self.clips, 'clip')})" if self.clips else ""
+        sentences = [f"Measured in {duration_text(self.seconds)} on {frames} from {files}, seed {self.seed}."]
+        if side := self.train_size:
+            sentences.append(f"Quality is at {side}x{side}, against the source at its own resolution.")
+        if self.vmaf_step > 1:
+            sentences.append("VMAF is of every third frame.")
+        if self.drift_baselines:
+            which = "every frame" if self.drift_step == 1 else f"one frame in {self.drift_step}"
+            sentences.append(
+                f"Drift is by {self.model}, of {which}. For scale, JPEG at quality 90 has a drift of "
+                f"{drift_text(self.drift_baselines['jpeg_90'])}, and a shift by one pixel "
+                f"{drift_text(self.drift_baselines['shift_1px'])}."
+            )
+        return " ".join(sentences)
 
     @property
     def warnings(self) -> list[str]:
@@ -103,13 +137,19 @@ class Comparison:
         }
         found += [f"{text}: {', '.join(e.name for e in own)}" for text, own in concerns.items() if own]
         profiles = [each.profile for each in self.candidates if each.profile]
-        if len({(each.size, each.short_side, each.fps) for each in profiles}) > 1:
+        if len({(each.size, each.short_side) for each in profiles}) > 1 and not self.train_size:
             found.append(
-                "the candidates differ in frame size or rate, and each is scored at its own; "
-                "what shrinking loses is in no quality figure"
+                "the candidates differ in frame size, and each one's PSNR, SSIM and VMAF are of its own; "
+                "--train-size counts what shrinking loses"
             )
-        if self.has_clips:
-            found.append("the manifest names clips, but sizes and times are those of the whole videos")
+        if len({each.fps for each in profiles}) > 1:
+            found.append(
+                "the candidates differ in rate; the frames that one leaves out are in no quality figure"
+            )
+        if errors := self.clip_errors:
+            found.append(
+                f"left out {count_text(len(errors), 'clip')} of the sampled files, such as {errors[0]}"
+            )
         return found
 
     def tables(self) -> list[Table]:
@@ -117,7 +157,7 @@ class Comparison:
         tables = [
             self._table("Size and speed", _overview),
             self._table("Quality: mean (worst frame)", _quality),
-            self._table(f"A read of {self.pattern}: vidprep / forward from the keyframe", _reads),
+            self._table(f"A read of {self.job_text}: vidprep / forward from the keyframe", _reads),
             self._table("To run it", _running),
         ]
         return [each for each in tables if len(each.headings) > 1]
@@ -133,7 +173,13 @@ class Comparison:
                 {"input": each.path, "first_frame": each.frames.start, "frames": len(each.frames)}
                 for each in self.segments
             ],
+            "clips": self.clips,
+            "crop": self.crop and self.crop.to_json(),
+            "train_size": self.train_size,
+            "model": self.model,
+            "drift_baselines": self.drift_baselines,
             "vmaf_step": self.vmaf_step,
+            "drift_step": self.drift_step,
             "seed": self.seed,
             "seconds": self.seconds,
             "unmeasured": [{"name": name, "error": cause} for name, cause in self.unmeasured.items()],
@@ -144,6 +190,10 @@ class Comparison:
         rows = [{"candidate": each.name, **cells_of(each)} for each in self.candidates]
         headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
         return Table(title, headings, [[row[heading] for heading in headings] for row in rows])
+
+
+def drift_text(drift: float) -> str:
+    return f"{drift:#.3g}"
 
 
 def _overview(each: Candidate) -> dict[str, str]:
@@ -160,10 +210,12 @@ def _overview(each: Candidate) -> dict[str, str]:
 def _quality(each: Candidate) -> dict[str, str]:
     scores = each.quality
     if scores is None:
-        return dict.fromkeys(("VMAF", "PSNR", "SSIM"), "")
+        return dict.fromkeys(("drift", "PSNR", "VMAF", "SSIM"), "")
+    mean, worst = scores.drift, scores.drift_worst
     return {
-        "VMAF": "" if scores.vmaf is None else f"{scores.vmaf:.1f} ({scores.vmaf_worst:.1f})",
+        "drift": "" if mean is None or worst is None else f"{drift_text(mean)} ({drift_text(worst)})",
         "PSNR": f"{scores.psnr:.1f} ({scores.psnr_worst:.1f})",
+        "VMAF": "" if scores.vmaf is None else f"{scores.vmaf:.1f} ({scores.vmaf_worst:.1f})",
         "SSIM": f"{scores.ssim:.3f} ({scores.ssim_worst:.3f})",
     }
 

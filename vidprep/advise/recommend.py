@@ -9,16 +9,21 @@ from typing import Literal
 from vidprep.advise.answers import Answers, Question
 from vidprep.advise.checklist import Recommendation, run_checklist
 from vidprep.advise.constraints import constrain
+from vidprep.advise.judge import Limits
 from vidprep.advise.measure.budget import DEFAULT_BUDGET
+from vidprep.advise.measure.crop import Bounds, parse_crop
+from vidprep.advise.measure.dataset import Videos
+from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
-from vidprep.advise.measure.study import Method, Step
 from vidprep.advise.report.page import check_report_path
 from vidprep.advise.saving import check_profile_path, save_profile
 from vidprep.advise.sources import find_videos, look_at, with_sizes
-from vidprep.advise.tuning import GEOMETRY_KEYS, Limits, tune
+from vidprep.advise.tuning import GEOMETRY_KEYS, tune
 from vidprep.batch.inputs import Input, Manifests, Paths, as_paths, input_arguments, open_lists
 from vidprep.batch.lists.places import place_of
+from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile
+from vidprep.encode.profile import SCALERS
 from vidprep.errors import UsageError, suggest
 from vidprep.hardware import Targets, find_reader, resolve_gpus
 from vidprep.index.store import resolve_index_dir
@@ -54,6 +59,12 @@ def recommend(
     max_read_ms: float | None = None,
     align_stride: bool = False,
     quality: str | None = None,
+    model: ModelLike | None = None,
+    train_size: int | None = None,
+    size: int | None = None,
+    crop: int | None = None,
+    scale: Bounds | None = None,
+    ratio: Bounds | None = None,
     budget: str | float = DEFAULT_BUDGET,
     seed: int = 0,
     report: StrPath | None = None,
@@ -77,9 +88,13 @@ def recommend(
         reader: "vidprep", "torchcodec", "decord", "opencv" or "dali".
         output: a file or URL to save the profile in. One that holds anything but an unedited recommendation
             is replaced only with `force`.
-        overrides: the `short_side`, `size`, `fit` or `fps` that the videos are to get.
+        overrides: the `short_side`, `size`, `fit`, `scaler` or `fps` that the videos are to get.
         measure: choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that,
             as in `vidprep recommend --measure`.
+        model: what drift is measured with: a Hugging Face name or folder, or a function of the frames.
+        train_size: the side of the model's input. Quality is judged there, and the frame size is searched.
+            Implies `random_access`.
+        size, crop, scale, ratio: training's crop, as in `VideoDataset`.
         ask: called in order for each unanswered question, once the other arguments have been checked.
     """
     if decode is not None and decode.lower() not in _PLACES:
@@ -88,22 +103,30 @@ def recommend(
         raise UsageError("-o takes a file name, such as profile.yaml; for a pipe, use --json")
     if measure and not (inputs or manifest):
         raise UsageError("--measure needs videos to measure; name files or folders")
-    if not measure and (
-        align_stride or any(each is not None for each in (max_size, max_read_ms, quality, report))
-    ):
-        raise UsageError("--max-size, --max-read-ms, --align-stride, --quality and --report need --measure")
+    measuring: dict[str, object] = {
+        "max-size": max_size,
+        "max-read-ms": max_read_ms,
+        "align-stride": align_stride or None,
+    }
+    measuring |= {"quality": quality, "report": report, "model": model, "train-size": train_size}
+    measuring |= {"size": size, "crop": crop, "scale": scale, "ratio": ratio}
+    if not measure and (idle := [f"--{name}" for name, value in measuring.items() if value is not None]):
+        raise UsageError(f"{', '.join(idle)}: such options need --measure; add it, and name some videos")
+    check_train_size(train_size)
+    training_crop = parse_crop(train_size, size, crop, scale, ratio)
     if output is not None:
         check_profile_path(place_of(output), force)
     if report is not None:
         check_report_path(place_of(report))
     named, listings = as_paths(inputs), open_lists(manifest, root)
-    items, has_clips = find_videos(named, listings, root) if named or listings else ([], False)
-    items = with_sizes(items) if measure else items
+    videos = find_videos(named, listings, root) if named or listings else Videos([], {})
+    videos = with_sizes(videos) if measure else videos
+    items = videos.items
     targets = None if gpu is None else resolve_gpus(gpu)
     answers = Answers(
         storage_bound=storage_bound,
         gpu=targets.gpus if targets else None,
-        random_access=random_access,
+        random_access=True if random_access is None and training_crop else random_access,
         reconstruction=reconstruction,
         share=share,
         pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
@@ -134,15 +157,18 @@ def recommend(
             ),
             pattern=read_pattern,
             budget_seconds=parse_seconds(budget, "--budget"),
+            crop=training_crop,
+            train_size=train_size,
             seed=seed,
             start_step=read_pattern.stride if align_stride else 1,
-            has_clips=has_clips,
             cache_dir=cache_dir,
             index_dir=resolve_index_dir(None),
             ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
             on_progress=on_progress,
         )
-        tuned = tune(items, answers, constrain(answers), limits, method, place_of(report) if report else None)
+        constraints = constrain(answers)
+        method = method.with_model(model)
+        tuned = tune(videos, answers, constraints, limits, method, place_of(report) if report else None)
 
     result = run_checklist(answers, tuned)
     failed = dict(sources.errors if sources else {}) | (tuned.comparison.failed_inputs if tuned else {})
@@ -172,6 +198,8 @@ def _geometry(overrides: Mapping[str, object]) -> dict[str, object]:
             raise UsageError(
                 f"--set {key}: recommend chooses that itself; it takes {', '.join(GEOMETRY_KEYS)}"
             )
+    if "scaler" in map(str.lower, overrides):  # settings leave out the default, which is a choice too
+        settings.setdefault("scaler", SCALERS[0])
     return {key: settings[key] for key in GEOMETRY_KEYS if key in settings}
 
 

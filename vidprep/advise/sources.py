@@ -6,10 +6,12 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.sample import draw_files
 from vidprep.batch.cpus import share_cpus
 from vidprep.batch.inputs import Input, Paths, find_requests, inputs_of
 from vidprep.batch.lists import Listing
+from vidprep.batch.lists.model import Span
 from vidprep.batch.runner import run_tasks
 from vidprep.batch.worker import Reporter
 from vidprep.encode.picture import plan_picture
@@ -49,21 +51,27 @@ class Sources:
             yield f"{share(deep)} deeper than 8 bits, and will get 8; --reconstruction keeps 10."
 
 
-def find_videos(inputs: Paths, listings: Sequence[Listing], root: StrPath | None) -> tuple[list[Input], bool]:
-    """Each video once, and whether a manifest asks for only a part of any. See `with_sizes`."""
+def find_videos(inputs: Paths, listings: Sequence[Listing], root: StrPath | None) -> Videos:
+    """See `with_sizes`."""
     requests = find_requests(inputs, listings, root, with_sizes=False)
-    return inputs_of(requests), any(each.span for each in requests)
+    spans: dict[str, list[Span | None]] = {each.item.path: [] for each in requests if each.span}
+    for path, span in dict.fromkeys(
+        (each.item.path, each.span) for each in requests if each.item.path in spans
+    ):
+        spans[path].append(span)
+    return Videos(inputs_of(requests), spans)
 
 
-def with_sizes(items: Sequence[Input]) -> list[Input]:
+def with_sizes(videos: Videos) -> Videos:
     """A URL that no listing gave has no size yet. Of many, a sample is asked, and the rest get its mean."""
-    unknown = [each.path for each in items if is_url(each.path) and not each.size_bytes]
+    unknown = [each.path for each in videos.items if is_url(each.path) and not each.size_bytes]
     if not unknown:
-        return list(items)
+        return videos
     asked = random.Random(0).sample(unknown, min(len(unknown), _MOST_SIZES_ASKED))
     sizes = dict(zip(asked, files.concurrently(_size_of, asked), strict=True))
     sizes = dict.fromkeys(unknown, round(statistics.fmean(sizes.values()))) | sizes
-    return [dataclasses.replace(e, size_bytes=sizes[e.path]) if e.path in sizes else e for e in items]
+    items = [dataclasses.replace(e, size_bytes=sizes[e.path]) if e.path in sizes else e for e in videos.items]
+    return Videos(items, videos.spans)
 
 
 def _size_of(url: str) -> int:

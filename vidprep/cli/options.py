@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # The panels of `--help`.
 _INPUTS = "Finding the inputs"
 _RUNNING = "Running"
+_CROP = "Training's crop, as in VideoDataset"
 PRINTING = "Printing"
 MEASURING = "Measuring"
 
@@ -167,9 +168,9 @@ Quality = Annotated[
     str | None,
     typer.Option(
         metavar="TARGET",
-        help="To meet, as vmaf:93 or psnr:40; or profile, for each one's own CRF.",
+        help="To meet, as drift:0.03, vmaf:93 or psnr:40; or profile, for each one's own CRF.",
         rich_help_panel=MEASURING,
-        autocompletion=completion.words("vmaf:93", "psnr:40", "profile"),
+        autocompletion=completion.words("drift:0.03", "vmaf:93", "psnr:40", "profile"),
     ),
 ]
 Model = Annotated[
@@ -186,6 +187,25 @@ TrainSize = Annotated[
     typer.Option(
         metavar="N", help="Judge frames as the model is fed them, at N x N.", rich_help_panel=MEASURING
     ),
+]
+Size = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="The shorter side to resize to. By default --train-size.", rich_help_panel=_CROP
+    ),
+]
+Crop = Annotated[
+    int | None, typer.Option(metavar="N", help="The side of the square that is kept.", rich_help_panel=_CROP)
+]
+Scale = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MIN,MAX", help="A random resized crop's share of the area, as 0.3,1.", rich_help_panel=_CROP
+    ),
+]
+Ratio = Annotated[
+    str | None,
+    typer.Option(metavar="MIN,MAX", help="Its width over its height, as 3/4,4/3.", rich_help_panel=_CROP),
 ]
 Budget = Annotated[
     str,

@@ -69,7 +69,7 @@ def recommend(
     ] = False,
     overrides: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="The short_side, size, fit or fps to get."),
+        typer.Option("--set", metavar="KEY=VALUE", help="The short_side, size, fit, scaler or fps to get."),
     ] = None,
     fps: options.Fps = None,
     short_side: options.ShortSide = None,
@@ -104,6 +104,12 @@ def recommend(
         ),
     ] = False,
     quality: options.Quality = None,
+    model: options.Model = None,
+    train_size: options.TrainSize = None,
+    size: options.Size = None,
+    crop: options.Crop = None,
+    scale: options.Scale = None,
+    ratio: options.Ratio = None,
     budget: options.Budget = "5m",
     seed: options.Seed = 0,
     report: options.Report = None,
@@ -132,6 +138,12 @@ def recommend(
             max_read_ms=max_read_ms,
             align_stride=align_stride,
             quality=quality,
+            model=model,
+            train_size=train_size,
+            size=size,
+            crop=crop,
+            scale=scale,
+            ratio=ratio,
             budget=budget,
             seed=seed,
             report=report,
@@ -215,14 +227,17 @@ def _render(result: "Recommendation") -> None:
         _paragraph(reason, f"{number}. ")
     if result.tuned:
         console.out()
-        console.tables(result.tuned.comparison.tables()[:3:2])
-        console.out(result.tuned.comparison.method_text)
+        console.tables(result.tuned.comparison.tables()[:3])
+        console.out(printable(result.tuned.comparison.method_text))
     if result.warnings:
         console.out("\nWarnings:")
         for warning in result.warnings:
             _paragraph(warning, "- ")
 
-    console.out("\nRun" + ", with your folder for videos/" * (result.inputs == ("videos/",)) + ":")
+    if result.index_command:
+        console.out(printable(f"\nRun:\n  {result.index_command}\n\nOr, to re-encode all the same:"))
+    else:
+        console.out("\nRun" + ", with your folder for videos/" * (result.inputs == ("videos/",)) + ":")
     for command in filter(None, (result.command, result.preview_command)):
         console.out(printable(f"  {command}"))
 

@@ -38,6 +38,12 @@ def tradeoff(
     short_side: options.ShortSide = None,
     quality: options.Quality = "vmaf:93",
     pattern: options.Pattern = "frame",
+    model: options.Model = None,
+    train_size: options.TrainSize = None,
+    size: options.Size = None,
+    crop: options.Crop = None,
+    scale: options.Scale = None,
+    ratio: options.Ratio = None,
     gpu: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Say what this GPU decodes.", autocompletion=completion.gpus),
@@ -93,6 +99,12 @@ def tradeoff(
             overrides=options.gather_overrides(overrides, fps, short_side),
             quality=quality or "profile",
             pattern=pattern,
+            model=model,
+            train_size=train_size,
+            size=size,
+            crop=crop,
+            scale=scale,
+            ratio=ratio,
             gpu=gpu,
             samples_per_second=samples_per_second,
             price_per_tb=price_per_tb,
@@ -116,7 +128,7 @@ def tradeoff(
         console.out_json(result.to_json())
     else:
         console.tables(result.tables())
-        console.out(result.method_text)
+        console.out(printable(result.method_text))
         console.out(printable(result.verdict))
     if result.failed_inputs:
         raise typer.Exit(1)

@@ -35,6 +35,14 @@ def test_the_search_reaches_the_target_before_its_tries_run_out(name, quality, s
     )
 
 
+@pytest.mark.parametrize("name", ["train-compact", "train-av1"])
+@pytest.mark.parametrize("target", [0.01, 0.03, 0.1])
+def test_drift_is_searched_though_it_rises_with_crf_from_a_floor(name, target):
+    scores = search(name, f"drift:{target}", lambda crf: 0.005 + 0.002 * math.exp(crf / 10))
+    assert min(abs(each / target - 1) for each in scores.values()) < 0.05
+    assert len(scores) < MAX_TRIES
+
+
 @pytest.mark.parametrize(("score", "end"), [(60, 51), (25, 1)])
 def test_a_target_out_of_reach_ends_at_the_range_of_crf(score, end):
     scores = search("train-compact", "psnr:40", lambda crf: score)

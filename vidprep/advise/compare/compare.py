@@ -23,8 +23,8 @@ from vidprep.advise.compare.results import (
 )
 from vidprep.advise.compare.sampling import FRAME_TYPES
 from vidprep.advise.compare.scoring import Scored, ScoreTask, score_output
+from vidprep.advise.measure.method import Step
 from vidprep.advise.measure.quality import psnr_of
-from vidprep.advise.measure.study import Step
 from vidprep.advise.report.page import check_report_path
 from vidprep.batch.cpus import share_cpus
 from vidprep.batch.lists.places import place_of

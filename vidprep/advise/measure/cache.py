@@ -7,7 +7,8 @@ import os
 import re
 from pathlib import Path
 
-from vidprep.advise.measure.trials import Trial, TrialTask
+from vidprep.advise.measure.reference import TrialTask
+from vidprep.advise.measure.trials import Trial
 from vidprep.errors import UsageError
 from vidprep.media.quality import FrameScores
 from vidprep.storage.atomic import write_atomically
@@ -16,7 +17,7 @@ from vidprep.storage.source import StrPath
 
 MAX_CACHE_BYTES = 4 * 10**9
 
-_OUR_NAMES = re.compile(r"[0-9a-f]{32}\.(json|mkv|mp4|vpidx)")
+_OUR_NAMES = re.compile(r"[0-9a-f]{32}\.(json|mkv|mp4|npz|vpidx)")
 
 
 def cache_folder(chosen: StrPath | None) -> Path:
@@ -32,8 +33,9 @@ def cached_trial(task: TrialTask) -> Trial | None:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         fields = json.loads(facts.read_bytes())
         if fields.pop("video_bytes") == video.stat().st_size:
-            for path in (video, facts):
-                os.utime(path)  # for `prune`
+            inputs = [task.inputs_path] if task.framing and task.framing.drift_step else []
+            for path in (video, facts, *inputs):
+                os.utime(path)  # for `prune`, and to fail if that has removed one
             return Trial(**fields | {"size": tuple(fields["size"]), "scores": FrameScores(*fields["scores"])})
     return None
 

@@ -13,7 +13,7 @@ MAX_PSNR = 60.0  # a black segment is exact, and would otherwise outweigh all ot
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """Means of the segments, weighted by the frames that they stand for, and the lowest of any frame."""
+    """Means of the segments, weighted by the frames that they stand for, and the worst of any frame."""
 
     psnr: float
     psnr_worst: float
@@ -21,6 +21,8 @@ class Quality:
     ssim_worst: float
     vmaf: float | None  # None if the frames are too small for it
     vmaf_worst: float | None
+    drift: float | None = None  # None without a model
+    drift_worst: float | None = None
 
 
 def psnr_of(mean_squared_error: float) -> float:
@@ -32,6 +34,7 @@ def summarise(trials: Mapping[Segment, Trial], gop: int) -> Quality:
     scores = [each.scores for each in trials.values()]
     vmafs = [score for each in scores for score in each.vmaf if score is not None]
     has_vmaf = all(each.vmaf[0] is not None for each in scores)
+    drifts = [each.drift.values() for each in trials.values() if each.drift]
     return Quality(
         psnr=statistics.fmean([psnr_of(statistics.fmean(each.errors)) for each in scores], weights),
         psnr_worst=psnr_of(max(max(each.errors) for each in scores)),
@@ -39,6 +42,8 @@ def summarise(trials: Mapping[Segment, Trial], gop: int) -> Quality:
         ssim_worst=min(min(each.ssim) for each in scores),
         vmaf=statistics.fmean([_mean_vmaf(each.vmaf, gop) for each in scores], weights) if has_vmaf else None,
         vmaf_worst=min(vmafs) if has_vmaf else None,
+        drift=statistics.fmean(map(statistics.fmean, drifts), weights) if drifts else None,
+        drift_worst=max(map(max, drifts), default=None),
     )
 
 

@@ -4,12 +4,13 @@ import contextlib
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.mirror import Mirror, open_mirror
 from vidprep.index.costs import picture_counts
 from vidprep.index.forward import ForwardIndex
@@ -18,7 +19,6 @@ from vidprep.index.scan import scan_fully
 from vidprep.index.store import find_index
 from vidprep.media.pixels import Converter
 from vidprep.read.cursor import Cursor
-from vidprep.read.patterns import Pattern
 from vidprep.read.plan import cost_of
 from vidprep.read.view import resolve_view
 from vidprep.storage.locations import is_url
@@ -30,11 +30,11 @@ _CHARTED_FRAMES = 68
 
 
 class Stand(NamedTuple):
-    """A file that stands in for a whole video. If it is shorter, its closed GOPs are read as if repeated."""
+    """A file that stands in for a video or clip. If shorter, its closed GOPs are read as if repeated."""
 
     path: str
     index_dir: str | None
-    frames: int
+    frames: range  # those of the file that count
     video_frames: int
     video_seconds: float
 
@@ -61,12 +61,8 @@ class Reads(NamedTuple):
 def measure_reads(
     stands: Mapping[str, Sequence[Stand]],
     weights: Sequence[float],
-    pattern: Pattern,
-    *,
-    start_step: int,
-    seed: int,
+    method: Method,
     deadline: float,
-    on_progress: Callable[[int, int], None],
 ) -> dict[str, Reads]:
     """Each candidate has a stand for each of the same videos, and all take turns at the same samples."""
     # Steps of the golden ratio keep every prefix spread by weight, wherever the deadline cuts the timing off.
@@ -76,17 +72,17 @@ def measure_reads(
         urls = {own[place].path for own in stands.values() for place in places if is_url(own[place].path)}
         mirrors = {url: stack.enter_context(open_mirror(url)) for url in urls}
         readers = {
-            (name, forward): _Reader(own, places, pattern, start_step, seed, forward, mirrors)
+            (name, forward): _Reader(own, places, method, forward, mirrors)
             for name, own in stands.items()
             for forward in (False, True)
         }
         for reader in readers.values():
             reader.time_worst_frame()  # which also warms the decoder and the page cache
-        order, rng = list(readers.values()), random.Random(seed)
+        order, rng = list(readers.values()), random.Random(method.seed)
         for number in range(_TIMED_SAMPLES):
             if number >= _LEAST_TIMED_SAMPLES and time.monotonic() >= deadline:
                 break
-            on_progress(number, _TIMED_SAMPLES)
+            method.on_progress(Step("Timing reads", number, _TIMED_SAMPLES))
             rng.shuffle(order)
             for reader in order:
                 reader.time_sample(number)
@@ -98,30 +94,29 @@ class _Reader:
         self,
         stands: Sequence[Stand],
         places: list[int],
-        pattern: Pattern,
-        start_step: int,
-        seed: int,
+        method: Method,
         forward: bool,
         mirrors: Mapping[str, Mirror],
     ) -> None:
-        self._forward, self._mirrors = forward, mirrors
+        self._forward, self._mirrors, self._crop, self._seed = forward, mirrors, method.crop, method.seed
         self._samples = [
-            (stands[place], _sample(stands[place], pattern, start_step, random.Random(f"{seed} {number}")))
+            (stands[place], _sample(stands[place], method, random.Random(f"{method.seed} {number}")))
             for number, place in enumerate(places)
         ]
         self._seconds: list[float] = []
         self._worst_seconds = 0.0
-        self._counts: dict[Stand, dict[int, int]] = {}
+        self._counts: dict[Stand, dict[int, int]] = {}  # of pictures, by frame number
         self._pictures = self._bytes = 0
         for stand in dict.fromkeys(stand for stand, _ in self._samples):
             with self._open(stand) as (_, index):
-                self._counts[stand] = picture_counts(index)
+                counts = picture_counts(index)
+                self._counts[stand] = {number: counts[number] for number in stand.frames}
                 for part in (part for own, parts in self._samples if own == stand for part in parts):
                     pictures, size_bytes = cost_of(index, part)
                     self._pictures, self._bytes = self._pictures + pictures, self._bytes + size_bytes
 
     def time_sample(self, number: int) -> None:
-        self._seconds.append(self._time(*self._samples[number]))
+        self._seconds.append(self._time(*self._samples[number], number))
 
     def time_worst_frame(self) -> None:
         stand = max(self._counts, key=lambda each: max(self._counts[each].values()))
@@ -143,15 +138,17 @@ class _Reader:
             p95_ms=1000 * float(np.percentile(self._seconds, 95)),
             max_pictures=max(max(each.values()) for each in self._counts.values()),
             worst_frame_ms=1000 * self._worst_seconds,
-            pictures_by_frame=[counts[number % longest.frames] for number in charted],
+            pictures_by_frame=[counts[longest.frames[number % len(longest.frames)]] for number in charted],
         )
 
-    def _time(self, stand: Stand, parts: list[list[int]]) -> float:
+    def _time(self, stand: Stand, parts: list[list[int]], number: int = 0) -> float:
+        """With the fused crop and resize of `read_crops`, which could not start each part afresh."""
+        rng = random.Random(f"{self._seed} crop {number}")
         began = self._clock(stand)
         with self._open(stand) as (source, index), contextlib.closing(Cursor(source, index)) as cursor:
-            convert = Converter(
-                index.info.appearance, resolve_view(index.info.appearance, None, None, "uint8")
-            )
+            look = index.info.appearance
+            view = self._crop.view(look, rng) if self._crop else resolve_view(look, None, None, "uint8")
+            convert = Converter(look, view)
             for part in parts:
                 cursor.read(part, lambda number, frame: convert(frame), go_on=False)  # type: ignore[arg-type]
         return self._clock(stand) - began
@@ -169,11 +166,11 @@ class _Reader:
                 yield source, ForwardIndex(index) if self._forward else index
 
 
-def _sample(stand: Stand, pattern: Pattern, start_step: int, rng: random.Random) -> list[list[int]]:
+def _sample(stand: Stand, method: Method, rng: random.Random) -> list[list[int]]:
     """The frames of one sample of the whole video, grouped by the repeat of the stand that they fall in."""
-    numbers = pattern.sample(stand.video_frames, stand.video_seconds, rng)
+    numbers = method.pattern.sample(stand.video_frames, stand.video_seconds, rng)
     parts: dict[int, list[int]] = {}
     for number in numbers:
-        repeat, within = divmod(number - numbers[0] % start_step, stand.frames)
-        parts.setdefault(repeat, []).append(within)
+        repeat, within = divmod(number - numbers[0] % method.start_step, len(stand.frames))
+        parts.setdefault(repeat, []).append(stand.frames[within])
     return list(parts.values())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from vidprep.advise.measure.candidates import SOURCE
 from vidprep.advise.measure.quality import Quality
 from vidprep.advise.measure.reads import ReadCost, Reads
-from vidprep.advise.measure.sample import Estimate, project
+from vidprep.advise.measure.sample import Estimate, Segment, project
 from vidprep.advise.measure.study import Point, Study
 from vidprep.advise.measure.survey import FileFacts
 from vidprep.batch.cpus import usable_cpus
@@ -36,7 +36,7 @@ class Candidate:
     encode_seconds: float  # on this machine's CPUs
     quality: Quality | None
     on_target: bool | None  # None without a target, and for what loses nothing
-    is_poorer: bool  # it missed the target from below, so its size and speed are not earned
+    shortfall: float  # by which it missed the target from below, or 0
     audio_is_guessed: bool  # its size holds sound that would be encoded, at a nominal rate
     read: ReadCost
     forward_read: ReadCost
@@ -44,6 +44,11 @@ class Candidate:
     cores: float | None
     monthly_cost: float | None
     beaten_by: tuple[str, ...] = ()  # on both size and median read time
+
+    @property
+    def is_poorer(self) -> bool:
+        """Then its size and speed are not earned."""
+        return self.shortfall > 0
 
     @property
     def crf(self) -> float | None:
@@ -99,20 +104,19 @@ def _beats(one: Candidate, other: Candidate) -> bool:
 
 def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candidate:
     point = None if name == SOURCE else study.points[name]
+    sample = study.sample
     if point is None:
-        total = sum(each.size_bytes for each in study.items if each.path not in study.failed_inputs)
+        total = sum(each.size_bytes for each in sample.videos.items if each.path not in sample.failed_inputs)
         size, encode_seconds = Estimate(total, total, total), 0.0
-        looks = [(study.files[each.path].codec, study.files[each.path].appearance) for each in study.segments]
+        looks = [(each.codec, each.appearance) for each in sample.drawn_files]
         formats = {(codec, look.bit_depth, look.chroma, (look.width, look.height)) for codec, look in looks}
     else:
-        size, encode_seconds = _projections(point, study.files)
+        size, encode_seconds = _projections(point, sample.files)
         formats = {
             (point.profile.codec, each.bit_depth, each.chroma, each.size) for each in point.trials.values()
         }
     rate, price = demands.samples_per_second, demands.price_per_tb
     target, on_target = study.method.target, study.on_target.get(name)
-    sounds = [codecs for each in study.segments if (codecs := study.files[each.path].audio_codecs)]
-    has_sound = point is not None and point.profile.audio != "drop"
     return Candidate(
         name=name,
         profile=point.profile if point else None,
@@ -120,10 +124,11 @@ def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candi
         encode_seconds=encode_seconds,
         quality=point.quality if point else None,
         on_target=on_target,
-        is_poorer=bool(point and target and on_target is False and point.score(target) < target.value),
-        audio_is_guessed=bool(
-            point and has_sound and not all(copies_audio(point.profile, e) for e in sounds)
-        ),
+        shortfall=max(0, -target.excess(point.score(target)))
+        if point and target and on_target is False
+        else 0,
+        audio_is_guessed=point is not None
+        and any(_encodes_audio(point.profile, sample.files[each.path], each) for each in sample.segments),
         read=reads.vidprep,
         forward_read=reads.forward,
         hardware_decode=all(gpu.decodes(*each) for gpu in demands.gpus for each in formats)
@@ -134,20 +139,26 @@ def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candi
     )
 
 
-def _audio_bytes(profile: Profile, file: FileFacts) -> float:
+def _encodes_audio(profile: Profile, file: FileFacts, segment: Segment) -> bool:
+    is_copied = copies_audio(profile, file.audio_codecs) and len(segment.clip) == len(file.frame_bytes)
+    return profile.audio != "drop" and bool(file.audio_codecs) and not is_copied
+
+
+def _audio_bytes(profile: Profile, file: FileFacts, segment: Segment) -> float:
     """Trials have no sound. What is copied is as large as all in the source that is not its video."""
     if profile.audio == "drop" or not file.audio_codecs:
         return 0
-    if copies_audio(profile, file.audio_codecs):
-        video_bytes = file.frame_bytes.sum(dtype=float) + _TABLE_BYTES_PER_FRAME * len(file.frame_bytes)
-        return max(0, file.size_bytes - float(video_bytes))
-    return len(file.audio_codecs) * file.seconds * ENCODED_AUDIO_BITS_PER_SECOND / 8
+    if _encodes_audio(profile, file, segment):
+        seconds = file.seconds * len(segment.clip) / len(file.frame_bytes)
+        return len(file.audio_codecs) * seconds * ENCODED_AUDIO_BITS_PER_SECOND / 8
+    video_bytes = file.frame_bytes.sum(dtype=float) + _TABLE_BYTES_PER_FRAME * len(file.frame_bytes)
+    return max(0, file.size_bytes - float(video_bytes))
 
 
 def _projections(point: Point, files: Mapping[str, FileFacts]) -> tuple[Estimate, float]:
     segments, trials, profile = list(point.trials), point.trials.values(), point.profile
     per_file = [
-        trial.file_bytes(profile.gop) + _audio_bytes(profile, files[segment.path])
+        trial.file_bytes(profile.gop) + _audio_bytes(profile, files[segment.path], segment)
         for segment, trial in point.trials.items()
     ]
     size = project(segments, per_file)

@@ -30,9 +30,14 @@ class Segment:
     path: str
     fingerprint: str
     frames: range
-    file_frames: int
+    file_frames: int  # of its clip, where a manifest names clips: each of those becomes a file
     files: float  # how many files like its own it stands for
     chance: float  # of its file being drawn
+    clip_start: int = 0
+
+    @property
+    def clip(self) -> range:
+        return range(self.clip_start, self.clip_start + self.file_frames)
 
     @property
     def is_whole(self) -> bool:
@@ -45,7 +50,7 @@ class Estimate(NamedTuple):
     high: float
 
 
-def draw_files(sizes: Sequence[int], count: int, seed: int) -> list[Draw]:
+def draw_files(sizes: Sequence[int], count: int, seed: int | str) -> list[Draw]:
     """Shares `count` segments out. If there are enough, every file gets one."""
     weights = np.maximum(np.asarray(sizes, np.float64), 1)
     if count >= len(weights):
@@ -90,8 +95,8 @@ def project(segments: Sequence[Segment], per_file: Sequence[float]) -> Estimate:
     total = float(terms.sum())
     drawn = [place for place, each in enumerate(segments) if each.chance < 1]
     variance = _variance(terms[drawn], _SPREAD_BETWEEN_FILES)
-    for path in dict.fromkeys(each.path for each in segments if each.chance >= 1):
-        own = [place for place, each in enumerate(segments) if each.path == path]
+    for clip in dict.fromkeys((each.path, each.clip) for each in segments if each.chance >= 1):
+        own = [place for place, each in enumerate(segments) if (each.path, each.clip) == clip]
         unseen = 1 - sum(len(segments[place].frames) for place in own) / segments[own[0]].file_frames
         variance += _variance(terms[own], _SPREAD_WITHIN_FILE) * max(0, unseen)
     if not all(each.is_whole for each in segments):

@@ -13,18 +13,22 @@ from vidprep.errors import UsageError
 DEFAULT_QUALITY = "vmaf:93"
 MAX_TRIES = 6
 
+Metric = Literal["vmaf", "psnr", "drift"]
+
+_RANGES: dict[Metric, tuple[float, float]] = {"vmaf": (10, 99.9), "psnr": (20, 59), "drift": (1e-7, 0.9)}
 _TOLERANCE = {"vmaf": 0.3, "psnr": 0.15}
-_RANGES = {"vmaf": (10, 99.9), "psnr": (20, 59)}
+_RELATIVE_DRIFT_TOLERANCE = 0.025
 # Starting points, from real footage. For each codec: the CRF that looks like x264's 22, and its steps to one
 # of x264's. For each metric: its `_straightened` fall for one such step, and its value at 22.
 _SCALES = {"h264": (22.0, 1.0), "hevc": (23.0, 1.0), "av1": (34.0, 2.6)}
 _SHORT_GOP_STEPS = {1: -5.0, 2: -1.0}
-_SLOPES = {"vmaf": (0.115, 95.0), "psnr": (0.6, 43.0)}
+_SLOPES = {"vmaf": (0.115, 95.0), "psnr": (0.6, 43.0), "drift": (0.1, 0.06)}
+_STEPS_PER_HALVING = 8.0  # frames that are shrunk before they are judged hide that much more
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    metric: Literal["vmaf", "psnr"]
+    metric: Metric
     value: float
 
     def __str__(self) -> str:
@@ -32,13 +36,19 @@ class Target:
 
     @property
     def title(self) -> str:
-        return f"{self.metric.upper()} {self.value:g}{' dB' * (self.metric == 'psnr')}"
+        name = self.metric if self.metric == "drift" else self.metric.upper()
+        return f"{name} {self.value:g}{' dB' * (self.metric == 'psnr')}"
+
+    def excess(self, score: float) -> float:
+        """How much better than the target it is, on a scale that falls about evenly with CRF."""
+        return _straightened(score, self.metric) - _straightened(self.value, self.metric)
 
     def is_reached(self, scores: Mapping[float, float]) -> bool:
         """By a try that is near enough, or by two neighbouring whole CRFs on either side."""
+        tolerance = _TOLERANCE.get(self.metric, _RELATIVE_DRIFT_TOLERANCE * self.value)
         return any(
-            abs(score - self.value) <= _TOLERANCE[self.metric]
-            or score > self.value > scores.get(crf + 1, math.inf)
+            abs(score - self.value) <= tolerance
+            or self.excess(score) > 0 > self.excess(scores.get(crf + 1, self.value))
             for crf, score in scores.items()
         )
 
@@ -48,22 +58,28 @@ def parse_target(text: str) -> Target | None:
     compact = "".join(text.lower().split())
     if compact == "profile":
         return None
-    match = re.fullmatch(r"(vmaf|psnr)[:=](\d+\.?\d*)(?:db)?", compact)
-    if not match:
-        raise UsageError(f"'{text}' is no quality target; write vmaf:93, psnr:40 or profile")
-    least, most = _RANGES[match[1]]
+    match = re.fullmatch(r"([a-z]+)[:=]((?:\d+\.?\d*|\.\d+)(?:e-\d\d?)?)(?:db)?", compact)
+    metric = next((each for each in _RANGES if match and each == match[1]), None)
+    if not (match and metric):
+        raise UsageError(f"'{text}' is no quality target; write drift:0.03, vmaf:93, psnr:40 or profile")
+    least, most = _RANGES[metric]
     if not least <= float(match[2]) <= most:
-        raise UsageError(f"'{text}' is out of reach; give a {match[1].upper()} from {least} to {most}")
-    return Target("vmaf" if match[1] == "vmaf" else "psnr", float(match[2]))
+        name = metric if metric == "drift" else metric.upper()
+        raise UsageError(f"'{text}' is out of reach; give a {name} from {least} to {most}")
+    return Target(metric, float(match[2]))
 
 
-def first_crf(profile: Profile, target: Target, guide: Profile | None) -> float:
-    """`guide` is another candidate at the CRF that meets the target on this dataset."""
+def first_crf(profile: Profile, target: Target, guide: Profile | None, halvings: float = 0) -> float:
+    """`guide` is another candidate at the CRF that meets the target on this dataset.
+
+    `halvings` is how many more times than the guide's its frames are halved to be judged.
+    """
     slope, usual = _SLOPES[target.metric]
-    steps = (_straightened(usual, target) - _straightened(target.value, target)) / slope
+    steps = target.excess(usual) / slope
     if guide is not None and guide.crf is not None:
         origin, scale = _SCALES[guide.codec]
         steps = (guide.crf - origin) / scale - _SHORT_GOP_STEPS.get(guide.gop, 0)
+    steps += _STEPS_PER_HALVING * halvings
     origin, scale = _SCALES[profile.codec]
     return _allowed(profile, origin + scale * (steps + _SHORT_GOP_STEPS.get(profile.gop, 0)))
 
@@ -73,7 +89,7 @@ def next_crf(profile: Profile, target: Target, scores: Mapping[float, float]) ->
     nearest = sorted(scores, key=lambda crf: abs(scores[crf] - target.value))
     if target.is_reached(scores) or len(scores) >= MAX_TRIES:
         return None
-    excess = {crf: _straightened(scores[crf], target) - _straightened(target.value, target) for crf in scores}
+    excess = {crf: target.excess(score) for crf, score in scores.items()}
     slope = _SLOPES[target.metric][0] / _SCALES[profile.codec][1]
     if len(nearest) > 1:
         measured = (excess[nearest[0]] - excess[nearest[1]]) / (nearest[1] - nearest[0])
@@ -93,9 +109,10 @@ def _beyond(too_good: float, too_poor: float) -> float:
     return too_good + 4 if math.isfinite(too_good) else too_poor - 4
 
 
-def _straightened(score: float, target: Target) -> float:
-    """On a scale where it falls about evenly with CRF."""
-    return -math.log(max(100 - score, 0.02)) if target.metric == "vmaf" else score
+def _straightened(score: float, metric: Metric) -> float:
+    if metric == "drift":
+        return -math.log(max(score, 1e-9))
+    return -math.log(max(100 - score, 0.02)) if metric == "vmaf" else score
 
 
 def _allowed(profile: Profile, crf: float) -> float:

@@ -2,64 +2,35 @@
 
 import contextlib
 import dataclasses
+import math
 import os
-import random
+import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, NoReturn
 
 from vidprep.advise.measure import budget
-from vidprep.advise.measure.cache import cache_folder, cached_trial, prune, remember_trial
+from vidprep.advise.measure.cache import cache_folder, prune
 from vidprep.advise.measure.candidates import SOURCE
+from vidprep.advise.measure.dataset import Sample, Videos
+from vidprep.advise.measure.drift import seconds_per_frame
+from vidprep.advise.measure.method import Method
 from vidprep.advise.measure.quality import Quality, summarise
 from vidprep.advise.measure.reads import Reads, Stand, measure_reads
-from vidprep.advise.measure.sample import Segment, draw_files, draw_windows
+from vidprep.advise.measure.runner import TrialRunner, Trials
+from vidprep.advise.measure.sample import Segment
 from vidprep.advise.measure.search import Target, first_crf, next_crf
-from vidprep.advise.measure.survey import FileFacts, SurveyTask, survey_file
-from vidprep.advise.measure.trials import Trial, TrialTask, run_trial
 from vidprep.batch.cpus import share_cpus
-from vidprep.batch.inputs import Input
-from vidprep.batch.runner import run_tasks
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.library import load_profile
+from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import Ffmpeg
-from vidprep.errors import UnreadableVideoError, UsageError, VidprepError
+from vidprep.errors import UsageError, VidprepError
 from vidprep.media.quality import SMALLEST_VMAF_SIDE
 from vidprep.prepare.encoding import Encoding
-from vidprep.read.patterns import Pattern
-from vidprep.storage.source import StrPath
-
-_PILOT_FILES = 16
-
-Trials = dict[Segment, Trial]
-
-
-class Step(NamedTuple):
-    """What is being done, and how far it has come."""
-
-    title: str
-    done: int
-    total: int
-
-
-@dataclass(frozen=True, slots=True)
-class Method:
-    target: Target | None
-    pattern: Pattern
-    budget_seconds: float
-    seed: int = 0
-    segments: int | None = None
-    start_step: int = 1  # samples start on multiples of this
-    has_clips: bool = False  # were asked for, though whole videos are measured
-    jobs: int | None = None
-    cache_dir: StrPath | None = None
-    index_dir: str | None = None
-    ffmpeg: str | None = None
-    on_progress: Callable[[Step], None] = lambda step: None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,30 +59,34 @@ class _Search:
 
 
 @contextlib.contextmanager
-def open_study(items: Sequence[Input], profiles: Sequence[Profile], method: Method) -> Iterator["Study"]:
+def open_study(videos: Videos, profiles: Sequence[Profile], method: Method) -> Iterator["Study"]:
     """Draws a sample large enough to use the budget on `profiles`, or on as many like them."""
     with tempfile.TemporaryDirectory(prefix="vidprep-") as scratch:
-        study = Study(items, method, Path(scratch))
-        study.draw(profiles)
+        study = Study(videos, profiles, method, Path(scratch))
         yield study
         prune(study.cache)
 
 
 class Study:
-    def __init__(self, items: Sequence[Input], method: Method, scratch: Path) -> None:
-        self.items = items
-        self.method = method
+    def __init__(self, videos: Videos, profiles: Sequence[Profile], method: Method, scratch: Path) -> None:
         self._began = time.monotonic()
+        self.method = method
         self.cache = cache_folder(method.cache_dir)
-        self.segments: list[Segment] = []
-        self.files: dict[str, FileFacts] = {}
-        self.failed_inputs: dict[str, str] = {}  # the error, by path
-        self.unmeasured: dict[str, str] = {}  # the cause, by candidate
+        jobs = share_cpus(1 << 30, method.jobs)[0]
+        self.sample = Sample(videos, method, jobs, self.cache)
+        self.plan = budget.plan_sample(
+            profiles,
+            self.sample.pilot(),
+            videos.clip_count,
+            method,
+            cpus=min(jobs, share_cpus(1)[1]),
+            model_seconds=seconds_per_frame(method.model) if method.model else 0,
+        )
+        self.sample.draw(method.segments or self.plan.segments, self.plan.frames, profiles)
+        self.runner = TrialRunner(self.sample, method, self.plan, jobs, scratch, self.cache)
+        self.unmeasured = self.runner.errors  # the cause, by candidate
         self.points: dict[str, Point] = {}  # of each candidate, the nearest to the target
         self.on_target: dict[str, bool] = {}  # of the lossy ones, if there is a target
-        self.vmaf_step = 1
-        self._scratch = scratch
-        self._jobs = share_cpus(1 << 30, method.jobs)[0]
 
     @property
     def seconds_spent(self) -> float:
@@ -121,37 +96,13 @@ class Study:
         """The time at which this share of the budget is spent."""
         return self._began + share * self.method.budget_seconds
 
-    def draw(self, profiles: Sequence[Profile]) -> None:
-        """A drawn file that cannot be read would give no output either, so it counts as nothing."""
-        method, items = self.method, self.items
-        pilot_draws = draw_files([each.size_bytes for each in items], _PILOT_FILES, method.seed)
-        self._survey([items[each.place] for each in pilot_draws])
-        if not self.files:
-            self._fail()
-        cpu_seconds = method.budget_seconds * min(self._jobs, share_cpus(1)[1])
-        pilot = [self.files[path] for path in sorted(self.files)]
-        plan = budget.plan_sample(
-            profiles, pilot, len(items), cpu_seconds, searching=method.target is not None
-        )
-        self.vmaf_step = plan.vmaf_step
-        items = [each for each in items if each.path not in self.failed_inputs]
-        draws = draw_files([each.size_bytes for each in items], method.segments or plan.segments, method.seed)
-        self._survey([items[each.place] for each in draws])
-        for draw in draws:
-            if file := self.files.get(items[draw.place].path):
-                length, count = budget.source_frames_for(plan.frames, file, profiles), len(file.frame_bytes)
-                rng = random.Random(f"{method.seed} {file.fingerprint}")
-                self.segments += [
-                    Segment(file.path, file.fingerprint, frames, count, share / draw.chance, draw.chance)
-                    for frames, share in draw_windows(file.frame_bytes, length, draw.segments, rng)
-                ]
-        self._drop_failed_inputs()
-
     def search(self, encodings: Sequence[tuple[Profile, Ffmpeg]], deadline: float) -> None:
-        """Tries every candidate before refining any, so that a slow machine loses precision first."""
+        """Tries every new candidate before refining any, so that a slow machine loses precision first."""
         target = self.method.target
         searches = [
-            _Search(Encoding(profile, program, 1, self.method.ffmpeg)) for profile, program in encodings
+            _Search(Encoding(profile, program, 1, self.method.ffmpeg))
+            for profile, program in encodings
+            if profile.name not in self.points
         ]
         # The first to be searched tells the others where to start. Two tries bring it near.
         guides = [each for each in searches if target and each.encoding.profile.crf is not None][:1]
@@ -161,60 +112,32 @@ class Study:
         while self._round(searches, "Closing in on the quality", deadline):
             pass
         for each in searches:
-            if not each.points:
+            if not each.points or each.encoding.profile.name in self.unmeasured:
                 self._give_up(each.encoding.profile.name)
 
-    def time_reads(self, deadline: float) -> dict[str, Reads]:
-        """For each measured candidate and the source. Nothing else runs meanwhile."""
-        segments, trials = self._long_enough_for_reads(deadline)
+    def time_reads(self, deadline: float, names: Collection[str] | None = None) -> dict[str, Reads]:
+        """Of every measured candidate and the source; or briefly, of `names`. Nothing else runs meanwhile."""
+        segments, trials = self._long_enough_for_reads(names, deadline)
         if not trials:
             name, cause = next(iter(self.unmeasured.items()))
             raise VidprepError(f"no candidate could be measured; {name}: {cause}")
-        stands = {SOURCE: [self._source_stand(each) for each in segments]}
+        stands = {SOURCE: [self._source_stand(each) for each in segments]} if names is None else {}
         for name, own in trials.items():
-            stands[name] = [self._stand(each, own[each], self.points[name].encoding) for each in segments]
+            stands[name] = [self._stand(each, own, self.points[name].encoding) for each in segments]
+        if names is not None:
+            deadline = min(
+                deadline, time.monotonic() + budget.SHARE_FOR_BRIEF_TIMING * self.method.budget_seconds
+            )
         return measure_reads(
-            stands,
-            [each.files * each.file_frames for each in segments],
-            self.method.pattern,
-            start_step=self.method.start_step,
-            seed=self.method.seed,
-            deadline=deadline,
-            on_progress=lambda done, total: self.method.on_progress(Step("Timing reads", done, total)),
+            stands, [each.files * len(each.clip) for each in segments], self.method, deadline
         )
-
-    def task(self, segment: Segment, encoding: Encoding) -> TrialTask:
-        index_dir = self.files[segment.path].index_dir
-        return TrialTask(segment, encoding, self.vmaf_step, index_dir, self._scratch, self.cache)
-
-    def _survey(self, items: Sequence[Input]) -> None:
-        known = self.files.keys() | self.failed_inputs.keys()
-        tasks = [
-            SurveyTask(e.path, self.method.index_dir, os.fspath(self.cache))
-            for e in items
-            if e.path not in known
-        ]
-        for done, (task, outcome) in enumerate(run_tasks(survey_file, tasks, self._jobs), start=1):
-            self.method.on_progress(Step("Looking at the files", done, len(tasks)))
-            if error := outcome.error_about(task.path):
-                self.failed_inputs[task.path] = error
-            else:
-                self.files[task.path] = outcome.value
-
-    def _drop_failed_inputs(self) -> None:
-        self.segments = [each for each in self.segments if each.path not in self.failed_inputs]
-        if not self.segments:
-            self._fail()
-
-    def _fail(self) -> NoReturn:
-        raise UnreadableVideoError(f"no sampled file is readable; {next(iter(self.failed_inputs.values()))}")
 
     def _round(self, searches: Sequence[_Search], title: str, deadline: float) -> bool:
         """Takes each search one step on. False if none had one left."""
         steps = [(each, encoding) for each in searches if (encoding := self._next_encoding(each))]
         if not steps or time.monotonic() >= deadline:
             return False
-        results = self._run([encoding for _, encoding in steps], self.segments, title, deadline)
+        results = self.runner.run([encoding for _, encoding in steps], self.sample.segments, title, deadline)
         for (search, encoding), trials in zip(steps, results, strict=True):
             if trials:
                 search.points.append(self._point(encoding, trials))
@@ -232,19 +155,32 @@ class Study:
             return None
         if target is None or profile.crf is None:
             return None if search.points else search.encoding
-        crf: float | None
-        if search.points:
-            crf = next_crf(profile, target, search.scores(target))
-        else:
-            guide = next(
-                (each.profile for each in self.points.values() if each.profile.crf is not None), None
-            )
-            crf = first_crf(profile, target, guide)
-        return (
-            None
-            if crf is None
-            else dataclasses.replace(search.encoding, profile=load_profile(profile, {"crf": crf}))
+        crf = (
+            next_crf(profile, target, search.scores(target))
+            if search.points
+            else self._first_crf(profile, target)
         )
+        if crf is None:
+            return None
+        return dataclasses.replace(search.encoding, profile=load_profile(profile, {"crf": crf}))
+
+    def _first_crf(self, profile: Profile, target: Target) -> float:
+        """From the measured candidate that is nearest in frame size."""
+        side = self.method.input_side if target.metric == "drift" else self.method.train_size
+
+        def oversampling(each: Profile) -> float:
+            """How many times over the stored frames halve on their way to the size that is judged."""
+            sizes = (plan_picture(each, file.appearance).size for file in self.sample.drawn_files)
+            return statistics.fmean(math.log2(min(size) / side) for size in sizes) if side else 0
+
+        own = oversampling(profile)
+        guides = [each.profile for each in self.points.values() if each.profile.crf is not None]
+        guide = min(
+            guides,
+            key=lambda each: (not self.on_target[each.name], abs(oversampling(each) - own)),
+            default=None,
+        )
+        return first_crf(profile, target, guide, own - oversampling(guide) if guide else own)
 
     def _point(self, encoding: Encoding, trials: Trials) -> Point:
         quality = summarise(trials, encoding.profile.gop)
@@ -254,74 +190,40 @@ class Study:
             )
         return Point(encoding, trials, quality)
 
-    def _run(
-        self, encodings: Sequence[Encoding], segments: Sequence[Segment], title: str, deadline: float
-    ) -> list[Trials]:
-        """For each encoding its trials; none if one failed or the time ran out."""
-        tasks = [[self.task(segment, encoding) for segment in segments] for encoding in encodings]
-        unique = {task.video_path: task for own in tasks for task in own}
-        found = {path: trial for path, task in unique.items() if (trial := cached_trial(task))}
-        waiting = (task for path, task in unique.items() if path not in found and self._is_wanted(task))
-        self.method.on_progress(Step(title, len(found), len(unique)))
-        with contextlib.closing(run_tasks(run_trial, waiting, self._jobs, deadline=deadline)) as running:
-            for task, outcome in running:
-                if error := outcome.error_about(task.segment.path):
-                    self._give_up(task.encoding.profile.name, error)
-                elif isinstance(outcome.value, Trial):
-                    remember_trial(task, outcome.value)
-                    found[task.video_path] = outcome.value
-                else:
-                    self.failed_inputs[task.segment.path] = str(outcome.value)
-                self.method.on_progress(Step(title, len(found), len(unique)))
-        self._drop_failed_inputs()
-        wanted = ([task for task in own if self._is_wanted(task)] for own in tasks)
-        return [
-            {task.segment: found[task.video_path] for task in own}
-            if all(task.video_path in found for task in own)
-            else {}
-            for own in wanted
-        ]
-
-    def _is_wanted(self, task: TrialTask) -> bool:
-        return (
-            task.encoding.profile.name not in self.unmeasured and task.segment.path not in self.failed_inputs
-        )
-
-    def _give_up(self, name: str, cause: str = "the time ran out; raise --budget") -> None:
-        self.unmeasured.setdefault(name, cause)
+    def _give_up(self, name: str) -> None:
+        self.unmeasured.setdefault(name, "the time ran out; raise --budget")
         self.points.pop(name, None)
 
-    def _long_enough_for_reads(self, deadline: float) -> tuple[list[Segment], dict[str, Trials]]:
+    def _long_enough_for_reads(
+        self, names: Collection[str] | None, deadline: float
+    ) -> tuple[list[Segment], dict[str, Trials]]:
         """The sample, if its segments hold every candidate's GOP. Otherwise one segment that does."""
-        points = dict(self.points)
+        points = {name: each for name, each in self.points.items() if names is None or name in names}
         if all(
             len(trial.source_frames) >= min(point.profile.gop, trial.file_frames)
             for point in points.values()
             for trial in point.trials.values()
         ):
-            return self.segments, {name: point.trials for name, point in points.items()}
+            return self.sample.segments, {name: point.trials for name, point in points.items()}
         profiles = [each.profile for each in points.values()]
-        chosen = max(self.segments, key=lambda each: each.file_frames)
-        length = budget.source_frames_for(
-            max(each.gop for each in profiles), self.files[chosen.path], profiles
-        )
-        segment = dataclasses.replace(chosen, frames=range(min(length, chosen.file_frames)))
-        results = self._run(
-            [each.encoding for each in points.values()], [segment], "Encoding whole GOPs", deadline
-        )
-        if segment.path in self.failed_inputs:
-            return self._long_enough_for_reads(deadline)
+        chosen = max(self.sample.segments, key=lambda each: len(each.clip))
+        file = self.sample.files[chosen.path]
+        length = budget.source_frames_for(max(each.gop for each in profiles), file, profiles)
+        segment = dataclasses.replace(chosen, frames=chosen.clip[:length])
+        encodings = [each.encoding for each in points.values()]
+        results = self.runner.run(encodings, [segment], "Encoding whole GOPs", deadline, with_drift=False)
+        if segment.path in self.sample.failed_inputs:
+            return self._long_enough_for_reads(names, deadline)
         for name, trials in zip(points, results, strict=True):
             if not trials:
                 self._give_up(name)
         return [segment], {name: trials for name, trials in zip(points, results, strict=True) if trials}
 
-    def _stand(self, segment: Segment, trial: Trial, encoding: Encoding) -> Stand:
-        path, seconds = self.task(segment, encoding).video_path, self._source_stand(segment).video_seconds
-        return Stand(
-            os.fspath(path), os.fspath(self.cache), len(trial.source_frames), trial.file_frames, seconds
-        )
+    def _stand(self, segment: Segment, trials: Trials, encoding: Encoding) -> Stand:
+        path, trial = os.fspath(self.runner.task(segment, encoding).video_path), trials[segment]
+        seconds = self._source_stand(segment).video_seconds
+        return Stand(path, os.fspath(self.cache), range(len(trial.source_frames)), trial.file_frames, seconds)
 
     def _source_stand(self, segment: Segment) -> Stand:
-        file, count = self.files[segment.path], segment.file_frames
-        return Stand(file.path, file.index_dir, count, count, float(count / file.rate))
+        file, count = self.sample.files[segment.path], len(segment.clip)
+        return Stand(file.path, file.index_dir, segment.clip, count, float(count / file.rate))

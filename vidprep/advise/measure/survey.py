@@ -1,6 +1,7 @@
 """What a worker finds out about one sampled file."""
 
 import contextlib
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,12 +9,15 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from vidprep.batch.lists.model import Span
 from vidprep.batch.worker import Reporter
+from vidprep.errors import FrameRangeError
 from vidprep.index.model import Index
 from vidprep.index.scan import scan_fully
 from vidprep.index.store import save_index
 from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
+from vidprep.prepare.cuts import frames_in
 from vidprep.prepare.sources import watched_source, whole_stored_index
 from vidprep.storage.fingerprint import fingerprint
 from vidprep.storage.locations import is_url
@@ -22,6 +26,7 @@ from vidprep.storage.locations import is_url
 @dataclass(frozen=True, slots=True)
 class SurveyTask:
     path: str
+    spans: Sequence[Span | None]
     index_dir: str | None  # the user's
     spare_index_dir: str  # ours, so that nothing is written beside the sources
 
@@ -38,6 +43,8 @@ class FileFacts:
     frame_bytes: NDArray[np.float32]
     seconds: float
     audio_codecs: Sequence[str]
+    clips: Sequence[range]  # all of it, unless a manifest names parts
+    clip_errors: Sequence[str]
 
 
 def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
@@ -67,7 +74,22 @@ def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
                 _frame_bytes(index),
                 float(info.timing.duration_seconds),
                 audio_codecs,
+                *_clips(task, index),
             )
+
+
+def _clips(task: SurveyTask, index: Index) -> tuple[list[range], list[str]]:
+    """A row that holds no frame fails alone, as it does in `transcode`."""
+    clips, errors = [], []
+    for span in task.spans:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of a clip that ends early
+                clips.append(frames_in(span, index, task.path))
+        except FrameRangeError as error:
+            errors.append(str(error))
+    if not clips:
+        raise FrameRangeError(errors[0])
+    return list(dict.fromkeys(clips)), errors
 
 
 def _frame_bytes(index: Index) -> NDArray[np.float32]:

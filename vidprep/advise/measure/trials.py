@@ -1,47 +1,31 @@
 """Encodes one segment with one profile and scores it, inside a worker."""
 
 import contextlib
-import hashlib
-import json
 import math
 import os
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from vidprep.advise.measure.sample import Segment
+import numpy as np
+
+from vidprep.advise.measure.inputs import drift_frames, source_inputs, trial_inputs
+from vidprep.advise.measure.reference import Reference, TrialTask, make_reference
 from vidprep.batch.worker import Reporter
 from vidprep.encode.library import load_profile
 from vidprep.errors import EncodeError, UnreadableVideoError
 from vidprep.index.model import Index
-from vidprep.index.scan import scan_fully
-from vidprep.media.quality import FrameScores, score_frames
+from vidprep.media.pixels import Pixels
+from vidprep.media.quality import FrameScores, score_frames, score_pixels
 from vidprep.prepare.encoding import Encoding, VideoEncoder, publish_with_index
 from vidprep.prepare.sources import index_of, watched_source
 from vidprep.prepare.timeline import plan_timeline
 from vidprep.read.cursor import Cursor
-from vidprep.storage.atomic import claim
+from vidprep.storage.atomic import claim, publish
 from vidprep.storage.source import LocalFile
 
-_METHOD_VERSION = 1  # raise it when a cached trial would come out otherwise
 _OVERHEAD_BYTES_PER_FRAME = 24  # in the container's tables and our index
-_DONE_IN_THE_REFERENCE = dict.fromkeys(("size", "short_side", "fps", "audio"))
-
-
-@dataclass(frozen=True, slots=True)
-class TrialTask:
-    segment: Segment
-    encoding: Encoding
-    vmaf_step: int
-    index_dir: str | None  # of the source
-    scratch: Path  # for references, which are large
-    cache: Path
-
-    @property
-    def video_path(self) -> Path:
-        segment, encoding = self.segment, self.encoding
-        facts = [segment.fingerprint, segment.frames, encoding.profile.settings(), encoding.program.version]
-        return self.cache / f"{_digest(*facts, self.vmaf_step, _METHOD_VERSION)}.{encoding.profile.container}"
+_DONE_IN_THE_REFERENCE = dict.fromkeys(("size", "fit", "short_side", "scaler", "fps", "audio"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +40,7 @@ class Trial:
     overhead_bytes: int
     cpu_seconds: float
     scores: FrameScores
+    drift: dict[int, float] | None = None  # of some frames, once the model has seen them
 
     def file_bytes(self, gop: int) -> float:
         """Keyframes are counted apart, since a segment need not hold them in the whole file's proportion."""
@@ -67,28 +52,24 @@ class Trial:
 
 def run_trial(task: TrialTask, report: Reporter) -> Trial | UnreadableVideoError:
     """A fault of the source is returned, to tell it from one of the candidate."""
-    segment, gop = task.segment, task.encoding.profile.gop
+    segment, gop, framing = task.segment, task.encoding.profile.gop, task.framing
     try:
-        reference_path, source_frames = make_reference(task, report)
+        reference = make_reference(task, report)
+        originals = source_inputs(task, reference, framing, report) if framing else None
     except UnreadableVideoError as error:
         return error
+    source_frames = reference.source_frames
     count = len(source_frames) if segment.is_whole else len(source_frames) // gop * gop or len(source_frames)
-    profile = load_profile(task.encoding.profile, _DONE_IN_THE_REFERENCE)
-    encoding = Encoding(profile, task.encoding.program, 1, task.encoding.chosen_ffmpeg)
-    with watched_source(os.fspath(reference_path), report) as reference, claim(task.video_path) as temporary:
-        reference_index = index_of(reference, os.fspath(task.scratch))
-        timeline = plan_timeline(reference_index, frames=range(count))
-        before = _children_seconds()
-        try:
-            index = VideoEncoder(reference, reference_index, timeline, encoding).write(temporary, report)
-        except EncodeError as error:
-            raise EncodeError(str(error).replace(reference.name, segment.path)) from None
-        cpu_seconds = _children_seconds() - before
-        with contextlib.closing(LocalFile(temporary)) as video:
-            frames = Cursor(video, index).stream(range(count))
-            originals = Cursor(reference, reference_index).stream(range(count))
-            scores = score_frames(zip(frames, originals, strict=True), task.vmaf_step)
-        publish_with_index(temporary, task.video_path, index, os.fspath(task.cache))
+    index, cpu_seconds = _encode(task, reference, count, report)
+    if framing and framing.is_scored and originals is not None:
+        inputs = trial_inputs(task.video_path, range(count), reference, framing)
+        scores = score_pixels(zip(inputs, originals[:count], strict=True), task.vmaf_step)
+    else:
+        scores = _score_whole_frames(task, index, reference, count)
+    if framing and framing.drift_step and originals is not None:
+        numbers = drift_frames(segment, count, framing.drift_step)
+        kept = list(trial_inputs(task.video_path, numbers, reference, framing))
+        _keep_for_model(task.inputs_path, numbers, kept, originals[numbers])
     keyframes, payload_bytes = _keyframe_bytes(index), _payload_bytes(index)
     return Trial(
         source_frames=source_frames[:count],
@@ -104,25 +85,41 @@ def run_trial(task: TrialTask, report: Reporter) -> Trial | UnreadableVideoError
     )
 
 
-def make_reference(task: TrialTask, report: Reporter) -> tuple[Path, list[int]]:
-    """The segment as the encoder gets it, and which source frames it holds. Candidates can share it."""
-    segment, fps = task.segment, task.encoding.profile.fps
+def _encode(task: TrialTask, reference: Reference, count: int, report: Reporter) -> tuple[Index, float]:
+    """Gives the trial's index, and the encoder's CPU seconds."""
+    profile = load_profile(task.encoding.profile, _DONE_IN_THE_REFERENCE)
+    encoding = Encoding(profile, task.encoding.program, 1, task.encoding.chosen_ffmpeg)
+    with watched_source(os.fspath(reference.path), report) as raw, claim(task.video_path) as temporary:
+        raw_index = index_of(raw, os.fspath(task.scratch))
+        timeline = plan_timeline(raw_index, frames=range(count))
+        before = _children_seconds()
+        try:
+            index = VideoEncoder(raw, raw_index, timeline, encoding).write(temporary, report)
+        except EncodeError as error:
+            raise EncodeError(str(error).replace(raw.name, task.segment.path)) from None
+        cpu_seconds = _children_seconds() - before
+        publish_with_index(temporary, task.video_path, index, os.fspath(task.cache))
+    return index, cpu_seconds
+
+
+def _score_whole_frames(task: TrialTask, index: Index, reference: Reference, count: int) -> FrameScores:
     with (
-        watched_source(segment.path, report) as source,
-        contextlib.closing(index_of(source, task.index_dir)) as index,
+        contextlib.closing(LocalFile(task.video_path)) as video,
+        contextlib.closing(LocalFile(reference.path)) as raw,
+        contextlib.closing(index_of(raw, os.fspath(task.scratch))) as raw_index,
     ):
-        timeline = plan_timeline(index, fps, segment.frames)
-        encoder = VideoEncoder(source, index, timeline, task.encoding)
-        path = (
-            task.scratch / f"{_digest(segment.fingerprint, segment.frames, fps, encoder.encode.picture)}.nut"
+        frames, originals = (
+            Cursor(video, index).stream(range(count)),
+            Cursor(raw, raw_index).stream(range(count)),
         )
-        with claim(path) as temporary:
-            if not path.exists():
-                encoder.write_raw(temporary, report)
-                with contextlib.closing(LocalFile(temporary)) as raw:
-                    written = scan_fully(raw)
-                publish_with_index(temporary, path, written, os.fspath(task.scratch))
-    return path, list(timeline.source_frames)
+        return score_frames(zip(frames, originals, strict=True), task.vmaf_step)
+
+
+def _keep_for_model(path: Path, numbers: range, trial: list[Pixels], source: Pixels) -> None:
+    with claim(path) as temporary:
+        with temporary.open("wb") as file:
+            np.savez(file, numbers=numbers, trial=trial, source=source)
+        publish(temporary, path)
 
 
 def _keyframe_bytes(index: Index) -> list[int]:
@@ -136,7 +133,3 @@ def _payload_bytes(index: Index) -> int:
 def _children_seconds() -> float:
     times = os.times()
     return times.children_user + times.children_system
-
-
-def _digest(*facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts, default=repr).encode()).hexdigest()[:32]

@@ -4,7 +4,7 @@ import base64
 import os
 from pathlib import Path
 
-from vidprep.advise.comparison import Comparison
+from vidprep.advise.comparison import Comparison, drift_text
 from vidprep.advise.measure.study import Study
 from vidprep.encode.library import profile_text
 from vidprep.errors import OutputError, UsageError
@@ -58,5 +58,7 @@ def write_page(path: Path | str, template: str, **values: object) -> None:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(printable=printable, base64=lambda data: base64.b64encode(data).decode())
+    environment.filters.update(
+        printable=printable, drift=drift_text, base64=lambda data: base64.b64encode(data).decode()
+    )
     write_atomically(path, environment.get_template(template).render(values).encode())

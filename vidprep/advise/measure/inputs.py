@@ -1,0 +1,109 @@
+"""What the model is fed of a trial, and of its source at the source's own resolution."""
+
+import contextlib
+import dataclasses
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from vidprep.advise.measure.reference import Framing, Reference, TrialTask, digest, make_reference
+from vidprep.advise.measure.sample import Segment
+from vidprep.batch.worker import Reporter
+from vidprep.drift.framing import Region, centre_squares, model_input
+from vidprep.encode.library import load_profile
+from vidprep.encode.picture import OutputPicture
+from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED
+from vidprep.media.pixels import Pixels
+from vidprep.prepare.sources import index_of, watched_source
+from vidprep.read.cursor import Cursor
+from vidprep.read.view import converter_for
+from vidprep.storage.atomic import claim, publish
+from vidprep.storage.source import LocalFile
+
+_AT_FULL_SIZE = dict.fromkeys(("size", "fit", "short_side", "scaler"))
+
+
+def drift_frames(segment: Segment, count: int, step: int) -> range:
+    """Of a trial's `count` frames. They start anywhere, or keyframes would have more than their share."""
+    offset = zlib.crc32(f"{segment.fingerprint} {segment.frames.start}".encode())
+    return range(offset % min(step, count), count, step)
+
+
+def trial_inputs(
+    path: Path, numbers: Sequence[int], reference: Reference, framing: Framing
+) -> Iterator[Pixels]:
+    picture = reference.picture
+    in_source, region = centre_squares(reference.source, picture)
+    frames = read_trial(path, numbers, picture)
+    (left, top), (width, height) = picture.offset, picture.scaled_size
+    if width < picture.size[0] or height < picture.size[1]:  # the resize would blend the black bars in
+        frames, region = (each[top : top + height, left : left + width] for each in frames), in_source
+    return (model_input(each, _shrunk(region, framing.coverage), framing.side) for each in frames)
+
+
+def source_inputs(task: TrialTask, reference: Reference, framing: Framing, report: Reporter) -> Pixels:
+    """For every frame of the reference. Candidates of all sizes share them."""
+    picture, source = reference.picture, reference.source
+    region = _shrunk(centre_squares(source, picture)[0], framing.coverage)
+    is_filtered = picture.tone_mapped or picture.deinterlaced
+    filters = is_filtered and (picture.tone_mapped, picture.deinterlaced, picture.pixel_format)
+    frames = task.segment.fingerprint, reference.source_frames, source
+    path = task.scratch / f"{digest(*frames, filters, region, framing.side)}.npy"
+    with claim(path) as temporary:
+        if not path.exists():
+            read = _filtered_source if is_filtered else _plain_source
+            with temporary.open("wb") as file:
+                np.save(
+                    file, [model_input(each, region, framing.side) for each in read(task, reference, report)]
+                )
+            publish(temporary, path)
+    inputs: Pixels = np.load(path, mmap_mode="r")
+    return inputs
+
+
+def read_trial(
+    path: Path, numbers: Sequence[int], picture: OutputPicture, size: tuple[int, int] | None = None
+) -> Iterator[Pixels]:
+    """As RGB, at `size` (height, width). The file has no colour tags, so `picture` gives them."""
+    with (
+        contextlib.closing(LocalFile(path)) as file,
+        contextlib.closing(index_of(file, os.fspath(path.parent))) as index,
+        contextlib.closing(Cursor(file, index)) as cursor,
+    ):
+        convert = converter_for(index.info.appearance, size, None, "uint8")
+        for frame in cursor.stream(numbers):
+            frame.colorspace = picture.matrix
+            frame.color_range = RANGE_FULL if picture.full_range else RANGE_LIMITED
+            yield convert(frame)
+
+
+def _plain_source(task: TrialTask, reference: Reference, report: Reporter) -> Iterator[Pixels]:
+    with (
+        watched_source(task.segment.path, report) as source,
+        contextlib.closing(index_of(source, task.index_dir)) as index,
+        contextlib.closing(Cursor(source, index)) as cursor,
+    ):
+        convert = converter_for(reference.source, None, None, "uint8")
+        yield from map(convert, cursor.stream(reference.source_frames))
+
+
+def _filtered_source(task: TrialTask, reference: Reference, report: Reporter) -> Iterator[Pixels]:
+    """Tone mapping and deinterlacing are meant, so they are no loss."""
+    encoding = dataclasses.replace(task.encoding, profile=load_profile(task.encoding.profile, _AT_FULL_SIZE))
+    whole = make_reference(dataclasses.replace(task, encoding=encoding), report)
+    (width, height), (scaled_width, scaled_height) = whole.picture.size, whole.picture.scaled_size
+    for frame in read_trial(whole.path, range(len(whole.source_frames)), whole.picture):
+        # An odd last row or column was cut, and the region counts it.
+        yield np.pad(frame, ((0, scaled_height - height), (0, scaled_width - width), (0, 0)), "edge")
+
+
+def _shrunk(region: Region, share: Fraction) -> Region:
+    across, down = (
+        (region.right - region.left) * (1 - share) / 2,
+        (region.bottom - region.top) * (1 - share) / 2,
+    )
+    return Region(region.left + across, region.top + down, region.right - across, region.bottom - down)
