@@ -36,7 +36,8 @@ def test_classes_are_counted_within_a_subset(prepared):
 def test_datasets_share_a_class_by_its_name_and_not_its_number(prepared, tmp_path):
     first = Drawn(manifest(tmp_path, prepared, ["cat", "dog"]))
     second = Drawn(manifest(tmp_path, prepared, ["dog", "eel"]), seed=1)
-    sampler = loader(ConcatDataset([first, second]), weights="balanced", num_samples=12).sampler
+    with pytest.warns(vidprep.VidprepWarning, match="label 0 is 'cat' in one dataset and 'dog'"):
+        sampler = loader(ConcatDataset([first, second]), weights="balanced", num_samples=12).sampler
     assert Counter(sampler) == {0: 4, 1: 2, 2: 2, 3: 4}
 
 

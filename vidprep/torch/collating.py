@@ -22,10 +22,16 @@ def collate(items: Sequence[Item]) -> Any:
 
     Samples that were read as one batch are side by side already, and the batch shares their memory.
     """
-    if isinstance(items[0], dict) and "frames" in items[0]:
+    if is_sample(items[0]):
         longest = max(items, key=lambda each: each["frames"].shape[-1])
         items = [_padded(each, longest) for each in items]
         for each in items:
+            if unshared := each.keys() ^ items[0].keys():
+                raise UsageError(
+                    f"only one of {each['path']} and {items[0]['path']} has {', '.join(sorted(unshared))}, "
+                    "so they cannot share a batch; give their datasets the same columns (only loader's own "
+                    "collate_fn fills in missing ones, and not for a subclass's or a wrapper's samples)"
+                )
             if getattr(each["video"], "shape", None) != getattr(items[0]["video"], "shape", None):
                 raise UsageError(
                     f"{each['path']} and {items[0]['path']} differ in size, so they cannot share a batch; "
@@ -34,6 +40,11 @@ def collate(items: Sequence[Item]) -> Any:
     functions = torch_collate.default_collate_fn_map | {torch.Tensor: _collate_tensors}
     batch = torch_collate.collate(list(items), collate_fn_map=functions)
     return _WorkerBatch(batch) if type(batch) is dict and get_worker_info() else batch
+
+
+def is_sample(item: object) -> bool:
+    """A subclass or a wrapper may return anything else."""
+    return isinstance(item, dict) and "frames" in item
 
 
 class _WorkerBatch(dict[str, Any]):

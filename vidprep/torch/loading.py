@@ -12,6 +12,7 @@ from vidprep.batch.cpus import usable_cpus
 from vidprep.errors import UsageError
 from vidprep.torch.collating import collate
 from vidprep.torch.dataloader import Loader, decodes_on_gpu, distributed_ranks
+from vidprep.torch.mixing import collate_for, warn_of_clashes
 from vidprep.torch.ordering import EpochSampler
 from vidprep.torch.repetition import as_index
 from vidprep.torch.transfer import resolve_device
@@ -67,8 +68,10 @@ def loader(
     target, ranks = None if device is None else resolve_device(device), _given_ranks(rank, world_size)
     is_for_gpu = torch.cuda.is_available() if target is None else target.type == "cuda"
     chosen: dict[str, Any] = {"batch_size": batch_size, "pin_memory": is_for_gpu and not on_gpu}
-    if batch_size is not None:
-        chosen["collate_fn"] = collate
+    if batch_size is not None and "collate_fn" not in options:
+        chosen["collate_fn"] = (
+            collate_for(dataset) if batch_size != 1 or "batch_sampler" in options else collate
+        )
     if num_workers:
         chosen |= {"persistent_workers": True, "prefetch_factor": default_prefetch(num_workers)}
     drawing = {"weights": weights, "source_weights": source_weights, "num_samples": num_samples}
@@ -79,6 +82,7 @@ def loader(
     if not own:
         chosen["sampler"] = _sampler(dataset, ranks, shuffle, weights, source_weights, num_samples)
     chosen |= {"num_workers": num_workers, "ranks": ranks}
+    warn_of_clashes(parts)
     return Loader(dataset, device=target, batch_transform=batch_transform, **(chosen | options))
 
 

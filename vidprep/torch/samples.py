@@ -14,7 +14,7 @@ from vidprep.torch.cropping import Cropping, Frame, Placement
 from vidprep.torch.readers import Reader
 from vidprep.torch.sampling import Sampling, Stretch, same_instants
 
-_RENAMED_KEYS = ("crop_box", "flipped")  # where a column has the name
+RENAMED_KEYS = ("crop_box", "flipped")  # where a column has the name
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +132,7 @@ def describe(plan: SamplePlan) -> dict[str, Any]:
 def with_columns(sample: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
     """A column keeps its name. Those named like the sample's other keys were renamed with their manifest."""
     for key, value in row.items():
-        if key in _RENAMED_KEYS:
+        if key in RENAMED_KEYS:
             sample.setdefault(f"sample_{key}", sample[key])
         sample[key] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
     return sample

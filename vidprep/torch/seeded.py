@@ -52,11 +52,7 @@ class SeededDataset(Dataset[Item]):
 
     def __getitems__(self, items: Sequence[int]) -> list[Item]:
         """As a DataLoader asks for a batch. Its samples are read at once on a GPU, and from a store."""
-        is_overridden = any(
-            getattr(type(self), each) is not getattr(SeededDataset, each)
-            for each in ("__getitem__", "sample")
-        )
-        if is_overridden:
+        if overrides_reading(self):
             return read_each(self, items)
         self._note_reads(items)
         return read_batch(self, items, [self.epoch] * len(items))
@@ -78,6 +74,12 @@ class SeededDataset(Dataset[Item]):
 
     def _samples(self, draws: Sequence[Draw]) -> list[Item]:
         raise NotImplementedError
+
+
+def overrides_reading(dataset: SeededDataset) -> bool:
+    """Whether a subclass makes samples in its own way."""
+    own = type(dataset)
+    return own.__getitem__ is not SeededDataset.__getitem__ or own.sample is not SeededDataset.sample
 
 
 def read_batch(dataset: SeededDataset, items: Sequence[int], epochs: Sequence[int]) -> list[Item]:
