@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils.data import ConcatDataset, DistributedSampler, RandomSampler, Subset
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, RandomSampler, Subset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import vidprep
@@ -232,3 +232,17 @@ def test_torchdatas_loader_resumes_with_the_epoch(prepared, workers, sampler):
     resumed.load_state_dict(at_the_end)
     set_epoch(4)
     assert sorted(draws(resumed)) == following
+
+
+@pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_torchdata_over_a_wrapper_warns_unless_the_epoch_is_set(prepared, workers):
+    def batches(dataset):
+        return StatefulDataLoader(Subset(dataset, [0, 1]), num_workers=workers)
+
+    with pytest.raises(vidprep.VidprepWarning, match="would be back in epoch 0"):  # also out of a worker
+        draws(batches(Drawn(prepared)))
+    (dataset := Drawn(prepared)).set_epoch(0)
+    assert len(draws(batches(dataset))) == 2
+    assert len(draws(StatefulDataLoader(Drawn(prepared), num_workers=workers))) == 4
+    assert len(draws(DataLoader(Subset(Drawn(prepared), [0, 1]), num_workers=workers))) == 2

@@ -59,10 +59,12 @@ class Epoch:
         """Notes a read of a watched item. True if its last read had the same key, once for all workers."""
         cells = self._cells
         previous, cells[_FIRST_READ + slot] = cells[_FIRST_READ + slot], key
-        if previous != key or cells[_HAS_WARNED]:
-            return False
-        cells[_HAS_WARNED] = True
-        return True
+        return previous == key and self.is_first_warning()
+
+    def is_first_warning(self) -> bool:
+        """Once for all workers."""
+        has_warned, self._cells[_HAS_WARNED] = self._cells[_HAS_WARNED], True
+        return not has_warned
 
     @property
     def _cells(self) -> "memoryview[int]":

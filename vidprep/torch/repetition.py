@@ -10,6 +10,7 @@ import operator
 import warnings
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, NamedTuple
 
 from vidprep.errors import VidprepWarning
@@ -23,6 +24,12 @@ _UNDER_LOADER = (
     "a wrapper or subclass reads it more than once; repeat items with loader's num_samples= or weights=, "
     "a sampler, a Subset or a ConcatDataset"
 )
+_UNDER_TORCHDATA = (
+    "the epoch was never set, and StatefulDataLoader does not save that of a VideoDataset inside a Subset, "
+    "ConcatDataset or other wrapper, so a resumed run would be back in epoch 0; call set_epoch(epoch) on "
+    "each VideoDataset before each pass, the first and the resumed one too"
+)
+_FETCH_MODULE = "torch.utils.data._utils.fetch"
 
 
 class Tag(NamedTuple):
@@ -82,8 +89,11 @@ def as_index(value: Any) -> int | None:
 
 def warn_of_rereads(epoch: Epoch, seed: int, indices: Sequence[Any], length: int) -> None:
     """Only under a DataLoader. Of a large dataset, evenly spaced items are watched."""
-    if (fetcher := _calling_fetcher()) is None:
+    if (frame := _fetching_frame()) is None:
         return
+    fetcher = frame.f_locals["self"]
+    if not epoch.generation and _saves_no_epoch(frame, indices) and epoch.is_first_warning():
+        warnings.warn(_UNDER_TORCHDATA, VidprepWarning, stacklevel=3)
     # A worker has a new fetcher for each pass. What it still prefetches for a pass that was left early
     # keeps that one's generation, and so is not held against the next.
     generation = vars(fetcher).setdefault("_vidprep_generation", epoch.generation)
@@ -102,10 +112,17 @@ def warn_of_rereads(epoch: Epoch, seed: int, indices: Sequence[Any], length: int
             )
 
 
-def _calling_fetcher() -> Any:
+def _saves_no_epoch(frame: FrameType, indices: Sequence[Any]) -> bool:
+    """Whether torchdata is fetching, and can ask neither the dataset nor `loader`'s sampler for a state."""
+    dataset = frame.f_locals["self"].dataset
+    if hasattr(dataset, "state_dict") or any(isinstance(each, TaggedIndex) for each in indices):
+        return False
+    return frame.f_back is not None and frame.f_back.f_globals.get("__name__", "").startswith("torchdata.")
+
+
+def _fetching_frame() -> FrameType | None:
     """Only the stack tells a DataLoader without workers from a user who looks at `dataset[i]` twice."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != "torch.utils.data._utils.fetch":
+    while frame and (frame.f_code.co_name != "fetch" or frame.f_globals.get("__name__") != _FETCH_MODULE):
         frame = frame.f_back
-    # The frame may be that of a comprehension, whose locals have the method's `self` too.
-    return frame.f_locals.get("self") if frame else None
+    return frame
