@@ -10,7 +10,7 @@ from tests.clips import make_clip
 from tests.hard_inputs import HARD_INPUTS
 from tests.torch.samples import contents, shown
 from tests.torch.shards import pack
-from vidprep import UsageError, VidprepError, VidprepWarning
+from vidprep import UsageError, VidprepError, VidprepWarning, api
 from vidprep.torch import Segment, VideoDataset, collate
 
 
@@ -56,6 +56,18 @@ def test_a_clock_in_milliseconds_drops_no_frame_at_the_videos_own_rate(hard_inpu
         hard_input("ntsc_rate_ms_timebase.mkv"), f"clip:12@{float(Fraction(30000, 1001))}fps"
     )
     assert all(each["frames"].diff().tolist() == [1] * 11 for each in epochs(dataset, count=15))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("rate", ["30000/1001", "2997/100"])
+def test_an_ntsc_rate_counts_as_the_whole_one(tmp_path, name, rate):
+    path = make_clip(tmp_path / name, frames=40, rate=rate)
+    for pattern, strides in {"clip:4@30fps": [1] * 3, "clip:12@10fps": [3] * 11}.items():
+        for each in epochs(VideoDataset(path, pattern, size=16), count=4):
+            assert each["frames"].diff().tolist() == strides
+    assert VideoDataset(path, "clip:40@30fps", size=16, pad="skip")[0]["length"] == 40
+    with pytest.raises(UsageError, match="leaves no video"):
+        VideoDataset(path, "clip:41@30fps", pad="skip")
 
 
 @pytest.mark.parametrize(("pad", "frames"), [(None, [0, 4, 8, 9, 9]), ("loop", [0, 4, 8, 2, 6])])
@@ -133,6 +145,7 @@ def test_a_functions_bad_choice_is_an_error(mixed, chosen, message):
         ("clip:4@2fps", {}, [0]),
         ("uniform:10", {}, [0, 1, 2]),
         ("uniform:10", {"clips": 2}, [0, 0, 1, 1]),
+        ("uniform:20", {"clips": "0.5s"}, [1, 1, 1]),
     ],
 )
 def test_skip_leaves_out_what_would_be_padded(mixed, tmp_path, pattern, options, labels):
@@ -142,13 +155,20 @@ def test_skip_leaves_out_what_would_be_padded(mixed, tmp_path, pattern, options,
         assert all(each["length"] == len(each["frames"]) for each in dataset)
 
 
-def test_skip_warns_where_a_variable_rate_misled_it(hard_input, tmp_path):
-    times = HARD_INPUTS["vfr_three_rates.mp4"].seconds
-    first = int(np.diff(times).round(3).argmin())  # of the frames that are closest together
-    row = f"{hard_input('vfr_three_rates.mp4')},{times[first]},{times[first] + 0.4}"
-    (tmp_path / "rows.csv").write_text(f"path,start,end\n{row}\n")
+def test_skip_goes_by_the_true_times_of_a_variable_rate(hard_input):
+    path = str(hard_input("vfr_three_rates.mp4"))  # a second each at 50, 10 and 25 fps
+    rows = [{"path": path, "start": 0, "end": 0.4}, {"path": path, "start": 1, "end": 2}]
+    assert VideoDataset(rows).durations.tolist() == pytest.approx([0.4, 1])
+    (kept,) = VideoDataset(rows, "clip:2@2fps", pad="skip")
+    assert kept["times"].diff().tolist() == pytest.approx([0.5])
+    assert len(VideoDataset(rows[1:], clips="0.2s")) == 2  # as released: 10 frames at 28.5 a second
+
+
+def test_skip_warns_where_a_shards_estimate_misled_it(hard_input, tmp_path):
+    (tmp_path / "rows.csv").write_text(f"path,start,end\n{hard_input('vfr_three_rates.mp4')},0,0.4\n")
+    api.pack(manifest=tmp_path / "rows.csv", output=tmp_path / "shards")
     with pytest.warns(VidprepWarning, match="padded despite pad='skip'"):
-        assert VideoDataset(tmp_path / "rows.csv", "clip:2@2fps", pad="skip")[0]["length"] == 1
+        assert VideoDataset(tmp_path / "shards", "clip:2@2fps", pad="skip")[0]["length"] == 1
 
 
 def test_skip_does_not_hide_an_unreadable_video(mixed, hard_input):

@@ -124,7 +124,9 @@ class VideoDataset(SeededDataset):
         self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
         keep = functools.partial(self._is_kept, clips_each) if pad == "skip" else None
-        self._catalog.count_items(clips_each, self._readers.measure, keep)
+        # clips="10s" has always counted at the average rate, and a seed's samples depend on the count.
+        measure = functools.partial(self._readers.measure, at_average_rate=keep is None)
+        self._catalog.count_items(clips_each, measure, keep)
         if keep and not len(self._catalog):
             raise UsageError(
                 f"pad='skip' leaves no video for {pattern}; shorten the clip, or give pad='last'"
@@ -149,7 +151,7 @@ class VideoDataset(SeededDataset):
 
     @functools.cached_property
     def durations(self) -> NDArray[np.float64]:
-        """The `lengths` in seconds, at each video's nominal rate."""
+        """The `lengths` in seconds. Shards and `clips="10s"` estimate them from the average frame rate."""
         return self._catalog.extents(self._readers.measure).seconds
 
     @functools.cached_property
@@ -179,8 +181,10 @@ class VideoDataset(SeededDataset):
         """An unreadable video stays, so that it raises or is replaced, and does not vanish."""
         pattern = self._recipe.sampling.pattern
         assert isinstance(pattern, Pattern)
-        parts = max(1, clips.each) if pattern.kind == "uniform" else 1  # which it samples one at a time
-        kept = is_long_enough(pattern, rows.frames // parts, rows.seconds)
+        frames = rows.frames
+        if pattern.kind == "uniform":  # which samples each item's own part
+            frames = frames // np.maximum(1, clips.each or np.rint(rows.seconds / clips.seconds))
+        kept = is_long_enough(pattern, frames, rows.seconds)
         kept |= rows.frames == 0
         return kept
 
@@ -233,7 +237,7 @@ class VideoDataset(SeededDataset):
         if recipe.sampling.pad == "skip" and plan.length < plan.shape[-4]:
             self._readers.warn_once(
                 readers[0].video.path,
-                "its clip is padded despite pad='skip', as its variable frame rate hid how short it is; "
+                "its clip is padded despite pad='skip', as its duration was only an estimate; "
                 "transcode it with --fps, or check each sample's length",
             )
         video = self._decoded(plan, slot_for)

@@ -1,6 +1,7 @@
 """Opens a dataset's videos in each worker, and warns of each kind of concern once for all of them."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Sequence
@@ -22,7 +23,7 @@ from vidprep.torch.counters import Counters
 from vidprep.torch.frame_cache import SharedCache, VideoFrames
 from vidprep.torch.key_locks import KeyLocks
 from vidprep.torch.preload import Preloaded
-from vidprep.torch.sampling import while_all_run
+from vidprep.torch.sampling import seconds_of, while_all_run
 from vidprep.torch.sections import Entry, Extent
 from vidprep.torch.thread_warnings import caught_warnings
 from vidprep.torch.videos import InShard, is_outage
@@ -73,24 +74,26 @@ class Readers:
             raise FrameRangeError(f"{first.path}: another camera ends before the row starts; check the row")
         return readers, frames
 
-    def measure(self, entries: Iterable[Entry]) -> Iterable[Extent]:
-        return concurrently(self._extent_of, entries) if self.are_remote else map(self._extent_of, entries)
+    def measure(self, entries: Iterable[Entry], *, at_average_rate: bool = False) -> Iterable[Extent]:
+        extent_of = functools.partial(self._extent_of, at_average_rate=at_average_rate)
+        return concurrently(extent_of, entries) if self.are_remote else map(extent_of, entries)
 
     def warn_once(self, path: str, concern: str, kind: str = "") -> None:
         if self._counters.is_news(kind or concern):
             warnings.warn(f"{path}: {concern} (said once for the dataset)", VidprepWarning, stacklevel=2)
 
-    def _extent_of(self, entry: Entry) -> Extent:
+    def _extent_of(self, entry: Entry, at_average_rate: bool) -> Extent:
         """Zeros for a video that cannot be opened, which then has one item to fail with."""
         try:
             readers, frames = self.open_row(entry)
+            video = readers[0].video
+            seconds = len(frames) / video.fps if at_average_rate else seconds_of(video, frames)
         except VidprepError as error:
             if is_outage(error):  # or ranks would disagree about the items
                 raise
             return Extent(0, 0, 0, 0)
-        video = readers[0].video
         width, height = index_behind(video).info.appearance.upright_size
-        return Extent(len(frames), len(frames) / video.fps, height, width)
+        return Extent(len(frames), seconds, height, width)
 
     def _open(self, number: int) -> Reader:
         place = self._videos[number]

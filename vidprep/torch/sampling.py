@@ -18,6 +18,7 @@ from vidprep.read.video import Video, index_behind
 
 ALMOST_ONE = 1 - 1e-9
 _CLOCK_ROUNDING_SECONDS = 0.001  # two cameras' containers may round one instant differently
+_NTSC = 1.001  # 30 frames a second over 29.97
 
 Pad = Literal["last", "loop", "skip"]
 
@@ -129,7 +130,7 @@ class Sampling:
         timing = index_behind(video).info.timing
         # The first frame's time was rounded to the container's clock, as the others' were.
         grace = 1e-9 + 2 * float(timing.slack_ticks) * float(timing.time_base)
-        offsets = np.arange(pattern.count or 1) / pattern.rate
+        offsets = np.arange(pattern.count or 1) / pattern.rate * _slowdown(video.fps)
 
         def on_screen(seconds: NDArray[np.float64]) -> list[int]:
             numbers: list[int] = (times.searchsorted(seconds + grace, "right") + (frames.start - 1)).tolist()
@@ -199,7 +200,7 @@ def is_long_enough(pattern: Pattern, frames: NDArray[Any], seconds: NDArray[Any]
     if pattern.kind == "fps" or count == 1:
         return frames > 0
     if pattern.rate:
-        return seconds > (count - 1) / pattern.rate + _CLOCK_ROUNDING_SECONDS + 1e-6
+        return seconds > (count - 1) / pattern.rate * _NTSC + _CLOCK_ROUNDING_SECONDS + 1e-6
     return frames > (count - 1) * pattern.stride
 
 
@@ -231,6 +232,12 @@ def _view_dice(pattern: Pattern, view: int, views: int) -> Fixed:
         return Fixed(view / views)
     reaches_ends = pattern.kind == "clip" and views > 1
     return Fixed(view / (views - 1) if reaches_ends else (view + 0.5) / views)
+
+
+def _slowdown(fps: float) -> float:
+    """29.97 counts as 30. Or each step would end just before its frame, and 30 fps would give 0, 0, 1, 2."""
+    whole = round(fps * _NTSC)
+    return whole / fps if math.isclose(fps * _NTSC, whole, rel_tol=1e-5) else 1.0
 
 
 def _middle_stride(pattern: Pattern) -> int:
