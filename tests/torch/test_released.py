@@ -74,14 +74,15 @@ def test_a_seed_gives_the_frames_and_crops_that_it_always_gave(prepared, options
             ).all()
 
 
-def test_a_transform_may_still_call_view(prepared):
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32])  # whose errors have nothing in common
+def test_a_transform_may_still_call_view(prepared, dtype):
     def flattened(video):
-        return video.add_(1).view(len(video), -1)
+        return video.add_(1).view(dtype).view(len(video), -1)
 
     plain = VideoDataset(prepared, "clip:2", size=32)
     dataset = VideoDataset(prepared, "clip:2", size=32, transform=flattened)
     for item in (0, 1):
-        assert torch.equal(dataset[item]["video"], (plain[item]["video"] + 1).view(2, -1))
+        assert torch.equal(dataset[item]["video"], flattened(plain[item]["video"]))
 
 
 def test_samples_and_batches_are_contiguous_after_a_transform(prepared):

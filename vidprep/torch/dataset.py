@@ -25,7 +25,7 @@ from vidprep.torch.samples import Recipe, SamplePlan, decode_into, describe, pla
 from vidprep.torch.sampling import FrameChooser, Pad, Stretch, is_long_enough
 from vidprep.torch.sections import Clips, Extents
 from vidprep.torch.seeded import Draw, Item, SeededDataset
-from vidprep.torch.transforming import made_contiguous, needs_contiguous, transformed
+from vidprep.torch.transforming import made_contiguous, transformed
 from vidprep.torch.videos import InShard, is_outage
 
 _MOST_REPLACEMENTS = 32
@@ -255,12 +255,13 @@ class VideoDataset(SeededDataset):
         has_repeats, is_contiguous = self._recipe.repeats is not None, video.is_contiguous()
         try:
             return transformed(self.transform, video, seed, has_repeats=has_repeats)
-        except (RuntimeError, ValueError) as error:
-            if self._channels_last or is_contiguous or not needs_contiguous(error):
+        except Exception:  # `.view()`, OpenCV and assertions each refuse channels-last in their own way
+            if self._channels_last or is_contiguous:
                 raise
-        # It calls `.view()`, so from now on it gets contiguous tensors. It may have changed this one already.
+        video = self._decoded(plan, allocate).contiguous()  # again, as the transform may have changed it
+        result = transformed(self.transform, video, seed, has_repeats=has_repeats)
         self._channels_last = False
-        return transformed(self.transform, self._decoded(plan, allocate), seed, has_repeats=has_repeats)
+        return result
 
     def _laid_out(self, result: Any, slot_for: _SlotFor) -> Any:
         """A transform's result that must be reordered goes straight into the batch."""

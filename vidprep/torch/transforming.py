@@ -24,11 +24,6 @@ def transformed(transform: Transform, video: torch.Tensor, seed: int, *, has_rep
             generator.set_state(state)
 
 
-def needs_contiguous(error: Exception) -> bool:
-    """Whether it is what `.view()`, or an extension that checks its input, raises for channels-last."""
-    return "contiguous" in str(error).lower()
-
-
 def made_contiguous(result: Any) -> Any:
     """With every tensor in it contiguous, since whoever gets it may call `.view()`."""
     if isinstance(result, torch.Tensor):
