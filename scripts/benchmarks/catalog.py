@@ -22,7 +22,7 @@ _WORDS = ["a", "the", "man", "woman", "dog", "street", "kitchen", "slowly", "run
 _LABELS, _CLIPS = ("path", "label"), ("path", "start", "end", "label", "caption")
 #: The columns of each source, and how its workers start.
 _SOURCES = {
-    "labels.csv": (_LABELS, ["fork"]),
+    "labels.csv": (_LABELS, []),
     "labels.parquet": (_LABELS, []),
     "labels.jsonl": (_LABELS, []),
     "clips.csv": (_CLIPS, ["fork", "forkserver", "spawn"]),
@@ -39,7 +39,7 @@ def million_rows(work: Path) -> None:
         command = [sys.executable, "-m", "benchmarks.catalog", str(work / name), *methods]
         found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         seconds = (f"{found[key]:.1f}" for key in ("wall", "cpu"))
-        megabytes = (found["peak"] - found["before"], found["after"] - found["before"], found["peak"])
+        megabytes = (found["peak"] - found["before"], found["peak"], found["files"])
         made.append(
             [name.split(".")[1], ", ".join(columns), *seconds, *(f"{each:.0f}" for each in megabytes)]
         )
@@ -52,8 +52,8 @@ def million_rows(work: Path) -> None:
             "s",
             "CPU s",
             "added MB at the peak",
-            "added MB after",
             "whole process's peak MB",
+            "temporary files' MB",
         ],
         made,
     )
@@ -104,6 +104,12 @@ def _megabytes(file: str, *keys: str) -> float:
     return sum(int(re.search(rf"{key}:\s+(\d+)", text)[1]) for key in keys) * 1024 / 1e6
 
 
+def _unnamed_megabytes() -> float:
+    """Of the temporary files that hold the rows. They count in the system's cache, and in no process."""
+    files = [each for each in Path("/proc/self/fd").iterdir() if each.is_file()]
+    return sum(each.stat().st_size for each in files if each.stat().st_nlink == 0) / 1e6
+
+
 class _LookUps:
     """For each batch of items, the worker's private memory once it has looked them up."""
 
@@ -131,7 +137,8 @@ def _measure(path: Path, methods: list[str]) -> dict:
     wall, cpu = time.perf_counter(), time.process_time()
     dataset = VideoDataset(source, root=path.parent)
     found |= {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
-    found |= {"peak": _megabytes("status", "VmHWM"), "after": _megabytes("status", "VmRSS")}
+    found |= {"peak": _megabytes("status", "VmHWM")}
+    found["files"] = _unnamed_megabytes()
     assert len(dataset) == dataset.video_count == _ROWS
     # Each batch takes items from all over, as a shuffled one does.
     epoch = [range(0), range(0), *(range(first, _ROWS, 100) for first in range(100))]

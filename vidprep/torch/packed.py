@@ -18,7 +18,7 @@ from typing import Any
 from vidprep.batch.lists.columnar import Columns
 from vidprep.batch.lists.spool import no_room
 
-_BLOCK_ROWS = 100  # which are unpickled to read any one of them
+_BLOCK_ROWS = 40  # which are unpickled to read any one of them
 _MOST_IN_MEMORY_BYTES = 1 << 20
 
 

@@ -83,10 +83,13 @@ def kind_of(value: Any) -> str:
 
 
 def kinds_of(cells: Sequence[Any]) -> set[str]:
-    examples = dict(zip(map(type, cells), cells, strict=True))
-    if list in examples or (int in examples and len(examples) > 1):
-        return set(map(kind_of, cells))
-    return set(map(kind_of, (min(cells), max(cells)) if int in examples else examples.values()))
+    """Only whole numbers and lists have a kind that their type does not tell."""
+    types = set(map(type, cells))
+    if types == {int}:
+        cells = [min(cells), max(cells)]
+    elif types.isdisjoint({int, list}):
+        cells = [next(cell for cell in cells if type(cell) is each) for each in types]
+    return set(map(kind_of, cells))
 
 
 def kinds_in(rows: Sequence[Fields]) -> dict[str, set[str]]:

@@ -128,9 +128,10 @@ def _typed_column(listing: Listing, column: str, cells: Sequence[Any]) -> Sequen
     if types == {str} and role in _SECONDS_ROLES:  # these seldom repeat
         numbers = values.plain_floats(cells, listing.dialect.has_decimal_comma)
         cells = [typed(cell) if n is None else n for cell, n in zip(cells, numbers, strict=True)]
+        types = types_in(cells)
     elif (role in REWRITTEN_ROLES or role == "label" or number_type) and not types <= _SCALARS - {str}:
         cells = map_distinct(typed, cells)
-    types = types_in(cells)
+        types = types_in(cells)
     if types <= _SCALARS - {float} or (types == {float} and math.isfinite(sum(cells))):
         return cells
     return list(map(values.strict_json, cells))

@@ -1,8 +1,10 @@
 """The paths in a cell: one, a list of them, or those under some key of nested objects, as in a chat."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
+_NESTING = frozenset({dict, list})
 _DEEPEST = 100  # far above real use, and far below what would overflow the stack
 
 
@@ -38,14 +40,10 @@ def keys_in(value: Any) -> Iterator[str]:
 def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(_DEEPEST):
-        level = [
-            each
-            for outer in level
-            for each in (outer.values() if type(outer) is dict else outer)
-            if type(each) is dict or type(each) is list
-        ]
-        if not level:
+        inner = list(chain.from_iterable([each.values() if type(each) is dict else each for each in level]))
+        if _NESTING.isdisjoint(map(type, inner)):
             return False
+        level = [each for each in inner if type(each) in _NESTING]
     return True
 
 

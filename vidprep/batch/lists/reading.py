@@ -211,9 +211,10 @@ def _all_missing(table: Table, roles: Mapping[str, str], locator: Locator, paths
 def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     """Judged by whole columns, so that a column has one type."""
     columns = table.columns if table.is_text else ()
-    found: dict[str, type] = {
-        c: int for c in columns if roles.get(c) not in ("path", "id", "caption", "subset")
-    }
+    known = {"path", "id", "caption", "subset"}
+    if not table.dialect.has_decimal_comma:  # with which 1.234 is a number, but no time
+        known |= CUTTING_ROLES
+    found: dict[str, type] = {each: int for each in columns if roles.get(each) not in known}
     for page in table.records.pages():
         if not found:
             break
