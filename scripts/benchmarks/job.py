@@ -15,7 +15,7 @@ from torchvision.transforms.v2 import functional
 
 from vidprep.index.store import INDEX_SUFFIX
 from vidprep.read.pool import ReaderPool
-from vidprep.torch import VideoDataset
+from vidprep.torch import VideoDataset, collate
 
 PATTERN, SIDE, SCALE = "clip:16x4", 224, (0.3, 1.0)
 
@@ -60,6 +60,11 @@ def draws_of(dataset: VideoDataset) -> list[Draw]:
         Draw(each["item"], each["frames"].tolist(), tuple(each["crop_box"].int().tolist()), each["flipped"])
         for each in samples
     ]
+
+
+def batch_of(dataset: VideoDataset, draws: Sequence[Draw]) -> torch.Tensor:
+    """As a DataLoader's worker makes it."""
+    return collate(dataset.__getitems__([each.item for each in draws]))["video"]
 
 
 def require_same(name: str, given: torch.Tensor, expected: torch.Tensor, least_db: float = 38) -> None:

@@ -21,7 +21,7 @@ from benchmarks.timing import print_table, spread
 from benchmarks.training import in_rounds, mean_and_range, schedule
 
 RIVAL = "KohakuClip 1.0"
-_SAMPLES = 10  # for each clip in each round
+_SAMPLES = 16  # for each clip in each round
 _ENVIRONMENT = Path(__file__).resolve().parents[2] / ".venv-kohakuclip"
 
 
@@ -51,13 +51,13 @@ def fixed_scale_crops(clips: Sequence[Clip], profile: str, work: Path, effort: f
     }
     correction = 0.0  # to this process's clock: the rival's own time, in place of that of asking it
 
-    def read_rival(draw: Draw) -> None:
+    def read_rival(batch: Sequence[Draw]) -> None:
         nonlocal correction
         began = time.process_time()
-        seconds = _call("time_read", shards[order[draw.item]], SIDE, draw.frame_numbers)
+        seconds = _call("time_read", shards[order[batch[0].item]], SIDE, [e.frame_numbers for e in batch])
         correction += seconds - (time.process_time() - began)
 
-    reads = {name: lambda draw, each=each: each[draw.item] for name, each in datasets.items()}
+    reads = {name: functools.partial(job.batch_of, each) for name, each in datasets.items()}
     reads[RIVAL] = read_rival
 
     def check(draw: Draw) -> None:
@@ -69,7 +69,7 @@ def fixed_scale_crops(clips: Sequence[Clip], profile: str, work: Path, effort: f
         # It rounds the scaled size differently, and resizes before it converts to RGB.
         job.require_same(f"{RIVAL} on {clip.name}", given, expected, least_db=25)
         for each in reads.values():
-            each(draw)
+            each([draw])
 
     draws = job.draws_of(datasets["PSNR"])
     rounds = in_rounds(reads, draws, len(clips), check, lambda: time.process_time() + correction)

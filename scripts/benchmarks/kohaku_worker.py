@@ -24,17 +24,17 @@ def pack(video: str, shard: str) -> None:
     _core.pack(shard, [("clip.mp4", Path(video).read_bytes())])
 
 
-def time_read(shard: str, side: int, numbers: list[int]) -> float:
+def time_read(shard: str, side: int, clips: list[list[int]]) -> float:
     """The CPU seconds of all its threads."""
-    reader, out = _reader(shard, side), _buffer(len(numbers), side)
+    reader, out = _reader(shard, side), _buffer(len(clips), len(clips[0]), side)
     began = time.process_time()
-    reader.read([(0, numbers)], out)
+    reader.read([(0, each) for each in clips], out)
     return time.process_time() - began
 
 
 def centre_crop(shard: str, side: int, numbers: list[int]) -> bytearray:
     """Frames x 3 x side x side."""
-    out = _buffer(len(numbers), side)
+    out = _buffer(1, len(numbers), side)
     Reader([shard], size=side, crop="center").read([(0, numbers)], out)
     return bytearray(out.tobytes())
 
@@ -45,8 +45,8 @@ def _reader(shard: str, side: int) -> Reader:
 
 
 @functools.cache
-def _buffer(frames: int, side: int) -> np.ndarray:
-    return np.zeros((1, frames, 3, side, side), np.uint8)
+def _buffer(clips: int, frames: int, side: int) -> np.ndarray:
+    return np.zeros((clips, frames, 3, side, side), np.uint8)
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ from vidprep.torch import VideoDataset, loader
 
 _OURS, _PEER = "vidprep", "TorchCodec"
 # For each clip in each round.
-_SAMPLES, _FLOOR_SAMPLES, _THREAD_SAMPLES, _LOADER_SAMPLES = 6, 20, 16, 48
+_SAMPLES, _FLOOR_SAMPLES, _THREAD_SAMPLES, _LOADER_SAMPLES = 8, 24, 16, 48
 _WORKERS, _BATCH_SIZE = 2, 8
 
 
@@ -47,10 +47,11 @@ def on_one_thread(
     files = {layout: [each.encoded(layout) for each in order] for layout in layouts}
     datasets = {e.layout: job.dataset_over(files[e.layout], work) for e in rivals if e.reader == _OURS}
 
-    def read(rival: Rival, draw: Draw) -> torch.Tensor:
+    def read(rival: Rival, draws: Sequence[Draw]) -> torch.Tensor | list[torch.Tensor]:
+        """The peer is spared stacking its samples."""
         if rival.reader == _OURS:
-            return datasets[rival.layout][draw.item]["video"]
-        return PEER_MODES[rival.mode](files[rival.layout][draw.item], draw)
+            return job.batch_of(datasets[rival.layout], draws)
+        return [PEER_MODES[rival.mode](files[rival.layout][each.item], each) for each in draws]
 
     def check(draw: Draw) -> None:
         with vidprep.open(files[BASELINE][draw.item]) as video:
@@ -58,7 +59,7 @@ def on_one_thread(
         for rival in rivals:
             own = whole if rival.reader == _PEER else draw
             expected = job.by_video_decoder(files[rival.layout][draw.item], own)
-            job.require_same(f"{rival} on {order[draw.item].name}", read(rival, own), expected)
+            job.require_same(f"{rival} on {order[draw.item].name}", read(rival, [own])[0], expected)
 
     reads = {each: functools.partial(read, each) for each in rivals}
     rounds = in_rounds(reads, job.draws_of(datasets[profiles[0]]), len(clips), check)
@@ -96,21 +97,17 @@ def on_one_thread(
 def above_the_floor(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
     encode_ahead(clips, [profile])
     files = [each.encoded(profile) for each in schedule(clips, _FLOOR_SAMPLES * effort)]
-    dataset = job.dataset_over(files, work)
+    dataset, singly = job.dataset_over(files, work), job.dataset_over(files, work)
     draws = job.draws_of(dataset)
     decoders = {each: BareDecoder(vidprep.open(each)) for each in set(files)}
     packets = [decoders[files[each.item]].plan(each.frame_numbers) for each in draws]
 
-    def decode(draw: Draw) -> None:
-        with vidprep.open(files[draw.item]) as video:
-            video._cursor.read(draw.frame_numbers, lambda number, frame: None)
-
     steps = {
-        "the bare decoder": lambda draw: decoders[files[draw.item]].decode(packets[draw.item]),
-        "with opening, planning and checking": decode,
-        "the whole job": lambda draw: dataset[draw.item],
+        "the bare decoder": lambda batch: [decoders[files[e.item]].decode(packets[e.item]) for e in batch],
+        "the whole job": functools.partial(job.batch_of, dataset),
+        "the same, a sample at a time": lambda batch: _exhaust(singly[each.item] for each in batch),
     }
-    rounds = in_rounds(steps, draws, len(clips), lambda draw: [each(draw) for each in steps.values()])
+    rounds = in_rounds(steps, draws, len(clips), lambda draw: [each([draw]) for each in steps.values()])
     print_table(
         f"The training job on {profile}, above a decoder that is handed the planned packets. CPU time",
         ["step", "ms a sample", "above the bare decoder, %"],
@@ -137,13 +134,17 @@ def on_two_threads(clips: Sequence[Clip], profile: str, work: Path, effort: floa
 
     packets = [bare(ours[each.item], 0).plan(each.frame_numbers) for each in draws]
     reads = {
-        _OURS: lambda draw: dataset[draw.item],
-        "the bare decoder": lambda e: bare(ours[e.item], threading.get_ident()).decode(packets[e.item]),
-        f"{_PEER} on {BASELINE}": lambda draw: job.by_video_decoder(theirs[draw.item], draw),
+        _OURS: lambda batch: job.batch_of(dataset, batch).shape,
+        "the bare decoder": lambda batch: [
+            bare(ours[each.item], threading.get_ident()).decode(packets[each.item]) for each in batch
+        ],
+        f"{_PEER} on {BASELINE}": lambda batch: [
+            job.by_video_decoder(theirs[e.item], e).shape for e in batch
+        ],
     }
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(2) as two:
         passes = {
-            (name, count): lambda _, read=read, pool=pool: _exhaust(pool.map(read, draws))
+            (name, count): lambda _, read=read, pool=pool: _exhaust(pool.map(read, _batches(draws)))
             for name, read in reads.items()
             for count, pool in ((1, one), (2, two))
         }
@@ -193,18 +194,20 @@ def schedule(clips: Sequence[Clip], samples: float) -> list[Clip]:
 
 
 def in_rounds(
-    rivals: Mapping[Hashable, Callable[[Draw], object]],
+    rivals: Mapping[Hashable, Callable[[Sequence[Draw]], object]],
     draws: Sequence[Draw],
     clip_count: int,
     warm_up: Callable[[Draw], object],
     clock: Callable[[], float] = time.process_time,
 ) -> list[dict[Hashable, float]]:
-    """For each round, each rival's seconds a sample: the geometric mean over the clips."""
+    """For each round, each rival's seconds a sample: the geometric mean over the clips. They read batches."""
     count = len(draws) // (ROUNDS * clip_count)
     by_clip = []
     for first in range(0, len(draws), count):
         warm_up(draws[first])
-        by_clip.append(take_turns(rivals, draws[first + 1 : first + count], clock=clock))
+        batches = _batches(draws[first + 1 : first + count])
+        seconds = take_turns(rivals, batches, clock=clock)
+        by_clip.append({name: each * len(batches) / (count - 1) for name, each in seconds.items()})
     rounds = (by_clip[first : first + clip_count] for first in range(0, len(by_clip), clip_count))
     return [{name: geometric_mean(each[name] for each in one) for name in rivals} for one in rounds]
 
@@ -221,6 +224,10 @@ def _mixed(
     ours, theirs = ([each.encoded(layout) for each in clips] * samples for layout in (profile, BASELINE))
     dataset = job.dataset_over(ours, work)
     return dataset, job.draws_of(dataset), ours, theirs
+
+
+def _batches(draws: Sequence[Draw]) -> list[Sequence[Draw]]:
+    return [draws[first : first + _BATCH_SIZE] for first in range(0, len(draws), _BATCH_SIZE)]
 
 
 def _exhaust(results: Iterable[object]) -> None:

@@ -335,3 +335,15 @@ def test_descriptors_do_not_grow_with_the_videos(prepared, tmp_path):
 def test_wrong_arguments_are_refused_when_it_is_made(prepared, options):
     with pytest.raises(vidprep.UsageError):
         VideoDataset(prepared, **options)
+
+
+@pytest.mark.filterwarnings("ignore::vidprep.errors.VidprepWarning")
+def test_a_batch_that_is_planned_ahead_has_the_samples_that_come_one_at_a_time(hard_input, prepared):
+    """Videos come several times in it, and samples fail both on opening and on decoding."""
+    sources = [prepared, hard_input("empty.mp4"), hard_input("corrupt_middle.mp4")]
+    together, alone = (VideoDataset(sources, "clip:12x4", crop=48, clips=3, on_error="replace") for _ in "ab")
+    items = [*range(len(together))] * 2
+    for got, wanted in zip(together.__getitems__(items), (alone[each] for each in items), strict=True):
+        assert (got["item"], got["frames"].tolist()) == (wanted["item"], wanted["frames"].tolist())
+        assert got["video"].equal(wanted["video"])
+    assert together.stats().replaced == alone.stats().replaced > 6

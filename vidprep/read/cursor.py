@@ -19,6 +19,8 @@ _SHORT_GOP_PICTURES = 50
 # A decoder that waits in a long GOP for a read that may never come holds its pictures, so few may.
 _MOST_WAITING_CURSORS = 8
 
+_Plan = tuple[list[Run], dict[int, list[int]]]  # the runs, and by its root the positions that each needs
+
 
 class Cursor:
     """Not for two threads at once."""
@@ -33,6 +35,7 @@ class Cursor:
         self._pass: DecodePass | None = None
         self._last_number: int | None = None
         self._last_root = -1
+        self._planned: dict[frozenset[int], _Plan] = {}  # ahead, for the next read alone
         self.pictures_fed = 0
 
     def read(self, frame_numbers: Sequence[int], emit: Emit, *, go_on: bool | None = None) -> None:
@@ -43,10 +46,11 @@ class Cursor:
         if not frame_numbers:
             return
         needed: dict[int, list[int]] = {}
+        planned, self._planned = self._planned.get(frozenset(frame_numbers)), {}
         if self._pass:  # one that goes on needs less, and has the source reading ahead
             runs = join_runs(self._index, plan_runs(self._index, frame_numbers))
         else:
-            runs, needed = self._plan_and_prefetch(frame_numbers)
+            runs, needed = planned or self._plan_and_prefetch(frame_numbers)
         last_root = root_of(self._index, max(runs[-1].targets.values()))
         if go_on is None:
             go_on = self._last_number is not None and (
@@ -65,6 +69,10 @@ class Cursor:
         finally:
             if not self._pass:
                 _waiting.discard(self)
+
+    def plan_ahead(self, frame_numbers: Sequence[int]) -> None:
+        if not (self._pass or self._planned):
+            self._planned = {frozenset(frame_numbers): self._plan_and_prefetch(frame_numbers)}
 
     def prefetch(self, frame_numbers: Sequence[int]) -> None:
         """Has a remote source fetch at once all that these frames need. Unlike reading, any thread may."""
@@ -103,12 +111,8 @@ class Cursor:
         depth = position - self._index.picture(position).keyframe_position
         return depth > _SHORT_GOP_PICTURES and depth >= gap
 
-    def _plan_and_prefetch(self, frame_numbers: Sequence[int]) -> tuple[list[Run], dict[int, list[int]]]:
-        """The runs, and by its root the positions that each needs.
-
-        All of it is done before decoding starts, as it takes several times as long between two decodes,
-        with the CPU's caches cold.
-        """
+    def _plan_and_prefetch(self, frame_numbers: Sequence[int]) -> _Plan:
+        """All before decoding starts, since between two decodes the CPU's caches are cold."""
         index = self._index
         index.prefetch(frame_numbers)
         runs = join_runs(index, plan_runs(index, frame_numbers))

@@ -266,6 +266,12 @@ def use_cache(video: Video, cache: FrameStore) -> None:
     video._cache = cache
 
 
+def plan_ahead(video: Video, frame_numbers: Sequence[int]) -> None:
+    """Plans and fetches now for the next read, which will be of these frames. Only for a local file."""
+    if video.decoded_by == "cpu" and not (video._source.is_remote or video._cache):
+        video._using_index(lambda: video._cursor.plan_ahead(frame_numbers))
+
+
 def prefetch(video: Video, frame_numbers: Sequence[int]) -> None:
     """Fetches what a remote video needs for these frames, without waiting for other threads' reads of it."""
     if video._source.is_remote and video.is_indexed and not video._cache:

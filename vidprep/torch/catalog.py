@@ -45,7 +45,7 @@ class Catalog:
                 kinds = self._by_rows(sources, root, subsets, classes)
         else:
             kinds = self._by_cameras(list(find_rows(sources, root, _unpacked)), subsets, classes, cameras)
-        self._types = columns.column_types(kinds)
+        self.column_types = columns.column_types(kinds)
         self._first_items = [0]
 
     def _by_rows(
@@ -105,7 +105,7 @@ class Catalog:
 
     def labels(self) -> NDArray[Any]:
         """Each item's `label`, as in its sample: int64 with -1 for none, or else float64 with NaN."""
-        kind = self._types.get("label")
+        kind = self.column_types.get("label")
         if kind is None:
             return np.full(len(self), columns.NO_LABEL, np.int64)
         if kind not in ("same", "float"):
@@ -140,10 +140,12 @@ class Catalog:
 
     def typed(self, labels: Fields) -> Fields:
         """A row's labels, as its samples have them."""
-        return columns.batchable(self._numbered(labels), self._types)
+        return columns.batchable(self._numbered(labels), self.column_types)
 
     def _typed_label(self, label: Any) -> Any:
-        return columns.batchable(self._numbered({"label": label}), {"label": self._types["label"]})["label"]
+        return columns.batchable(self._numbered({"label": label}), {"label": self.column_types["label"]})[
+            "label"
+        ]
 
     def _numbered(self, labels: Fields) -> Fields:
         row = dict(labels)

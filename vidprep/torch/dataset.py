@@ -4,6 +4,7 @@ import functools
 import random
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -19,9 +20,18 @@ from vidprep.storage.locations import StrPath, with_secrets
 from vidprep.torch import settings
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
+from vidprep.torch.lockstep import Steps, in_lockstep
 from vidprep.torch.memory import BatchMemory, Layout, Slot, allocate, is_plain
 from vidprep.torch.readers import Readers
-from vidprep.torch.samples import Recipe, SamplePlan, decode_into, describe, plan_sample, with_columns
+from vidprep.torch.samples import (
+    Recipe,
+    SamplePlan,
+    decode_into,
+    describe,
+    plan_first_reads,
+    plan_sample,
+    with_columns,
+)
 from vidprep.torch.sampling import FrameChooser, Pad, Stretch, is_long_enough
 from vidprep.torch.sections import Clips, Extents
 from vidprep.torch.seeded import Draw, Item, SeededDataset
@@ -31,8 +41,10 @@ from vidprep.torch.videos import InShard, is_outage
 _MOST_REPLACEMENTS = 32
 _MOST_OUTAGES = 3  # among a sample's replacements; each has been waited for already
 _REMOTE_SAMPLES_AT_ONCE = 16
+_LOCAL_GROUP = 8  # samples that are opened and planned before the first of them is decoded
 
 _SlotFor = Callable[[Layout], Slot]
+_Reading = Steps[tuple[Item, SamplePlan]]
 
 
 class VideoDataset(SeededDataset):
@@ -191,16 +203,18 @@ class VideoDataset(SeededDataset):
     def _samples(self, draws: Sequence[Draw]) -> list[Item]:
         memory, is_remote = BatchMemory(len(draws)), self._readers.are_remote
 
-        def read(position: int) -> tuple[Item, SamplePlan]:
+        def steps(position: int) -> _Reading:
             slot_for = allocate if self.transform else functools.partial(memory.slot, position)
             return self._read_or_replace(draws[position].item, draws[position].rng, slot_for)
 
         found: Iterable[tuple[Item, SamplePlan]]
         if len(draws) < 2 or (self.device == "cpu" and not is_remote):
-            found = map(read, range(len(draws)))
+            jobs = list(map(steps, range(len(draws))))
+            groups = (jobs[first : first + _LOCAL_GROUP] for first in range(0, len(jobs), _LOCAL_GROUP))
+            found = chain.from_iterable(map(in_lockstep, groups))
         else:
             with ThreadPoolExecutor(_REMOTE_SAMPLES_AT_ONCE if is_remote else DECODERS_AT_ONCE) as pool:
-                found = list(pool.map(read, range(len(draws))))
+                found = list(pool.map(lambda each: in_lockstep([steps(each)])[0], range(len(draws))))
         samples = []
         for position, (sample, plan) in enumerate(found):
             if self.transform:
@@ -210,9 +224,9 @@ class VideoDataset(SeededDataset):
         self._counters.add("samples", len(samples))
         return samples
 
-    def _read_or_replace(self, item: int, rng: random.Random, slot_for: _SlotFor) -> tuple[Item, SamplePlan]:
+    def _read_or_replace(self, item: int, rng: random.Random, slot_for: _SlotFor) -> _Reading:
         try:
-            return self._read(item, rng, slot_for)
+            return (yield from self._read(item, rng, slot_for))
         except VidprepError as error:
             if not self._replaces:
                 raise _noted(error, f"item {item}; on_error='replace' takes another") from None
@@ -222,14 +236,14 @@ class VideoDataset(SeededDataset):
             outages = 0
             for _ in range(_MOST_REPLACEMENTS):
                 try:
-                    return self._read(rng.randrange(len(self)), rng, slot_for)
+                    return (yield from self._read(rng.randrange(len(self)), rng, slot_for))
                 except VidprepError as other:
                     outages += is_outage(other)
                     if outages == _MOST_OUTAGES:
                         raise _noted(other, f"the store failed for {outages} replacements") from None
             raise _noted(error, f"{_MOST_REPLACEMENTS} others failed too; run `vidprep check`") from None
 
-    def _read(self, item: int, rng: random.Random, slot_for: _SlotFor) -> tuple[Item, SamplePlan]:
+    def _read(self, item: int, rng: random.Random, slot_for: _SlotFor) -> _Reading:
         recipe, (entry, part) = self._recipe, self._catalog[item]
         readers, frames = self._readers.open_row(entry, is_timed=recipe.sampling.is_timed)
         row = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
@@ -240,7 +254,10 @@ class VideoDataset(SeededDataset):
                 "its clip is padded despite pad='skip', as its duration was only an estimate; "
                 "transcode it with --fps, or check each sample's length",
             )
+        plan_first_reads(plan)
+        yield
         video = self._decoded(plan, slot_for)
+        yield
         path = [each.video.path for each in readers] if recipe.has_cameras else readers[0].video.path
         return with_columns({"video": video, **describe(plan), "item": item, "path": path}, row), plan
 

@@ -76,7 +76,7 @@ def _is_unaltered(dataset: Any) -> bool:
 
 
 def _column_types(dataset: VideoDataset) -> Mapping[str, str]:
-    return dataset._catalog._types
+    return dataset._catalog.column_types
 
 
 def _collate_as(types: Mapping[str, str], items: Sequence[Item]) -> Any:

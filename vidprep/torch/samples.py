@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from vidprep.errors import UsageError
-from vidprep.read.video import Video, index_behind, prefetch, read_crops
+from vidprep.read.video import Video, index_behind, plan_ahead, prefetch, read_crops
 from vidprep.torch.cropping import Cropping, Frame, Placement
 from vidprep.torch.readers import Reader
 from vidprep.torch.sampling import Sampling, Stretch, same_instants
@@ -89,6 +89,11 @@ def plan_sample(
         for clip in clips
     ]
     return SamplePlan(decodes, clips[0].length, bool(recipe.views or recipe.repeats), recipe.has_cameras)
+
+
+def plan_first_reads(plan: SamplePlan) -> None:
+    for reader, numbers, _ in plan.clips[0]:
+        plan_ahead(reader.video, numbers)
 
 
 def decode_into(plan: SamplePlan, video: torch.Tensor) -> None:

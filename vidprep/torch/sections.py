@@ -33,7 +33,7 @@ class Clips(NamedTuple):
     """The items of each row: a count, or else one for so many seconds."""
 
     each: int
-    seconds: float
+    seconds: float  # on screen; for shards and for clips in seconds, at the average rate
 
 
 class Extent(NamedTuple):
