@@ -6,6 +6,7 @@ import math
 import os
 import random
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -31,7 +32,7 @@ from vidprep.batch.lists.places import place_of
 from vidprep.batch.runner import run_tasks
 from vidprep.drift.loading import DEFAULT_MODEL, ModelLike, check_train_size, load_model
 from vidprep.encode.program import find_ffmpeg
-from vidprep.errors import UsageError, VidprepError
+from vidprep.errors import UsageError, VidprepError, VidprepWarning
 from vidprep.index.store import resolve_index_dir
 from vidprep.storage.locations import StrPath
 from vidprep.text import parse_seconds
@@ -107,6 +108,13 @@ def compare(
     if not results:
         raise VidprepError(
             f"{prepared}: no video was measured in the time; raise --budget, or lower --frames"
+        )
+    if thresholds and len(results) < len(outputs):  # a pipeline sees no summary
+        warnings.warn(
+            f"{prepared}: the time ran out, so the thresholds were checked on only {len(results):,} of "
+            f"{len(outputs):,} outputs; raise --budget to check them all",
+            VidprepWarning,
+            stacklevel=2,
         )
     found = CompareReport(results, len(outputs), loaded.name if loaded else None, side, train_size)
     if report is not None:
