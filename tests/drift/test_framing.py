@@ -6,7 +6,7 @@ import pytest
 import vidprep
 from tests.clips import encode
 from vidprep import api
-from vidprep.drift.framing import centre_squares, model_input
+from vidprep.drift.framing import centre_squares, model_input, unpadded
 from vidprep.encode.library import load_profile
 from vidprep.encode.picture import plan_picture
 from vidprep.read.video import index_behind
@@ -38,8 +38,9 @@ def test_a_mark_lies_at_the_same_place_in_both(tmp_path, size, arguments, overri
     (made,) = api.transcode(source, tmp_path / "out", overrides=overrides)
     with vidprep.open(source) as before, vidprep.open(made.output) as after:
         look = index_behind(before).info.appearance
-        regions = centre_squares(look, plan_picture(load_profile("train-short-gop", overrides), look))
-        fed = [model_input(video[0], each, 224) for video, each in zip((before, after), regions, strict=True)]
+        picture = plan_picture(load_profile("train-short-gop", overrides), look)
+        frames = before[0], unpadded(after[0], picture)
+    fed = [model_input(*each, 224) for each in zip(frames, centre_squares(look, picture), strict=True)]
     assert blob_position(fed[1]) == pytest.approx(blob_position(fed[0]), abs=0.1)
     if "size" not in overrides:  # then it is the centre crop of training
         scale = 224 / min(look.square_size)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from vidprep.encode.picture import OutputPicture
 from vidprep.media.format import Appearance
+from vidprep.media.geometry import Box
 from vidprep.media.pixels import Pixels
 
 
@@ -24,13 +25,25 @@ class Region(NamedTuple):
     bottom: Fraction
 
 
+def content_box(output: OutputPicture) -> Box:
+    """The output's frames without their padding. The bars are exact, and would flatter any score."""
+    width, height = map(min, output.scaled_size, output.size)
+    left, top = output.offset if (width, height) != output.size else (0, 0)
+    return top, left, height, width
+
+
+def unpadded(frame: Pixels, output: OutputPicture) -> Pixels:
+    """Resizing only a region would not do, as its filter reaches into the bars."""
+    top, left, height, width = content_box(output)
+    return frame[top : top + height, left : left + width]
+
+
 def centre_squares(source: Appearance, output: OutputPicture) -> tuple[Region, Region]:
-    """The largest centred square that both show, in the source's frames and in the output's."""
-    # On each axis: where the scaled source starts in the output, and which part of it the output keeps.
-    starts, kept = [], []
+    """The largest centred square that both show, in the source's frames and in the output's `unpadded`."""
+    # On each axis: which part of the scaled source the output keeps.
+    kept = []
     for scaled, side, offset in zip(output.scaled_size, output.size, output.offset, strict=True):
-        starts.append(-offset if scaled > side else offset)
-        first = max(0, -starts[-1])
+        first = offset if scaled > side else 0
         kept.append((Fraction(first, scaled), Fraction(min(scaled, first + side), scaled)))
     square = min(
         (end - first) * length for (first, end), length in zip(kept, source.square_size, strict=True)
@@ -41,10 +54,7 @@ def centre_squares(source: Appearance, output: OutputPicture) -> tuple[Region, R
         for (first, end), length in zip(kept, source.square_size, strict=True)
     ]
     in_output = [
-        (edge * scaled + start) / side
-        for edge, scaled, start, side in zip(
-            in_source, output.scaled_size * 2, starts * 2, output.size * 2, strict=True
-        )
+        (edge - first) / (end - first) for edge, (first, end) in zip(in_source, kept * 2, strict=True)
     ]
     return Region(*in_source), Region(*in_output)
 

@@ -16,6 +16,7 @@ from av.video.reformatter import Colorspace
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of
 from vidprep.media.decode import DecodedFrame
+from vidprep.media.geometry import Box
 from vidprep.media.pixels import Pixels, rescale
 
 SMALLEST_VMAF_SIDE = 32  # its coarsest scale needs a few pixels
@@ -31,11 +32,13 @@ class FrameScores(NamedTuple):
     vmaf: list[float | None]  # None where it was not computed
 
 
-def score_frames(pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], vmaf_step: int = 1) -> FrameScores:
-    """Takes (frame, reference) pairs of one size. Their times play no part."""
+def score_frames(
+    pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], vmaf_step: int = 1, box: Box | None = None
+) -> FrameScores:
+    """Takes (frame, reference) pairs of one size, and scores their `box`. Their times play no part."""
     with tempfile.TemporaryDirectory() as folder:
         log_path = os.path.join(folder, "vmaf.json")
-        errors, ssim = _run(pairs, log_path, vmaf_step)
+        errors, ssim = _run(pairs, box, log_path, vmaf_step)
         gc.collect()  # libvmaf writes its log as the graph is freed, and PyAV's graphs refer to themselves
         vmaf = {}
         with contextlib.suppress(FileNotFoundError), open(log_path, "rb") as log:
@@ -60,7 +63,7 @@ def _as_video(pixels: Pixels) -> DecodedFrame:
 
 
 def _run(
-    pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], log_path: str, vmaf_step: int
+    pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], box: Box | None, log_path: str, vmaf_step: int
 ) -> tuple[list[float], list[float]]:
     errors, ssim = [], []
     graph = Graph()
@@ -69,7 +72,7 @@ def _run(
         if number == 0:
             pixel_format = _comparable_format(reference)
             peak = 2 ** bit_depth_of(av.VideoFormat(pixel_format)) - 1
-            inputs = _build(graph, reference.width, reference.height, pixel_format, log_path, vmaf_step)
+            inputs = _build(graph, reference, pixel_format, box, log_path, vmaf_step)
         for each, entry in zip((frame, reference), inputs, strict=True):
             each = rescale(each, each.width, each.height, pixel_format)
             each.pts, each.time_base = number, _TIME_BASE
@@ -88,20 +91,24 @@ def _comparable_format(frame: DecodedFrame) -> str:
 
 
 def _build(
-    graph: Graph, width: int, height: int, pixel_format: str, log_path: str, vmaf_step: int
+    graph: Graph, first: DecodedFrame, pixel_format: str, box: Box | None, log_path: str, vmaf_step: int
 ) -> list["av.filter.context.FilterContext"]:
     inputs = [
         graph.add_buffer(
-            width=width, height=height, format=av.VideoFormat(pixel_format), time_base=_TIME_BASE
+            width=first.width, height=first.height, format=av.VideoFormat(pixel_format), time_base=_TIME_BASE
         )
         for _ in range(2)
     ]
+    top, left, height, width = box or (0, 0, first.height, first.width)
+    crops = [graph.add("crop", f"{width}:{height}:{left}:{top}:exact=1") for _ in inputs]
+    for entry, crop in zip(inputs, crops, strict=True):
+        entry.link_to(crop)
     meters = [graph.add("psnr"), graph.add("ssim")]
     if min(width, height) >= SMALLEST_VMAF_SIDE:
         meters.append(graph.add("libvmaf", log_path=log_path, log_fmt="json", n_subsample=str(vmaf_step)))
     copies = graph.add("split", str(len(meters)))
-    inputs[1].link_to(copies)
-    last = inputs[0]
+    crops[1].link_to(copies)
+    last = crops[0]
     for place, meter in enumerate(meters):
         last.link_to(meter, 0, 0)
         copies.link_to(meter, place, 1)

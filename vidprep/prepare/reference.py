@@ -22,6 +22,7 @@ from vidprep.read.view import converter_for
 from vidprep.storage.source import ByteSource, LocalFile
 
 _RATE = Fraction(25)  # no filter depends on it
+_AT_FULL_SIZE = dict.fromkeys(("size", "fit", "short_side", "scaler"))
 
 
 class Reference:
@@ -33,8 +34,17 @@ class Reference:
         self._source, self._index, self._encoding, self._report = source, index, encoding, report
         self.appearance = index.info.appearance.assuming(encoding.profile.untagged_matrix)
         self.picture = plan_picture(encoding.profile, self.appearance)
+        self._is_filtered = self.picture.tone_mapped or self.picture.deinterlaced
+        self._whole = dataclasses.replace(encoding, profile=load_profile(encoding.profile, _AT_FULL_SIZE))
         # One each, since going back in a long GOP would decode it from its keyframe again.
         self._for_frames, self._for_pixels = Cursor(source, index), Cursor(source, index)
+
+    @property
+    def pixel_aspect(self) -> Fraction:
+        """Of `pixels`, which the filters can make square."""
+        if self._is_filtered:
+            return plan_picture(self._whole.profile, self.appearance).pixel_aspect
+        return self.appearance.upright_pixel_aspect
 
     def frames(self, numbers: Sequence[int]) -> Iterator[DecodedFrame]:
         """As the encoder gets them, at the output's size."""
@@ -42,24 +52,27 @@ class Reference:
 
     def pixels(self, numbers: Sequence[int]) -> Iterator[Pixels]:
         """Upright RGB at the source's size. Tone mapping and deinterlacing are no loss, so it has them."""
-        if not (self.picture.tone_mapped or self.picture.deinterlaced):
-            convert = converter_for(self.appearance, None, None, "uint8")
-            return map(convert, self._for_pixels.stream(numbers, go_on=True))
-        profile = load_profile(self._encoding.profile, dict.fromkeys(("size", "fit", "short_side")))
-        picture = plan_picture(profile, self.appearance)
-        width, height = picture.size
-        upright = dataclasses.replace(self.appearance, crop=None, quarter_turns=0, mirrored=False)
-        look = dataclasses.replace(
-            upright, width=width, height=height, matrix=picture.matrix, full_range=picture.full_range
-        )
-        frames = self._filtered(
-            numbers, dataclasses.replace(self._encoding, profile=profile), self._for_pixels
-        )
-        return map(converter_for(look, None, None, "uint8"), frames)
+        if self._is_filtered:
+            return self._filtered_pixels(numbers)
+        convert = converter_for(self.appearance, None, None, "uint8")
+        return map(convert, self._for_pixels.stream(numbers, go_on=True))
 
     def close(self) -> None:
         self._for_frames.close()
         self._for_pixels.close()
+
+    def _filtered_pixels(self, numbers: Sequence[int]) -> Iterator[Pixels]:
+        picture = plan_picture(self._whole.profile, self.appearance)
+        (width, height), (whole_width, whole_height) = picture.size, picture.scaled_size
+        upright = dataclasses.replace(self.appearance, crop=None, quarter_turns=0, mirrored=False)
+        look = dataclasses.replace(
+            upright, width=width, height=height, matrix=picture.matrix, full_range=picture.full_range
+        )
+        convert = converter_for(look, None, None, "uint8")
+        # The filters cut an odd last row or column, without which every region would be off.
+        margins = (0, whole_height - height), (0, whole_width - width), (0, 0)
+        for frame in self._filtered(numbers, self._whole, self._for_pixels):
+            yield np.pad(convert(frame), margins, "edge")
 
     def _filtered(self, numbers: Sequence[int], encoding: Encoding, cursor: Cursor) -> Iterator[DecodedFrame]:
         ticks = np.arange(len(numbers) + 1)

@@ -1,8 +1,13 @@
+import base64
+import html
+import io
+import re
 import shlex
 import shutil
 import time
 
 import pytest
+from PIL import Image
 
 import vidprep
 from tests.browser import offline_page
@@ -10,6 +15,8 @@ from tests.clips import make_clip
 from tests.commands import json_lines, run
 from tests.models import tiny_dinov2
 from vidprep import api
+from vidprep.advise.compare.outputs import find_outputs
+from vidprep.batch.record import Record, read_manifest
 
 POOR = '<img src=x onerror=alert(1)> & {{ 7*7 }} "é".mp4'
 
@@ -91,6 +98,36 @@ def test_moved_sources_are_found_as_the_message_says(tmp_path):
     assert api.compare(tmp_path / "out").passed
 
 
+@pytest.mark.parametrize("in_store", [False, True])
+def test_rows_that_are_not_merged_yet_count(made, tmp_path, request, in_store):
+    folder = f"{request.getfixturevalue('bucket').url}/out" if in_store else str(tmp_path)
+    first, *others = read_manifest(made / "prepared/manifest.jsonl")
+
+    def listed():
+        return sorted(each.path for each in find_outputs(folder))
+
+    def add(record, row):
+        record.add([row])
+        if in_store:
+            record._journal._flush()  # as it does every few seconds
+
+    with Record(folder) as record:
+        add(record, first)
+        assert listed() == [f"{folder}/{first['output']}"]
+    with Record(folder) as record:
+        for row in others:
+            add(record, row)
+        assert listed() == sorted(f"{folder}/{row['output']}" for row in (first, *others))
+
+
+def test_the_report_shows_a_deinterlaced_anamorphic_source_in_its_shape(tmp_path):
+    source = make_clip(tmp_path / "a.mp4", "-vf", "setsar=3/2,setfield=tff", "-flags", "+ildct", frames=3)
+    api.transcode(source, tmp_path / "out", overrides={"deinterlace": True})
+    api.compare(tmp_path / "out", frames=1, report=tmp_path / "report.html")
+    pngs = re.findall(r'png;base64,([^"]+)', html.unescape((tmp_path / "report.html").read_text()))
+    assert [Image.open(io.BytesIO(base64.b64decode(each))).size for each in pngs[:2]] == [(240, 120)] * 2
+
+
 @pytest.mark.parametrize(
     ("inside", "names"),
     [("sub", ["b.mp4"]), ("a.mp4", ["a.mp4"]), ("manifest.jsonl", [POOR, "a.mp4", "b.mp4"])],
@@ -106,7 +143,8 @@ def test_when_the_time_runs_out_it_says_how_many_were_measured(made, monkeypatch
     def spend_the_budget(result):
         monkeypatch.setattr(time, "monotonic", lambda: clock() + 4000)
 
-    found = api.compare(made / "prepared", budget="1h", jobs=1, on_result=spend_the_budget)
+    with pytest.warns(vidprep.VidprepWarning, match="thresholds were checked on only 1 of 3"):
+        found = api.compare(made / "prepared", min_psnr=1, budget="1h", jobs=1, on_result=spend_the_budget)
     assert (len(found), found.total_outputs) == (1, 3)
     assert "1 of 3 outputs" in found.notes()[0]
     assert "raise --budget" in found.notes()[1]

@@ -28,8 +28,8 @@ def source(tmp_path_factory):
     return make_clip(tmp_path_factory.mktemp("source") / "clip.mp4", frames=40, size=(192, 128))
 
 
-def by_ffmpeg(folder, output, source, scale):
-    graph = f"[1]{scale}split[a][b];[0][a]psnr[c];[c][b]libvmaf=log_fmt=json:log_path=vmaf.json"
+def by_ffmpeg(folder, output, source, scale, crop="null"):
+    graph = f"[1]{scale}split[a][b];[0]{crop}[o];[o][a]psnr[c];[c][b]libvmaf=log_fmt=json:log_path=vmaf.json"
     command = [
         imageio_ffmpeg.get_ffmpeg_exe(),
         "-i",
@@ -116,6 +116,28 @@ def test_through_what_transcode_is_meant_to_change(hard_input, tmp_path):
     overrides = FAITHFUL | {"untagged_matrix": "bt601", "audio": "aac"}
     api.transcode(list(map(hard_input, names)), tmp_path, overrides=overrides, salvage=True)
     assert_faithful(tmp_path, len(names))
+
+
+@pytest.mark.parametrize("size", ["192x256", "400x128"])
+def test_the_bars_of_a_padded_output_do_not_count(source, tmp_path, size):
+    padding = {"size": size, "fit": "pad"}
+    api.transcode(source, tmp_path / "exact", profile="lossless", overrides=padding)
+    (exact,) = api.compare(tmp_path / "exact", model=patches, train_size=48, frames=1)
+    assert (exact.psnr, exact.drift) == (60, pytest.approx(0, abs=1e-6))
+    (made,) = api.transcode(source, tmp_path / "lossy", overrides=padding | {"crf": 34})
+    psnr, vmafs = by_ffmpeg(tmp_path, made.output, source, "", crop="crop=192:128")
+    (lossy,) = api.compare(tmp_path / "lossy", frames=1000)
+    assert lossy.psnr == pytest.approx(psnr, abs=0.05)
+    assert lossy.vmaf == pytest.approx(sum(vmafs) / 40, abs=0.1)
+
+
+def test_a_tone_mapped_source_of_an_odd_size_lines_up(tmp_path):
+    hdr = "format=yuv444p10le,setparams=color_trc=smpte2084:color_primaries=bt2020:colorspace=bt2020nc"
+    options = ("-c:v", "ffv1", "-vf", hdr, "-pix_fmt", "yuv444p10le")
+    source = make_clip(tmp_path / "a.mkv", *options, frames=3, size=(161, 121))
+    (made,) = api.transcode(source, tmp_path / "out", overrides=FAITHFUL)
+    assert "tone-mapped" in made.warnings[0]
+    assert api.compare(tmp_path / "out", train_size=96, frames=1)[0].psnr > 42
 
 
 def test_from_a_folder_of_images_at_its_own_rate(tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vidprep.advise.compare.outputs import Output
 from vidprep.batch.worker import Reporter
-from vidprep.drift.framing import centre_squares
+from vidprep.drift.framing import centre_squares, content_box, unpadded
 from vidprep.encode.profile import make_profile
 from vidprep.encode.program import find_ffmpeg
 from vidprep.errors import CutOffError, UnreadableVideoError
@@ -38,7 +38,8 @@ class Pair:
     def __init__(self, index: Index, cursor: Cursor, reference: Reference) -> None:
         self.index, self._cursor, self._reference = index, cursor, reference
         self.source_square, self.output_square = centre_squares(reference.appearance, reference.picture)
-        self.pixel_aspects = reference.appearance.upright_pixel_aspect, reference.picture.pixel_aspect
+        self.pixel_aspects = reference.pixel_aspect, reference.picture.pixel_aspect
+        self.content_box = content_box(reference.picture)
 
     def source_frames(self, numbers: Sequence[int]) -> list[int]:
         return [self.index.frame(each).source_frame for each in numbers]
@@ -53,9 +54,11 @@ class Pair:
         return zip(self._cursor.stream(numbers), references, strict=True)
 
     def pixels(self, numbers: Sequence[int]) -> Iterator[tuple[Pixels, Pixels]]:
+        """RGB, each at its own size, and the output's without its padding."""
         convert = converter_for(self.index.info.appearance, None, None, "uint8")
         references = self._reference.pixels(self.source_frames(numbers))
-        return zip(map(convert, self._cursor.stream(numbers)), references, strict=True)
+        outputs = (unpadded(convert(each), self._reference.picture) for each in self._cursor.stream(numbers))
+        return zip(outputs, references, strict=True)
 
 
 @contextlib.contextmanager

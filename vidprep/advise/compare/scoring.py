@@ -56,7 +56,7 @@ def _score(pair: Pair, drawn: Sequence[Drawn], task: ScoreTask) -> Iterator[Scor
         scores = score_pixels(_every_third(inputs, triples), vmaf_step=3)
     else:
         frames = dict(zip(numbers, pair.frames(numbers), strict=True))
-        scores = score_frames(_every_third(frames, triples), vmaf_step=3)
+        scores = score_frames(_every_third(frames, triples), vmaf_step=3, box=pair.content_box)
     sources = pair.source_frames([each.number for each in drawn])
     for each, source, error, vmaf in zip(drawn, sources, scores.errors[3::3], scores.vmaf[3::3], strict=True):
         yield Scored(each, source, error, vmaf, inputs.get(each.number))

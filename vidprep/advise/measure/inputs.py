@@ -1,7 +1,6 @@
 """What the model is fed of a trial, and of its source at the source's own resolution."""
 
 import contextlib
-import dataclasses
 import os
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,21 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from vidprep.advise.measure.reference import Framing, Reference, TrialTask, digest, make_reference
+from vidprep.advise.measure.reference import Framing, RawSegment, TrialTask, digest
 from vidprep.advise.measure.sample import Segment
 from vidprep.batch.worker import Reporter
-from vidprep.drift.framing import Region, centre_squares, model_input
-from vidprep.encode.library import load_profile
+from vidprep.drift.framing import Region, centre_squares, model_input, unpadded
 from vidprep.encode.picture import OutputPicture
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED
 from vidprep.media.pixels import Pixels
+from vidprep.prepare.reference import Reference
 from vidprep.prepare.sources import index_of, watched_source
 from vidprep.read.cursor import Cursor
 from vidprep.read.view import converter_for
 from vidprep.storage.atomic import claim, publish
 from vidprep.storage.source import LocalFile
-
-_AT_FULL_SIZE = dict.fromkeys(("size", "fit", "short_side", "scaler"))
 
 
 def drift_frames(segment: Segment, count: int, step: int) -> range:
@@ -34,18 +31,15 @@ def drift_frames(segment: Segment, count: int, step: int) -> range:
 
 
 def trial_inputs(
-    path: Path, numbers: Sequence[int], reference: Reference, framing: Framing
+    path: Path, numbers: Sequence[int], reference: RawSegment, framing: Framing
 ) -> Iterator[Pixels]:
     picture = reference.picture
-    in_source, region = centre_squares(reference.source, picture)
-    frames = read_trial(path, numbers, picture)
-    (left, top), (width, height) = picture.offset, picture.scaled_size
-    if width < picture.size[0] or height < picture.size[1]:  # the resize would blend the black bars in
-        frames, region = (each[top : top + height, left : left + width] for each in frames), in_source
-    return (model_input(each, _shrunk(region, framing.coverage), framing.side) for each in frames)
+    region = _shrunk(centre_squares(reference.source, picture)[1], framing.coverage)
+    for frame in read_trial(path, numbers, picture):
+        yield model_input(unpadded(frame, picture), region, framing.side)
 
 
-def source_inputs(task: TrialTask, reference: Reference, framing: Framing, report: Reporter) -> Pixels:
+def source_inputs(task: TrialTask, reference: RawSegment, framing: Framing, report: Reporter) -> Pixels:
     """For every frame of the reference. Candidates of all sizes share them."""
     picture, source = reference.picture, reference.source
     region = _shrunk(centre_squares(source, picture)[0], framing.coverage)
@@ -55,11 +49,9 @@ def source_inputs(task: TrialTask, reference: Reference, framing: Framing, repor
     path = task.scratch / f"{digest(*frames, filters, region, framing.side)}.npy"
     with claim(path) as temporary:
         if not path.exists():
-            read = _filtered_source if is_filtered else _plain_source
+            pixels = _source_pixels(task, reference.source_frames, report)
             with temporary.open("wb") as file:
-                np.save(
-                    file, [model_input(each, region, framing.side) for each in read(task, reference, report)]
-                )
+                np.save(file, [model_input(each, region, framing.side) for each in pixels])
             publish(temporary, path)
     inputs: Pixels = np.load(path, mmap_mode="r")
     return inputs
@@ -81,24 +73,13 @@ def read_trial(
             yield convert(frame)
 
 
-def _plain_source(task: TrialTask, reference: Reference, report: Reporter) -> Iterator[Pixels]:
+def _source_pixels(task: TrialTask, numbers: Sequence[int], report: Reporter) -> Iterator[Pixels]:
     with (
         watched_source(task.segment.path, report) as source,
         contextlib.closing(index_of(source, task.index_dir)) as index,
-        contextlib.closing(Cursor(source, index)) as cursor,
+        contextlib.closing(Reference(source, index, task.encoding, report)) as reference,
     ):
-        convert = converter_for(reference.source, None, None, "uint8")
-        yield from map(convert, cursor.stream(reference.source_frames))
-
-
-def _filtered_source(task: TrialTask, reference: Reference, report: Reporter) -> Iterator[Pixels]:
-    """Tone mapping and deinterlacing are meant, so they are no loss."""
-    encoding = dataclasses.replace(task.encoding, profile=load_profile(task.encoding.profile, _AT_FULL_SIZE))
-    whole = make_reference(dataclasses.replace(task, encoding=encoding), report)
-    (width, height), (scaled_width, scaled_height) = whole.picture.size, whole.picture.scaled_size
-    for frame in read_trial(whole.path, range(len(whole.source_frames)), whole.picture):
-        # An odd last row or column was cut, and the region counts it.
-        yield np.pad(frame, ((0, scaled_height - height), (0, scaled_width - width), (0, 0)), "edge")
+        yield from reference.pixels(numbers)
 
 
 def _shrunk(region: Region, share: Fraction) -> Region:

@@ -56,7 +56,7 @@ class TrialTask:
         return self.video_path.with_suffix(".npz")
 
 
-class Reference(NamedTuple):
+class RawSegment(NamedTuple):
     """A segment as the encoder gets it."""
 
     path: Path
@@ -65,7 +65,7 @@ class Reference(NamedTuple):
     picture: OutputPicture
 
 
-def make_reference(task: TrialTask, report: Reporter) -> Reference:
+def make_reference(task: TrialTask, report: Reporter) -> RawSegment:
     segment, fps = task.segment, task.encoding.profile.fps
     with (
         watched_source(segment.path, report) as source,
@@ -81,7 +81,7 @@ def make_reference(task: TrialTask, report: Reporter) -> Reference:
                 with contextlib.closing(LocalFile(temporary)) as raw:
                     written = scan_fully(raw)
                 publish_with_index(temporary, path, written, os.fspath(task.scratch))
-    return Reference(path, list(timeline.source_frames), encoder.encode.source.appearance, picture)
+    return RawSegment(path, list(timeline.source_frames), encoder.encode.source.appearance, picture)
 
 
 def digest(*facts: object) -> str:

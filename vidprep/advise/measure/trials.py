@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vidprep.advise.measure.inputs import drift_frames, source_inputs, trial_inputs
-from vidprep.advise.measure.reference import Reference, TrialTask, make_reference
+from vidprep.advise.measure.reference import RawSegment, TrialTask, make_reference
 from vidprep.batch.worker import Reporter
 from vidprep.encode.library import load_profile
 from vidprep.errors import EncodeError, UnreadableVideoError
@@ -85,7 +85,7 @@ def run_trial(task: TrialTask, report: Reporter) -> Trial | UnreadableVideoError
     )
 
 
-def _encode(task: TrialTask, reference: Reference, count: int, report: Reporter) -> tuple[Index, float]:
+def _encode(task: TrialTask, reference: RawSegment, count: int, report: Reporter) -> tuple[Index, float]:
     """Gives the trial's index, and the encoder's CPU seconds."""
     profile = load_profile(task.encoding.profile, _DONE_IN_THE_REFERENCE)
     encoding = Encoding(profile, task.encoding.program, 1, task.encoding.chosen_ffmpeg)
@@ -102,7 +102,7 @@ def _encode(task: TrialTask, reference: Reference, count: int, report: Reporter)
     return index, cpu_seconds
 
 
-def _score_whole_frames(task: TrialTask, index: Index, reference: Reference, count: int) -> FrameScores:
+def _score_whole_frames(task: TrialTask, index: Index, reference: RawSegment, count: int) -> FrameScores:
     with (
         contextlib.closing(LocalFile(task.video_path)) as video,
         contextlib.closing(LocalFile(reference.path)) as raw,
