@@ -94,7 +94,8 @@ def test_the_sizes_of_many_urls_come_from_a_sample(bucket, tmp_path, monkeypatch
 
 def test_diagnose_offers_the_cache_and_shards_for_a_slow_store(bucket, video, monkeypatch):
     monkeypatch.setattr(remedies, "_MANY_FILES", 1)
-    monkeypatch.setattr(remedies.Situation, "gain", lambda now, saved: 1 + (saved == now.stages.storage))
+    for name in ("gain", "stage_gain"):
+        monkeypatch.setattr(remedies.Situation, name, lambda now, saved: 1 + (saved == now.stages.storage))
     for name in ("cat/a.mp4", "dog/b.mp4"):
         bucket.put(f"in/{name}", video)
     found = api.diagnose(f"{bucket.url}/in", batch_size=2, seconds=0.02, workers=0, gpu="none")

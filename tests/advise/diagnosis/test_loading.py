@@ -11,7 +11,7 @@ import vidprep
 from tests.advise.diagnosis.staging import staged
 from tests.commands import run
 from vidprep import api
-from vidprep.advise.diagnosis import machine
+from vidprep.advise.diagnosis import loading, machine
 from vidprep.advise.diagnosis.loading import _judge, _with_shared_waits
 from vidprep.advise.diagnosis.result import Stages
 from vidprep.advise.diagnosis.stages import time_batching
@@ -45,6 +45,13 @@ def test_a_staged_bottleneck_is_named_with_its_remedies_in_order(stages, name, r
     kinds = [("storage", "cpu", "gpu").index(each.kind) for each in found.remedies]
     assert kinds == sorted(kinds)
     assert found.samples_per_second == found.supply[found.loader["num_workers"]]
+
+
+def test_no_remedy_saves_the_loaders_own_cost(stages, monkeypatch):
+    monkeypatch.setattr(loading, "loader_milliseconds", lambda *arguments: 20)
+    found = api.diagnose(stages["long GOP"].inputs, **(QUICK | {"size": 224, "workers": 0, "seconds": 0.02}))
+    (gain,) = (each.gain for each in found.remedies if each.name == "short-side")
+    assert 1 < gain < 1 + found.stages.in_worker / 20
 
 
 @pytest.mark.parametrize(("gpu", "is_offered"), [("H100", False), ("L4", True), ("none", False)])

@@ -18,7 +18,7 @@ from vidprep.advise.diagnosis import machine
 from vidprep.advise.diagnosis.remedies import Situation, find_remedies
 from vidprep.advise.diagnosis.result import Bottleneck, Diagnosis, Stages
 from vidprep.advise.diagnosis.stages import Timed, Timings, like_a_worker, time_batching, time_samples
-from vidprep.advise.diagnosis.supply import enough_workers, fitting_prefetch, sweep
+from vidprep.advise.diagnosis.supply import enough_workers, fitting_prefetch, loader_milliseconds, sweep
 from vidprep.batch.cpus import usable_cpus
 from vidprep.batch.inputs import input_arguments
 from vidprep.batch.lists import Listing
@@ -106,6 +106,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
             seconds,
             lambda count: on_step(f"Trying {count} workers"),
         )
+        ready_ms = loader_milliseconds(timings.sample, asked.batch_size, batch_bytes, workers, seconds / 4)
     with like_a_worker():  # after the sweep, since workers cannot be forked once CUDA has started
         collating, moving, sample_bytes = time_batching(timings.result, asked.batch_size)
     stages = stages._replace(collate=collating, transfer=moving)
@@ -126,6 +127,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
             opening_share,
             timings,
             stages,
+            max(0, ready_ms - stages.collate),
             supply,
             workers,
             store,

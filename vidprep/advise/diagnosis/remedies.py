@@ -43,6 +43,7 @@ class Situation:
     opening_share: float
     timings: Timings
     stages: Stages
+    loader_ms: float  # what a sample costs beyond its stages, which no remedy saves
     supply: dict[int, float]
     workers: int
     store: str | None  # if it is remote
@@ -50,8 +51,13 @@ class Situation:
     #: Times the same kind of sample on these videos, with these options of the dataset changed.
     time: Callable[[Sequence[str], dict[str, Any]], Stages]
 
-    def gain(self, milliseconds_saved: float) -> float:
+    def stage_gain(self, milliseconds_saved: float) -> float:
+        """Within the stages alone, which says whether one is worth a remedy."""
         return self.stages.in_worker / max(1e-3, self.stages.in_worker - milliseconds_saved)
+
+    def gain(self, milliseconds_saved: float) -> float:
+        total = self.stages.in_worker + self.loader_ms
+        return total / max(1e-3, total - milliseconds_saved)
 
 
 def find_remedies(now: Situation, *, is_transfer_slow: bool) -> list[Remedy]:
@@ -70,9 +76,9 @@ def find_remedies(now: Situation, *, is_transfer_slow: bool) -> list[Remedy]:
 
 
 def _for_storage(now: Situation) -> Iterator[Remedy]:
-    if (gain := now.gain(now.stages.storage)) < 1.25:
+    if now.stage_gain(now.stages.storage) < 1.25:
         return
-    size = size_text(now.dataset_bytes)
+    size, gain = size_text(now.dataset_bytes), now.gain(now.stages.storage)
     if now.dataset_bytes <= spare_memory_bytes():
         yield Remedy(
             "storage", "preload", f"Hold the {size} in memory", "VideoDataset(..., preload=True)", gain
@@ -108,12 +114,12 @@ def _for_workers(now: Situation) -> Iterator[Remedy]:
 
 def _for_decoding(now: Situation) -> Iterator[Remedy]:
     samples, stages = now.timings.samples, now.stages
-    if now.gain(stages.reading) < _WORTH_TELLING:
+    if now.stage_gain(stages.reading) < _WORTH_TELLING:
         return
     paths = list(dict.fromkeys(each.location for each in samples if _can_try(each)))[:_TRIED_VIDEOS]
     with tempfile.TemporaryDirectory(prefix="vidprep-") as scratch:
         trials = _Trials(now, paths, Path(scratch))
-        if now.gain(stages.open) >= _WORTH_TELLING and not all(each.is_indexed for each in samples):
+        if now.stage_gain(stages.open) >= _WORTH_TELLING and not all(each.is_indexed for each in samples):
             how = f"vidprep index {now.inputs}"
             if any(is_web_url(each.location) for each in samples):
                 how += " --index-dir indexes/; then VideoDataset(..., index_dir='indexes/')"
@@ -150,7 +156,7 @@ def _for_decoding(now: Situation) -> Iterator[Remedy]:
 
 
 def _for_transform(now: Situation) -> Iterator[Remedy]:
-    if now.gain(now.stages.transform) < 1.25:
+    if now.stage_gain(now.stages.transform) < 1.25:
         return
     paths = list(dict.fromkeys(each.location for each in now.timings.samples))[:_TRIED_VIDEOS]
     side = min(now.timings.samples[0].shape[-2:])
@@ -175,7 +181,7 @@ def _for_gpu(now: Situation) -> Iterator[Remedy]:
     looks = [(each.info.setup.codec, each.info.appearance) for each in now.timings.samples]
     formats = {(codec, look.bit_depth, look.chroma, (look.width, look.height)) for codec, look in looks}
     decodes = all(gpu.maker == "NVIDIA" and gpu.decodes(*each) for gpu in now.gpus for each in formats)
-    if now.gpus and decodes and now.gain(now.stages.reading) >= 1.25:
+    if now.gpus and decodes and now.stage_gain(now.stages.reading) >= 1.25:
         how = "VideoDataset(..., device='cuda'), after `vidprep gpus --test`"
         yield Remedy("gpu", "nvdec", "Decode, resize and crop on the GPU", how)
         codec, *others = {codec for codec, _ in looks}
@@ -208,7 +214,7 @@ class _Trials:
     def __init__(self, now: Situation, paths: list[str], scratch: Path) -> None:
         self._now, self._paths, self._scratch = now, paths, scratch
         own = [each for each in now.timings.samples if each.location in paths]
-        self._before = Timings(own, 0, None, {}).stages(now.opening_share, cold=False) if own else None
+        self._before = Timings(own, 0, {}, {}).stages(now.opening_share, cold=False) if own else None
 
     def gain(self, paths: Sequence[str], changes: dict[str, Any]) -> float | None:
         if not (paths and self._before):

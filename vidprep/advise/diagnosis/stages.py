@@ -56,8 +56,12 @@ class Timed:
 class Timings:
     samples: list[Timed]
     transform: float
-    result: Any  # of the transform, for one sample
+    sample: dict[str, Any]  # one of them, after the transform
     failed: dict[str, str]
+
+    @property
+    def result(self) -> Any:
+        return self.sample["video"]
 
     @property
     def is_packed(self) -> bool:
@@ -95,7 +99,7 @@ def time_samples(
     samples: list[Timed] = []
     transforming: list[float] = []
     failed: dict[str, str] = {}
-    result = None
+    finished: dict[str, Any] = {}
     for turn in range(_MOST_SAMPLES):
         if (len(samples) >= _LEAST_SAMPLES and time.monotonic() > deadline) or len(failed) > _MOST_FAILURES:
             break
@@ -109,11 +113,12 @@ def time_samples(
         began = time.perf_counter()
         result = transform(sample["video"].clone()) if transform else sample["video"]
         transforming.append(time.perf_counter() - began)
+        finished = sample | {"video": result}
     if not samples:
         raise UnreadableVideoError(f"no sampled file is readable; {next(iter(failed.values()))}")
     # The first call of a transform may load what it needs.
     return Timings(
-        samples, statistics.fmean(transforming[1:] or transforming) * bool(transform), result, failed
+        samples, statistics.fmean(transforming[1:] or transforming) * bool(transform), finished, failed
     )
 
 

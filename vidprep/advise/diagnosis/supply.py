@@ -1,14 +1,16 @@
 """Measures the samples a second that a real DataLoader gives."""
 
 import random
+import statistics
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
 from vidprep.advise.diagnosis import machine
+from vidprep.batch.cpus import usable_cpus
 from vidprep.torch import VideoDataset, collate
 from vidprep.torch.loading import default_prefetch
 from vidprep.torch.seeded import read_batch
@@ -18,6 +20,7 @@ _WORTH_MORE_WORKERS = 1.1
 _HEADROOM = 1.2
 _WANTED_SAMPLES = 100  # in a long GOP their costs differ so widely that fewer mislead
 _MOST_OVERTIME = 6
+_READY_BATCHES = 4  # of each worker in one timing, since batches arrive in bursts
 
 
 def sweep(
@@ -44,6 +47,25 @@ def sweep(
         ):
             waiting.append(2 * workers)
     return supply
+
+
+def loader_milliseconds(
+    sample: Any, batch_size: int, batch_bytes: int, workers: int, seconds: float
+) -> float:
+    """What a sample that is ready costs a busy core: asking for it, collating it and passing it on."""
+    with warnings.catch_warnings(action="ignore"):
+        batches = _batches(_Ready(sample), batch_size, workers, fitting_prefetch(workers, batch_bytes))
+        for _ in range(2 * max(1, workers)):  # until every worker has started
+            next(batches)
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        count = _READY_BATCHES * max(1, workers)
+        while len(times) < 3 or time.perf_counter() < deadline:
+            began = time.perf_counter()
+            for _ in range(count):
+                next(batches)
+            times.append(time.perf_counter() - began)
+    return 1000 * statistics.median(times) * min(max(1, workers), usable_cpus()) / (count * batch_size)
 
 
 def fitting_prefetch(workers: int, batch_bytes: int) -> int:
@@ -78,6 +100,22 @@ class _Endless(Dataset[Any]):
         return item, 1000 + rounds
 
 
+class _Ready(Dataset[Any]):
+    def __init__(self, sample: Any) -> None:
+        self._sample = sample
+
+    def __len__(self) -> int:
+        return 2**40
+
+    def __getitem__(self, turn: int) -> Any:
+        return self._sample
+
+
+def _batches(dataset: Dataset[Any], batch_size: int, workers: int, prefetch: int) -> Iterator[Any]:
+    options: dict[str, Any] = {"prefetch_factor": prefetch} if workers else {}
+    return iter(DataLoader(dataset, batch_size, num_workers=workers, collate_fn=collate, **options))
+
+
 def _rate(dataset: VideoDataset, batch_size: int, workers: int, prefetch: int, seconds: float) -> float:
     """Samples are counted as the workers finish them, since batches arrive in bursts."""
 
@@ -92,10 +130,7 @@ def _rate(dataset: VideoDataset, batch_size: int, workers: int, prefetch: int, s
             next(batches)
 
     with warnings.catch_warnings(action="ignore"):  # torch warns of more workers than cores
-        options: dict[str, Any] = {"prefetch_factor": prefetch} if workers else {}
-        batches = iter(
-            DataLoader(_Endless(dataset), batch_size, num_workers=workers, collate_fn=collate, **options)
-        )
+        batches = _batches(_Endless(dataset), batch_size, workers, prefetch)
         take_for(0, workers)  # until every worker has started
         take_for(seconds / 3, 0)
         return take_for(seconds, workers, _WANTED_SAMPLES)
