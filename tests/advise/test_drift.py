@@ -7,17 +7,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 import vidprep
 from tests.clips import make_clip
-from tests.commands import files_in, run
+from tests.commands import files_in
 from tests.models import patches, tiny_dinov2
 from vidprep import api
+from vidprep.advise import tuning
 from vidprep.advise.measure.budget import plan_sample
 from vidprep.advise.measure.crop import parse_crop
 from vidprep.advise.measure.method import Method
 from vidprep.advise.measure.search import parse_target
 from vidprep.advise.measure.sizing import Resize, climb
+from vidprep.cli.app import app
 from vidprep.encode.library import load_profile
 from vidprep.media.format import Appearance
 from vidprep.read.patterns import parse_pattern
@@ -41,7 +44,8 @@ def real_drift(output, source, **view):
     return 1 - torch.cosine_similarity(*features).mean().item()
 
 
-def test_recommend_finds_a_frame_size_whose_transcode_has_the_drift(clip, tmp_path):
+def test_recommend_finds_a_frame_size_whose_transcode_has_the_drift(clip, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "_MOST_VARIANTS", 1)
     result = api.recommend(
         clip,
         measure=True,
@@ -49,8 +53,6 @@ def test_recommend_finds_a_frame_size_whose_transcode_has_the_drift(clip, tmp_pa
         quality="drift:0.02",
         model=patches,
         train_size=SIDE,
-        reader="decord",
-        pattern="frame",
         output=tmp_path / "tuned.yaml",
         report=tmp_path / "report.html",
     )
@@ -58,6 +60,7 @@ def test_recommend_finds_a_frame_size_whose_transcode_has_the_drift(clip, tmp_pa
     assert len({each.short_side for each in tried}) >= 3
     assert len({each.scaler for each in tried}) == 3
     assert SIDE <= result.settings.short_side < 128
+    assert any("measure again with its --scale" in each for each in result.warnings)
     (real,) = api.transcode(clip, tmp_path / "out", profile=tmp_path / "tuned.yaml")
     assert real_drift(real.output, clip, size=SIDE, crop=SIDE) == pytest.approx(0.02, rel=0.1)
     assert real.bytes == pytest.approx(result.tuned.chosen.projected_bytes, rel=0.05)
@@ -157,8 +160,10 @@ def test_a_model_that_cannot_be_loaded_is_refused_before_any_encoding(clip, tmp_
 
 
 def test_the_command_line_takes_a_folder_and_a_random_resized_crop(clip, tmp_path):
-    flags = ["--model", tiny_dinov2(tmp_path), "--size", "64", "--scale", "0.3,1", "--ratio", "1/2,2"]
-    done = run("tradeoff", clip, "-p", "train-gop2", "--quality", "profile", *flags, "--json")
+    flags = ["--model", str(tiny_dinov2(tmp_path)), "--size", "64", "--scale", "0.3,1", "--ratio", "1/2,2"]
+    done = CliRunner().invoke(
+        app, ["tradeoff", str(clip), "-p", "train-gop2", "--quality", "profile", *flags, "--json"]
+    )
     result = json.loads(done.stdout)
     assert result["crop"] == {"size": 64, "crop": 64, "scale": [0.3, 1], "ratio": [0.5, 2]}
     assert (result["model"], result["train_size"]) == (str(tmp_path), None)
@@ -194,8 +199,10 @@ def test_refusals(options, message, clip):
         api.tradeoff(clip, **options)
 
 
-@pytest.mark.parametrize(("ideal", "found"), [(100, 224), (300, 288), (500, 448), (2000, None)])
-def test_the_search_ends_at_the_best_side_without_trying_all(ideal, found):
+@pytest.mark.parametrize(
+    ("ideal", "found", "count"), [(100, 224, 3), (300, 288, 4), (500, 448, 7), (2000, None, 8)]
+)
+def test_the_search_ends_at_the_best_side_and_its_neighbours(ideal, found, count):
     tried = set()
 
     def best_of(batch):
@@ -203,5 +210,5 @@ def test_the_search_ends_at_the_best_side_without_trying_all(ideal, found):
         return min(batch, key=lambda each: (abs((each.short_side or 720) - ideal), each.scaler != "area"))
 
     assert climb(224, 720, ["area"], best_of) == Resize(found, found and "area")
-    assert len(tried) < 8
+    assert len(tried) == count
     assert climb(224, 240, ["area"], lambda batch: batch[0]) == Resize()

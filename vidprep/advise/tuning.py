@@ -61,6 +61,12 @@ class Tuned:
         found = [f"{each}." for each in self.comparison.warnings]
         if self.source_is_enough or not self.meets_limits:
             found.append(self.summary)
+        crop, side = self.comparison.crop, self.settings.short_side
+        if side and "short_side" not in self.start.given and crop and not crop.random_resized:
+            found.append(
+                f"short_side={side} suits {crop}. A random resized crop would enlarge those frames; "
+                "if training uses one, measure again with its --scale."
+            )
         if self.start_step > 1:
             found.append(f"The predicted time holds if clips start on multiples of {self.start_step} frames.")
         return found

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from vidprep.encode.codecs import CODECS
@@ -17,13 +18,14 @@ Metric = Literal["vmaf", "psnr", "drift"]
 
 _RANGES: dict[Metric, tuple[float, float]] = {"vmaf": (10, 99.9), "psnr": (20, 59), "drift": (1e-7, 0.9)}
 _TOLERANCE = {"vmaf": 0.3, "psnr": 0.15}
-_RELATIVE_DRIFT_TOLERANCE = 0.025
+_RELATIVE_DRIFT_TOLERANCE = 0.03
+_NOISY_CRF_GAP = 0.5  # within it, the scores of a few frames scatter more than they fall
 # Starting points, from real footage. For each codec: the CRF that looks like x264's 22, and its steps to one
 # of x264's. For each metric: its `_straightened` fall for one such step, and its value at 22.
 _SCALES = {"h264": (22.0, 1.0), "hevc": (23.0, 1.0), "av1": (34.0, 2.6)}
 _SHORT_GOP_STEPS = {1: -5.0, 2: -1.0}
-_SLOPES = {"vmaf": (0.115, 95.0), "psnr": (0.6, 43.0), "drift": (0.1, 0.06)}
-_STEPS_PER_HALVING = 8.0  # frames that are shrunk before they are judged hide that much more
+_SLOPES = {"vmaf": (0.115, 95.0), "psnr": (0.6, 43.0), "drift": (0.14, 0.042)}
+_STEPS_PER_HALVING = 9.5  # frames that are shrunk before they are judged hide that much more
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +46,12 @@ class Target:
         return _straightened(score, self.metric) - _straightened(self.value, self.metric)
 
     def is_reached(self, scores: Mapping[float, float]) -> bool:
-        """By a try that is near enough, or by two neighbouring whole CRFs on either side."""
+        """By a try that is near enough, or by two on either side that are as close as is of use."""
         tolerance = _TOLERANCE.get(self.metric, _RELATIVE_DRIFT_TOLERANCE * self.value)
-        return any(
-            abs(score - self.value) <= tolerance
-            or self.excess(score) > 0 > self.excess(scores.get(crf + 1, self.value))
-            for crf, score in scores.items()
+        return any(abs(each - self.value) <= tolerance for each in scores.values()) or any(
+            self.excess(scores[low]) > 0 > self.excess(scores[high])
+            for low, high in pairwise(sorted(scores))
+            if high - low == 1 or high - low <= _NOISY_CRF_GAP
         )
 
 

@@ -10,8 +10,8 @@ from vidprep.encode.profile import Profile
 
 # Times the side at which a crop is neither shrunk nor enlarged. For 224: 224, 256, 288, 320, 360, 448 and up.
 _FACTORS = (1, 8 / 7, 9 / 7, 10 / 7, 1.6, 2, 2.5, 3.2, 4.8)
-_FIRST_FACTORS = (1.6, 9 / 7)
-_LIKELY_FACTORS = (1.6, 9 / 7, 10 / 7, 8 / 7)
+_FIRST_FACTORS = (9 / 7, 1)  # at 1 nothing is resampled twice, so it can beat its neighbour's trend
+_LIKELY_FACTORS = (9 / 7, 8 / 7, 1, 10 / 7)
 _OTHER_SCALERS = ("lanczos", "bilinear")
 _WORTH_SHRINKING = 0.9
 
