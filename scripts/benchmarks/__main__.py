@@ -19,6 +19,7 @@ TABLES = {
     "training-threads": ("training", "on_two_threads", ["clips", "first profile", "work", "effort"]),
     "training-loader": ("training", "through_a_loader", ["clips", "first profile", "work", "effort"]),
     "kohakuclip": ("kohaku", "fixed_scale_crops", ["clips", "first profile", "work", "effort"]),
+    "train-size": ("train_size", "against_full_size", ["videos", "kept", "work", "effort"]),
     "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
     "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
     "same-file": ("reads", "same_file", ["clips", "effort"]),
@@ -86,6 +87,7 @@ def main() -> None:
             "named profiles": lambda: arguments.profile,
             "effort": lambda: arguments.effort,
             "chart": lambda: arguments.chart,
+            "kept": lambda: Path(arguments.keep or work).absolute(),
             "videos": lambda: videos,
             "work": lambda: Path(tempfile.mkdtemp(dir=work)),
         }
