@@ -65,3 +65,14 @@ def test_the_source_will_do_only_at_the_size_and_rate_asked_for(change, is_enoug
 def test_a_wrong_sweep_is_refused_by_its_option(gop, codec, message):
     with pytest.raises(vidprep.UsageError, match=message):
         gather_candidates([], [gop], [codec], {}, with_defaults=False)
+
+
+def test_padding_does_not_flatter_a_candidate(tmp_path):
+    """Three quarters of the padded frame are exact bars, which would add 6 dB."""
+    clip = make_clip(tmp_path / "a.mp4", frames=9, size=(128, 64))
+
+    def psnr(**overrides):
+        options = {"quality": "profile", "overrides": {"crf": 30, **overrides}, "jobs": 1}
+        return api.tradeoff(clip, profiles="train-short-gop", **options)["train-short-gop"].quality.psnr
+
+    assert psnr(size="128x256", fit="pad") < psnr() + 3

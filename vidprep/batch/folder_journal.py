@@ -6,6 +6,7 @@ The parts of killed processes are merged by whoever comes next.
 import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,23 @@ class FolderJournal:
         with output_errors(self._path), contextlib.suppress(FileNotFoundError):
             return self._path.open("rb")
         return None
+
+    def current_lines(self) -> Iterator[bytes]:
+        """With the rows of parts that are not merged yet, whether their runs are alive or not."""
+        with contextlib.ExitStack() as stack:
+            parts = []
+            for path in self.parts():  # before the manifest, which has the rows of any that goes meanwhile
+                with contextlib.suppress(FileNotFoundError):
+                    parts.append(stack.enter_context(path.open("rb")))
+            latest = stack.enter_context(contextlib.closing(LatestRows()))
+            if self._path.exists():
+                latest.take(stack.enter_context(self._path.open("rb")), str(self._path), is_part=False)
+            for part in sorted(parts, key=lambda each: os.fstat(each.fileno()).st_mtime):
+                latest.take(part, part.name, is_part=True)
+            yield from latest.lines()
+
+    def parts(self) -> Iterator[Path]:
+        return self._path.parent.glob(_PART_PATTERN)
 
     def begin(self) -> None:
         with output_errors(self._path):
@@ -67,4 +85,4 @@ class FolderJournal:
         return part
 
     def _abandoned_parts(self) -> list[Path]:
-        return [each for each in self._path.parent.glob(_PART_PATTERN) if is_abandoned(each)]
+        return [each for each in self.parts() if is_abandoned(each)]

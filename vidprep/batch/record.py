@@ -14,9 +14,9 @@ from vidprep.batch.folder_journal import FolderJournal
 from vidprep.batch.latest import RowsBySource
 from vidprep.batch.rows import FORMAT_VERSION, Row, read_rows
 from vidprep.batch.scratch import scratch_errors
-from vidprep.batch.store_journal import StoreJournal
+from vidprep.batch.store_journal import PARTS_FOLDER, StoreJournal
 from vidprep.storage.atomic import output_errors
-from vidprep.storage.files import local_copy
+from vidprep.storage.files import is_folder, local_copy, stat
 from vidprep.storage.locations import StrPath, is_url, join, location_of
 
 MANIFEST_NAME = "manifest.jsonl"
@@ -30,6 +30,25 @@ def read_manifest(path: StrPath) -> Iterator[Row]:
     with output_errors(location), local_copy(location) as copy, copy.open("rb") as file:
         for (row,), _ in read_rows(file, location, is_part=False):
             yield row
+
+
+def has_record(folder: str) -> bool:
+    """Also if a first run has not merged its rows into a manifest yet."""
+    manifest = join(folder, MANIFEST_NAME)
+    if is_url(folder):
+        return bool(stat(manifest) or is_folder(join(folder, PARTS_FOLDER)))
+    return bool(stat(manifest) or any(FolderJournal(Path(manifest), read_only=True).parts()))
+
+
+def current_rows(folder: str) -> Iterator[Row]:
+    """With those that a running or killed batch has not merged into the manifest. It writes nothing."""
+    manifest = join(folder, MANIFEST_NAME)
+    with scratch_errors(), output_errors(manifest):
+        if not is_url(folder):
+            yield from map(json.loads, FolderJournal(Path(manifest), read_only=True).current_lines())
+        elif merged := StoreJournal(manifest, read_only=True).open_earlier():
+            with merged:
+                yield from (row for (row,), _ in read_rows(merged, manifest, is_part=False))
 
 
 class Record:

@@ -12,6 +12,7 @@ import numpy as np
 from vidprep.advise.measure.inputs import drift_frames, source_inputs, trial_inputs
 from vidprep.advise.measure.reference import RawSegment, TrialTask, make_reference
 from vidprep.batch.worker import Reporter
+from vidprep.drift.framing import content_box
 from vidprep.encode.library import load_profile
 from vidprep.errors import EncodeError, UnreadableVideoError
 from vidprep.index.model import Index
@@ -112,7 +113,9 @@ def _score_whole_frames(task: TrialTask, index: Index, reference: RawSegment, co
             Cursor(video, index).stream(range(count)),
             Cursor(raw, raw_index).stream(range(count)),
         )
-        return score_frames(zip(frames, originals, strict=True), task.vmaf_step)
+        return score_frames(
+            zip(frames, originals, strict=True), task.vmaf_step, box=content_box(reference.picture)
+        )
 
 
 def _keep_for_model(path: Path, numbers: range, trial: list[Pixels], source: Pixels) -> None:
