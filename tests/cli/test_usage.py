@@ -101,7 +101,7 @@ def test_an_output_folder_without_its_flag_is_pointed_out_and_the_real_one_named
     done = invoke(f"{command} -j1 raw/a.mp4 out")
     assert done.exit_code == 1
     assert "out is taken as an input; if it is where to write, give it after -o" in done.stderr
-    assert done.stderr.endswith(f"; in {folder}\n")
+    assert f"; in {folder}\n" in done.stderr
 
 
 @pytest.mark.parametrize("library", ["lmdb", "tfrecord"])

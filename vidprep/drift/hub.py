@@ -84,10 +84,14 @@ def _input_side(preprocessing: dict[str, Any]) -> int | None:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Or transformers lists the head's weights as unexpected, in a table on stderr."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    """Or transformers draws progress bars, and lists the head's weights as unexpected."""
+    logging: Any = transformers.logging
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         yield
     finally:
-        transformers.logging.set_verbosity(verbosity)
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()

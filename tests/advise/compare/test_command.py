@@ -38,6 +38,7 @@ def test_it_names_the_worst_video_and_shows_it_beside_its_source(made, tmp_path)
     text = done.stdout.decode()
     assert done.returncode == 0, done.stderr
     assert POOR in text.partition("The worst videos")[2].splitlines()[3]
+    assert b"Loading weights" not in done.stderr
     assert "of 3 of 3 outputs" in text
     assert "at 56. For scale, at that size: JPEG at quality 90 0.0" in text
     with offline_page(report) as page:
