@@ -20,6 +20,10 @@ TABLES = {
     "training-loader": ("training", "through_a_loader", ["clips", "first profile", "work", "effort"]),
     "kohakuclip": ("kohaku", "fixed_scale_crops", ["clips", "first profile", "work", "effort"]),
     "train-size": ("train_size", "against_full_size", ["videos", "kept", "work", "effort"]),
+    "drift-sizes": ("quality", "sizes_at_equal_drift", ["clips", "profiles"]),
+    "drift-defaults": ("quality", "at_default_crfs", ["clips", "profiles"]),
+    "drift-job": ("training", "at_equal_drift", ["clips", "profiles", "work", "effort"]),
+    "drift-classifier": ("quality", "against_a_classifier", ["clips"]),
     "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
     "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
     "same-file": ("reads", "same_file", ["clips", "effort"]),
@@ -47,9 +51,9 @@ TABLES = {
     "gpu": ("gpu", "on_a_gpu", ["videos", "work"]),
     "lerobot": ("robots", "cameras", ["videos", "work"]),
 }
-GROUPS = {"training": [each for each in TABLES if each.startswith("training-")]}
-#: The first prints no table, the second needs a GPU, and the others need environments of their own.
-ONLY_WHEN_NAMED = ("encode", "gpu", "lerobot", "kohakuclip")
+GROUPS = {group: [each for each in TABLES if each.startswith(f"{group}-")] for group in ("training", "drift")}
+#: The first prints no table, the second needs a GPU, and the others need environments or models of their own.
+ONLY_WHEN_NAMED = ("encode", "gpu", "lerobot", "kohakuclip", *GROUPS["drift"])
 PROFILES = ("train-short-gop", "train-compact", "train-all-intra", "train-hevc", "train-av1")
 PEERS = ("av", "torchcodec", "torchvision", "decord", "opencv-python-headless", "video_reader-rs", "spdl_io")
 PACKAGES = ("vidprep", *PEERS, "lerobot", "s3fs", "ray")
@@ -64,7 +68,7 @@ def main() -> None:
     parser.add_argument(
         "--profile",
         action="append",
-        help="a name or a file, for encode, floor, layouts, training and kohakuclip; can be repeated",
+        help="a name or a file, for encode, floor, layouts, training, drift and kohakuclip; can be repeated",
     )
     parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
     parser.add_argument("--chart", metavar="FILE.png", help="have training-job draw the README's chart")

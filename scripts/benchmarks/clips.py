@@ -36,8 +36,10 @@ MOST_LINES = 360
 USUAL_CLIPS = ("bedroom", "bikes_cuts", "bunny_animation", "cars_static", "dog", "juggle")
 BASELINE = "fast -g 2"  # x264 without the tools that slow decoding most
 _FAST_GOP_2 = "keyint=2:scenecut=0:psy=0:cabac=0:no-deblock=1:weightp=0"
+PLAIN_GOP_2 = "x264 -g 2 -crf 27"
 RECIPES = {
     BASELINE: ("-c:v", "libx264", "-crf", "27", "-x264-params", _FAST_GOP_2),
+    PLAIN_GOP_2: ("-c:v", "libx264", "-g", "2", "-crf", "27"),
     "x264 default": ("-c:v", "libx264"),
     "x265 default": ("-c:v", "libx265", "-x265-params", "log-level=error"),
     "SVT-AV1 default": ("-c:v", "libsvtav1"),
@@ -52,24 +54,9 @@ _DB_PER_CRF = 0.55
 
 
 class Attempt(NamedTuple):
-    excess_db: float  # over the rival's quality
+    excess_db: float  # over the baseline's PSNR
     size_bytes: int
     crf: float
-
-
-class Quality(NamedTuple):
-    """What a CRF is searched for: the score of a rival's file of the same clip."""
-
-    key: object  # names the rival's settings and the measure, for the cache
-    rival: Callable[["Clip"], Path]
-    score_db: Callable[["Clip", Path], float]
-
-
-def luma_psnr(clip: "Clip", path: Path) -> float:
-    return psnr(clip.errors(path))
-
-
-BASELINE_PSNR = Quality(RECIPES[BASELINE], lambda clip: clip.encoded(BASELINE), luma_psnr)
 
 
 @dataclass(frozen=True)
@@ -77,15 +64,15 @@ class Clip:
     name: str
     reference: Path  # uncompressed
 
-    def encoded(self, layout: str, quality: Quality = BASELINE_PSNR) -> Path:
-        """By a recipe; or by a profile, at a CRF that gives no less than this quality."""
-        return _by_recipe(self, layout) if layout in RECIPES else _at_quality(self, layout, quality)[0]
+    def encoded(self, layout: str) -> Path:
+        """By a recipe; or by a profile, at a CRF that gives no less than the baseline's PSNR."""
+        return _by_recipe(self, layout) if layout in RECIPES else _at_equal_psnr(self, layout)[0]
 
-    def size_bytes(self, layout: str, quality: Quality = BASELINE_PSNR) -> float:
-        """Interpolated to exactly that quality, since AV1's CRF has only whole steps."""
+    def size_bytes(self, layout: str) -> float:
+        """Interpolated to exactly that PSNR, since AV1's CRF has only whole steps."""
         if layout in RECIPES:
             return self.encoded(layout).stat().st_size
-        attempts = sorted(_at_quality(self, layout, quality)[1])
+        attempts = sorted(_at_equal_psnr(self, layout)[1])
         sizes = [math.log(each.size_bytes) for each in attempts]
         return math.exp(np.interp(0, [each.excess_db for each in attempts], sizes))
 
@@ -135,7 +122,7 @@ def cut_clips(videos: list[Path], work: Path, choice: str = "usual") -> list[Cli
     clips = []
     for video in choose_videos(videos, choice):
         with video.open("rb") as file:
-            key = _digest(video.stat().st_size, file.read(2**16), FRAMES, scale)
+            key = digest(video.stat().st_size, file.read(2**16), FRAMES, scale)
         reference = work / f"{video.stem}-{key}" / "clip.y4m"
         if not reference.exists():
             with writing(reference) as partial:
@@ -162,7 +149,7 @@ def index_afresh(path: Path) -> None:
 
 @functools.cache
 def _by_recipe(clip: Clip, recipe: str) -> Path:
-    path = clip.reference.with_name(f"{recipe}, {_digest(RECIPES[recipe])}.mp4")
+    path = clip.reference.with_name(f"{recipe}, {digest(RECIPES[recipe])}.mp4")
     if not path.exists():
         with writing(path) as partial:
             ffmpeg("-i", str(clip.reference), *RECIPES[recipe], str(partial))
@@ -171,30 +158,29 @@ def _by_recipe(clip: Clip, recipe: str) -> Path:
 
 
 @functools.cache
-def _at_quality(clip: Clip, layout: str, quality: Quality) -> tuple[Path, list[Attempt]]:
-    """The file nearest above that quality, and all attempts."""
+def _at_equal_psnr(clip: Clip, layout: str) -> tuple[Path, list[Attempt]]:
+    """The file nearest above the baseline's PSNR, and all attempts."""
     if layout == LEROBOT:
         settings, crf, is_av1 = _LEROBOT_RECIPE, _LEROBOT_CRF, True
     else:
         profile = api.load_profile(layout)
         crf, is_av1 = profile.crf or 0, profile.codec == "av1"
-        profile = profile.model_copy(update={"name": "", "description": "", "crf": 1})
-        settings = (profile.settings(), encoder_for(profile).options(profile, Fraction(25), 1))
-    key = _digest(settings, quality.key, _TOLERANCE_DB)
+        settings = settings_but_crf(layout)
+    key = digest(settings, RECIPES[BASELINE], _TOLERANCE_DB)
     path = clip.reference.with_name(f"{Path(layout).name.partition('.')[0]}, {key}.mp4")
     record = path.with_suffix(".json")
     if not (record.exists() and path.exists() and (layout == LEROBOT or _is_indexed(path))):
-        target = quality.score_db(clip, quality.rival(clip))
+        target = psnr(clip.errors(clip.encoded(BASELINE)))
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             files = {}
 
             def attempt(crf: float) -> Attempt:
-                files[crf] = _encode(clip, layout, crf, Path(folder, str(crf)))
-                return Attempt(quality.score_db(clip, files[crf]) - target, files[crf].stat().st_size, crf)
+                files[crf] = encode_at(clip, layout, crf, Path(folder, str(crf)))
+                return Attempt(psnr(clip.errors(files[crf])) - target, files[crf].stat().st_size, crf)
 
             attempts = _search(attempt, float(crf), is_av1)
             if max(attempts).excess_db < 0:
-                raise SystemExit(f"{layout} does not reach the rival's quality on {clip.name}")
+                raise SystemExit(f"{layout} does not reach the baseline's PSNR on {clip.name}")
             files[min(each for each in attempts if each.excess_db >= 0).crf].rename(path)
         with writing(record) as partial:
             partial.write_text(json.dumps(attempts))
@@ -216,7 +202,12 @@ def _search(attempt: Callable[[float], Attempt], crf: float, is_av1: bool) -> li
     return list(tried.values())
 
 
-def _encode(clip: Clip, layout: str, crf: float, folder: Path) -> Path:
+def settings_but_crf(layout: str) -> tuple[object, ...]:
+    profile = api.load_profile(layout).model_copy(update={"crf": 1})
+    return profile.settings(), encoder_for(profile).options(profile, Fraction(25), 1)
+
+
+def encode_at(clip: Clip, layout: str, crf: float, folder: Path) -> Path:
     if layout == LEROBOT:
         folder.mkdir()
         ffmpeg("-i", str(clip.reference), *_LEROBOT_RECIPE, "-crf", str(round(crf)), str(folder / "clip.mp4"))
@@ -247,7 +238,7 @@ def writing(path: Path) -> Iterator[Path]:
         Path(folder, path.name).rename(path)
 
 
-def _digest(*settings: object) -> str:
+def digest(*settings: object) -> str:
     return f"{zlib.crc32(repr((_ffmpeg_version(), settings)).encode()):08x}"
 
 

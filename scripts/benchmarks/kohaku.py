@@ -7,20 +7,20 @@ import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import torch
 
 import vidprep
-from benchmarks import job
-from benchmarks.clips import Clip, Quality, luma_psnr, writing
-from benchmarks.drift import drift_db
+from benchmarks import curves, job
+from benchmarks.clips import Clip, writing
 from benchmarks.job import SIDE, Draw
-from benchmarks.timing import print_table, spread
-from benchmarks.training import in_rounds, mean_and_range, schedule
+from benchmarks.timing import mean_and_range, print_table, spread
+from benchmarks.training import in_rounds, schedule
 
 RIVAL = "KohakuClip 1.0"
+_MEASURES = {f"{curves.DINO} drift": curves.DINO, "PSNR": curves.PSNR}
 _SAMPLES = 16  # for each clip in each round
 _ENVIRONMENT = Path(__file__).resolve().parents[2] / ".venv-kohakuclip"
 
@@ -33,22 +33,16 @@ def _default_file(clip: Clip) -> Path:
     return path
 
 
-QUALITIES = {
-    "DINOv2 drift": Quality((RIVAL, "drift"), _default_file, drift_db),
-    "PSNR": Quality((RIVAL, "PSNR"), _default_file, luma_psnr),
-}
-
-
 def fixed_scale_crops(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
     """KohakuClip keeps its shard open and reuses its output buffer. vidprep opens a file for each sample."""
     order = schedule(clips, _SAMPLES * effort)
     shards = {clip: str(work / f"{number}.zip") for number, clip in enumerate(clips)}
     for clip, shard in shards.items():
         _call("pack", str(_default_file(clip)), shard)
-    datasets = {
-        name: job.dataset_over([each.encoded(profile, quality) for each in order], work, scale=None)
-        for name, quality in QUALITIES.items()
-    }
+    datasets = {}
+    for name, measure in _MEASURES.items():
+        files = {each: curves.matching_file(each, profile, _default_file(each), measure) for each in clips}
+        datasets[name] = job.dataset_over([files[each] for each in order], work, scale=None)
     correction = 0.0  # to this process's clock: the rival's own time, in place of that of asking it
 
     def read_rival(batch: Sequence[Draw]) -> None:
@@ -77,14 +71,18 @@ def fixed_scale_crops(clips: Sequence[Clip], profile: str, work: Path, effort: f
     def milliseconds(name: str) -> str:
         return f"{1000 * median(each[name] for each in rounds):.1f}"
 
-    rows = [[f"{RIVAL}, its default files", "1", milliseconds(RIVAL), "1"]]
-    for name, quality in QUALITIES.items():
-        sizes = [each.size_bytes(profile, quality) / _default_file(each).stat().st_size for each in clips]
+    theirs = {each: _default_file(each) for each in clips}
+    their_psnr = fmean(curves.psnr_of(*each) for each in theirs.items())
+    rows = [[f"{RIVAL}, its default files", "1", f"{their_psnr:.1f}", milliseconds(RIVAL), "1"]]
+    for name, measure in _MEASURES.items():
+        sizes, psnr, _ = curves.against(theirs, profile, measure)
         speed = spread(each[RIVAL] / each[name] for each in rounds)
-        rows.append([f"{profile}, at their {name}", mean_and_range(sizes), milliseconds(name), speed])
+        rows.append(
+            [f"{profile}, at their {name}", mean_and_range(sizes), f"{psnr:.1f}", milliseconds(name), speed]
+        )
     print_table(
         f"{job.PATTERN}, resized to a short side of {SIDE}, cropped and flipped. CPU time on one thread",
-        ["files", "size", "ms a sample", "speed-up"],
+        ["files", "size", "PSNR", "ms a sample", "speed-up"],
         rows,
     )
 

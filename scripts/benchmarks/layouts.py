@@ -59,13 +59,13 @@ def _evenness(clips: Sequence[Clip], layout: str) -> str:
     for clip in clips:
         errors, types = (
             clip.errors(clip.encoded(layout)),
-            np.array(_frame_types(clip.encoded(layout), layout)),
+            np.array(frame_types(clip.encoded(layout), layout)),
         )
         drops += [(psnr(errors) - psnr(errors[types == each]), each, clip.name) for each in set(types)]
     return "{:.2f} ({}, {})".format(*max(drops))
 
 
-def _frame_types(path: Path, layout: str) -> list[str]:
+def frame_types(path: Path, layout: str) -> list[str]:
     with vidprep.open(path) as video:
         if video.codec == "av1":
             run = 2 if layout == LEROBOT else api.load_profile(layout).b_frames + 1

@@ -45,6 +45,10 @@ def spread(by_round: Iterable[float], digits: int = 2) -> str:
     return f"{statistics.median(values):.{digits}f} ({values[0]:.{digits}f}-{values[-1]:.{digits}f})"
 
 
+def mean_and_range(by_clip: Sequence[float], digits: int = 2) -> str:
+    return f"{statistics.geometric_mean(by_clip):.{digits}f} ({min(by_clip):.2f}-{max(by_clip):.2f})"
+
+
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(f"\n{title}\n")
     for row in (headings, ["---"] * len(headings), *rows):

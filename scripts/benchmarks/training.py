@@ -14,11 +14,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 import vidprep
-from benchmarks import chart, job
-from benchmarks.clips import BASELINE, LEROBOT, Clip, encode_ahead
+from benchmarks import chart, curves, job
+from benchmarks.clips import BASELINE, LEROBOT, PLAIN_GOP_2, Clip, encode_ahead
 from benchmarks.floor import BareDecoder
 from benchmarks.job import PEER_MODES, Draw
-from benchmarks.timing import ROUNDS, print_table, spread, take_turns
+from benchmarks.timing import ROUNDS, mean_and_range, print_table, spread, take_turns
 from vidprep.torch import VideoDataset, loader
 
 _OURS, _PEER = "vidprep", "TorchCodec"
@@ -43,26 +43,7 @@ def on_one_thread(
         rivals += [Rival(LEROBOT, _PEER, each) for each in PEER_MODES]
     layouts = list(dict.fromkeys(each.layout for each in rivals))
     encode_ahead(clips, layouts)
-    order = schedule(clips, _SAMPLES * effort)
-    files = {layout: [each.encoded(layout) for each in order] for layout in layouts}
-    datasets = {e.layout: job.dataset_over(files[e.layout], work) for e in rivals if e.reader == _OURS}
-
-    def read(rival: Rival, draws: Sequence[Draw]) -> torch.Tensor | list[torch.Tensor]:
-        """The peer is spared stacking its samples."""
-        if rival.reader == _OURS:
-            return job.batch_of(datasets[rival.layout], draws)
-        return [PEER_MODES[rival.mode](files[rival.layout][each.item], each) for each in draws]
-
-    def check(draw: Draw) -> None:
-        with vidprep.open(files[BASELINE][draw.item]) as video:
-            whole = draw._replace(box=(0, 0, video.height, video.width))  # which RandomCrop cannot misplace
-        for rival in rivals:
-            own = whole if rival.reader == _PEER else draw
-            expected = job.by_video_decoder(files[rival.layout][draw.item], own)
-            job.require_same(f"{rival} on {order[draw.item].name}", read(rival, [own])[0], expected)
-
-    reads = {each: functools.partial(read, each) for each in rivals}
-    rounds = in_rounds(reads, job.draws_of(datasets[profiles[0]]), len(clips), check)
+    rounds = _time_rivals(clips, rivals, Clip.encoded, work, effort)
     baseline = [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
     best = min(baseline, key=lambda rival: median(each[rival] for each in rounds))
     sizes = {
@@ -92,6 +73,44 @@ def on_one_thread(
             for (layout, reader), ms in fastest_modes.items()
         ]
         chart.draw(bars, chart_path)
+
+
+def at_equal_drift(clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float) -> None:
+    """The profiles match plain `-g 2`'s drift. The peer reads fast `-g 2`, whatever that file's drift."""
+
+    @functools.cache
+    def file_of(clip: Clip, layout: str) -> Path:
+        if layout == BASELINE:
+            return clip.encoded(BASELINE)
+        return curves.matching_file(clip, layout, clip.encoded(PLAIN_GOP_2), curves.DINO)
+
+    peers = [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
+    rivals = [*(Rival(each, _OURS) for each in profiles), *peers]
+    rounds = _time_rivals(clips, rivals, file_of, work, effort)
+    best = min(peers, key=lambda rival: median(each[rival] for each in rounds))
+
+    def row(rival: Rival) -> list[str]:
+        files = {each: file_of(each, rival.layout) for each in clips}
+        return [
+            Path(rival.layout).stem,
+            ", ".join(filter(None, rival[1:])),
+            *curves.describe(files),
+            f"{1000 * median(each[rival] for each in rounds):.1f}",
+            *(spread(each[other] / each[rival] for each in rounds) for other in (best, peers[0])),
+        ]
+
+    print_table(
+        f"The training job on one thread, in CPU time, at the drift of {PLAIN_GOP_2}. Size is against that",
+        [
+            "file",
+            "reader",
+            *curves.HEADINGS,
+            "ms a sample",
+            f"speed-up over {best.mode}",
+            f"over {peers[0].mode}",
+        ],
+        map(row, rivals),
+    )
 
 
 def above_the_floor(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
@@ -212,8 +231,34 @@ def in_rounds(
     return [{name: geometric_mean(each[name] for each in one) for name in rivals} for one in rounds]
 
 
-def mean_and_range(by_clip: Sequence[float]) -> str:
-    return f"{geometric_mean(by_clip):.2f} ({min(by_clip):.2f}-{max(by_clip):.2f})"
+def _time_rivals(
+    clips: Sequence[Clip],
+    rivals: Sequence[Rival],
+    file_of: Callable[[Clip, str], Path],
+    work: Path,
+    effort: float,
+) -> list[dict[Hashable, float]]:
+    """The first rival is vidprep, whose draws all are given."""
+    order = schedule(clips, _SAMPLES * effort)
+    files = {rival.layout: [file_of(each, rival.layout) for each in order] for rival in rivals}
+    datasets = {e.layout: job.dataset_over(files[e.layout], work) for e in rivals if e.reader == _OURS}
+
+    def read(rival: Rival, draws: Sequence[Draw]) -> torch.Tensor | list[torch.Tensor]:
+        """The peer is spared stacking its samples."""
+        if rival.reader == _OURS:
+            return job.batch_of(datasets[rival.layout], draws)
+        return [PEER_MODES[rival.mode](files[rival.layout][each.item], each) for each in draws]
+
+    def check(draw: Draw) -> None:
+        with vidprep.open(files[BASELINE][draw.item]) as video:
+            whole = draw._replace(box=(0, 0, video.height, video.width))  # which RandomCrop cannot misplace
+        for rival in rivals:
+            own = whole if rival.reader == _PEER else draw
+            expected = job.by_video_decoder(files[rival.layout][draw.item], own)
+            job.require_same(f"{rival} on {order[draw.item].name}", read(rival, [own])[0], expected)
+
+    reads = {each: functools.partial(read, each) for each in rivals}
+    return in_rounds(reads, job.draws_of(datasets[rivals[0].layout]), len(clips), check)
 
 
 def _mixed(
