@@ -6,3 +6,4 @@ extends: train-hevc
 bit_depth: 10
 crf: 14
 max_pictures: 6
+options: null  # x265's defaults, with its loop filters: a generative model would learn block edges

@@ -2,6 +2,6 @@
 version: 1
 description: H.264 keyframes only; the fastest single frames
 extends: train-short-gop
-crf: 17  # for the same PSNR
+crf: 18  # for about the drift of train-gop2
 all_intra: true
 max_pictures: 1

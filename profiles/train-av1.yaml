@@ -10,6 +10,9 @@ b_frames: 15
 max_pictures: 6
 audio: drop
 options:
-  enable-dlf: 0  # deblocking and motion fields cost more time to read than they save bytes
+  # The loop filters and motion fields cost more time to read than they save bytes:
+  enable-dlf: 0  # set it to 1 for a generative model, which would learn the block edges
+  enable-cdef: 0
+  enable-restoration: 0
   enable-mfmv: 0
   enable-tf: 0  # filtering over time would leave the pyramid's top frames furthest from their source

@@ -3,11 +3,10 @@
 version: 1
 description: H.264, smaller than train-short-gop and slower to encode
 extends: train-short-gop
-crf: 23  # for the same PSNR
+crf: 23
 gop: 33
 max_pictures: 6
 options:
-  aq-mode: 0  # flat areas are quantised like any other, which gives the least error for the bytes
   qcomp: 0.5  # more of the bytes go to the pictures that many others refer to
   # A P-frame is eight frames from its reference, so motion is looked for farther off:
   me: umh

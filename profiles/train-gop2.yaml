@@ -3,6 +3,6 @@
 version: 1
 description: H.264 for single frames through other readers
 extends: train-short-gop
-crf: 21  # for the same PSNR
+crf: 22
 gop: 2
 max_pictures: 2

@@ -11,5 +11,12 @@ b_frames: 7
 max_pictures: 4
 audio: drop
 options:
+  # For less drift at the same size:
   psy: 0  # x264 would otherwise spend bits on texture that pleases the eye but is not the source's
-  cabac: 0  # the simpler entropy coder: an eighth more bytes, and a quarter less time to read
+  aq-strength: 1.2  # a model notices errors in flat areas more than PSNR does
+  chroma-qp-offset: -4  # shrinking a frame for the model averages out more of luma's errors than of chroma's
+  # For faster reads, at a few more bytes:
+  cabac: 0  # the simpler entropy coder
+  no-deblock: 1  # set it to 0 for a generative model, which would learn the block edges
+  weightp: 0
+  weightb: 0

@@ -95,6 +95,8 @@ def check(answers):
         10 if answers.reconstruction and (deep_in_hardware or answers.decode != "gpu") else 8
     )
     assert (settings.crf <= 16) == answers.reconstruction
+    if answers.reconstruction:
+        assert not {("no-deblock", "1"), ("enable-dlf", "0")} & settings.options.items()
 
     plays_in_browsers = (result.codec, settings.bit_depth, settings.chroma) == ("h264", 8, "420")
     assert result.preview_profile == ("share-h264" if answers.share and not plays_in_browsers else None)
@@ -144,7 +146,11 @@ def test_every_set_of_answers_on_pairs_of_gpus():
             {"gpu": "L4"},
             "train-10bit",
         ),
-        ("reconstruction", {"gpu": "Gaudi", "decode": "gpu"}, "train-compact --set crf=14"),
+        (
+            "reconstruction",
+            {"gpu": "Gaudi", "decode": "gpu"},
+            "train-compact --set crf=14 --set options.no-deblock=0",
+        ),
         ("share", {}, "share-h264"),
         ("share random_access", {}, "train-short-gop"),
         ("random_access", {"reader": "decord"}, "train-gop2"),

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from pathlib import Path
 
 import imageio_ffmpeg
 import psutil
@@ -23,6 +24,7 @@ from tests.cluster import Cluster
 from tests.commands import COMMAND, files_in, is_running, json_lines, script, wait_until
 from vidprep import UsageError, VidprepError, api
 from vidprep.batch.executor import execution_of, open_executor
+from vidprep.batch.record import read_manifest
 
 NAMES = [f"{each}.mp4" for each in "abcdef"]
 
@@ -244,6 +246,17 @@ def test_tasks_reach_the_drivers_store(cluster, videos, bucket):
         assert (result.status, result.error) == (status, None)
     with vidprep.open(f"{bucket.url}/out/a.mp4") as video:
         assert numbers_in(video) == list(range(10))
+
+
+def test_nodes_keep_to_the_earlier_tuning_of_a_folder(cluster, videos, tmp_path):
+    sample = Path(__file__).parents[1] / "samples" / "tuning-v1"
+    raw, out = (shutil.copytree(sample / each, tmp_path / each) for each in ("raw", "default"))
+    shutil.copy(videos / "b.mp4", raw)
+    with pytest.warns(vidprep.VidprepWarning, match="earlier tuning"):
+        results = api.transcode(raw, out, executor="ray")
+    assert [each.status for each in results] == ["skipped", "ok"]
+    old, new = (row["settings"] for row in read_manifest(out / "manifest.jsonl"))
+    assert old == new != api.load_profile("train-short-gop").settings()
 
 
 def test_a_wrong_address_is_refused_at_once(cluster, monkeypatch):

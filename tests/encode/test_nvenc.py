@@ -9,7 +9,8 @@ import vidprep
 from tests.clips import make_clip, numbers_in
 from tests.commands import script
 from vidprep import api
-from vidprep.encode.library import load_profile
+from vidprep.encode.encoders import SOFTWARE_ONLY_OPTIONS
+from vidprep.encode.library import builtin_names, earlier_tunings, load_profile
 from vidprep.encode.program import nvenc_jobs, settle_encoder
 
 BOARD = """
@@ -56,12 +57,19 @@ def test_auto_fits_the_runs_and_the_jobs_to_the_board_and_says_so(board, tmp_pat
         (made,) = api.transcode(clip, tmp_path / "out", overrides={"encoder": "auto"}, ffmpeg=board(), jobs=6)
     assert [str(each.message).removeprefix("train-short-gop: encoder: ") for each in caught] == [
         "h264_nvenc uses b_frames=4 in place of 7, as this GPU requires, so a frame needs up to 6 pictures; "
-        "it ignores the software encoder's options (psy, cabac)",
+        "it ignores the software encoder's options "
+        "(psy, aq-strength, chroma-qp-offset, cabac, no-deblock, weightp, weightb)",
         "NVENC does not start 6 sessions here, so 3 will run at once",
     ]
     video = vidprep.open(made.output)
     assert numbers_in(video[:]) == list(range(40))
     assert max(video.cost([each]).pictures for each in range(40)) == 5
+
+
+@pytest.mark.parametrize("name", builtin_names())
+def test_no_option_of_a_built_in_profile_reaches_nvenc(name):
+    for each in (load_profile(name), *earlier_tunings(load_profile(name))):
+        assert each.options.keys() <= SOFTWARE_ONLY_OPTIONS
 
 
 def test_a_board_without_b_frame_references_gets_flat_runs(board):

@@ -112,6 +112,22 @@ def test_another_rate_takes_the_frames_on_screen_and_records_which(fps, numbers,
         assert video.timestamps == pytest.approx(np.arange(len(numbers)) / (0.5 if fps == "1/2" else fps))
 
 
+@pytest.mark.parametrize(
+    ("name", "option", "on"),
+    [("train-short-gop", "no-deblock", 0), ("train-hevc", "no-deblock", 0), ("train-av1", "enable-dlf", 1)],
+)
+def test_one_override_brings_the_encoders_deblocking_back(name, option, on, tmp_path):
+    number, row, column, channel = np.indices((3, 120, 160, 3))
+    waves = 128 + 90 * np.sin(row * column / 900 + number / 2 + channel)  # smooth, so that block edges show
+    source = encode(tmp_path / "a.mp4", waves.astype(np.uint8))
+    off, restored, default = (
+        linear_decode(transcoded(source, tmp_path / str(number), name, crf=45, **changes))
+        for number, changes in enumerate([{}, {f"options.{option}": on}, {f"options.{option}": None}])
+    )
+    assert np.array_equal(restored, default)
+    assert not np.array_equal(off, default)
+
+
 def test_sizes(clip, tmp_path):
     whole = vidprep.open(clip)[9].astype(float)
     small = vidprep.open(transcoded(clip, tmp_path, short_side=60))

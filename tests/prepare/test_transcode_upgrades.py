@@ -41,14 +41,6 @@ def _sample(new_video, tmp_path, monkeypatch):
     work_in_this_process(monkeypatch)
 
 
-@pytest.fixture(autouse=True)
-def _retuned(tmp_path, monkeypatch):
-    folder = shutil.copytree(library._BUILTIN_FOLDER, tmp_path / "retuned")
-    with (folder / "train-short-gop.yaml").open("a") as file:
-        file.write("  dct-decimate: 0\n")
-    monkeypatch.setattr(library, "_BUILTIN_FOLDER", folder)
-
-
 def resumed(folder, inputs="raw", **options):
     with pytest.warns(vidprep.VidprepWarning, match="earlier tuning.*--overwrite") as caught:
         results = api.transcode(inputs, folder, **options)

@@ -44,6 +44,8 @@ _STARTS: Mapping[str, Mapping[Layout, tuple[str, int | None]]] = {
 _DEEP_TWINS = {"train-hevc": "train-10bit"}
 # Each gives about the PSNR of train-10bit. Equal CRF numbers are not equal quality across encoders.
 _RECONSTRUCTION_CRF = {"h264": 14, "hevc": 14, "av1": 16}
+# The options by which profiles switch deblocking off, each with the value that switches it on.
+_DEBLOCKING = {"no-deblock": 0, "enable-dlf": 1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +163,14 @@ def candidate(codec: str, constraints: Constraints) -> tuple[str, dict[str, obje
     wanted: dict[str, object] = {"gop": gop or start.gop, "bit_depth": constraints.bit_depth}
     if constraints.high_quality and name not in _DEEP_TWINS.values():
         wanted["crf"] = _RECONSTRUCTION_CRF[codec]
-    return name, {key: value for key, value in wanted.items() if getattr(start, key) != value}
+    changes = {key: value for key, value in wanted.items() if getattr(start, key) != value}
+    return name, changes | deblocking_overrides(name, constraints)
+
+
+def deblocking_overrides(name: str, constraints: Constraints) -> dict[str, object]:
+    """A model whose targets are the pixels would learn the block edges."""
+    options = load_profile(name).options if constraints.high_quality else {}
+    return {f"options.{option}": value for option, value in _DEBLOCKING.items() if option in options}
 
 
 def _as_argument(path: Path | str) -> str:

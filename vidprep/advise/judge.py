@@ -46,7 +46,9 @@ class Start:
         base = load_profile(self.name)
         merged = self.overrides | changes
         return Start(
-            self.name, {key: new for key, new in merged.items() if getattr(base, key) != new}, self.given
+            self.name,
+            {key: new for key, new in merged.items() if getattr(base, key, None) != new},
+            self.given,
         )
 
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from vidprep.advise.answers import Answers
-from vidprep.advise.checklist import candidate
+from vidprep.advise.checklist import candidate, deblocking_overrides
 from vidprep.advise.comparison import Comparison
 from vidprep.advise.constraints import Constraints
 from vidprep.advise.judge import Judge, Limits, Start
@@ -95,7 +95,7 @@ def tune(
     given = answers.overrides
     first = [Start(*candidate(codec, constraints), given).changed(**given) for codec in codecs]
     first = [next(judge.variants(each), each) if method.start_step > 1 else each for each in first]
-    first.append(Start(ALWAYS_TRIED, dict(given), given))
+    first.append(Start(ALWAYS_TRIED, {**deblocking_overrides(ALWAYS_TRIED, constraints), **given}, given))
     resizes = likely_resizes(method) if is_size_free(first[0].profile, method) else []
     layouts = _new_variants(judge, first[0], first)
     likely = [first[0].changed(**each.overrides) for each in resizes]

@@ -12,10 +12,11 @@ Options = dict[str, object]
 
 _MAX_STATED_RATE = 240  # SVT-AV1 refuses more
 _NOT_IN_PARAMETER_LISTS = ("tune", "profile")  # x264 and x265 take these only as ffmpeg options
-#: What the built-in profiles tell x264 and SVT-AV1. NVENC would refuse to start.
+#: What the built-in profiles tell, or once told, the software encoders. NVENC would refuse to start.
 SOFTWARE_ONLY_OPTIONS = {
     *("psy", "cabac", "no-deblock", "aq-mode", "qcomp", "me", "merange", "subme", "trellis", "direct"),
-    *("enable-dlf", "enable-mfmv", "enable-tf"),
+    *("aq-strength", "chroma-qp-offset", "weightp", "weightb", "psy-rd", "cbqpoffs", "crqpoffs", "sao"),
+    *("enable-dlf", "enable-cdef", "enable-restoration", "enable-mfmv", "enable-tf"),
 }
 
 
