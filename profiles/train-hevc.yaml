@@ -1,4 +1,4 @@
-# Smaller than H.264, and faster than it on NVDEC, but slower on a CPU.
+# Smaller than H.264, but slower to read on a CPU.
 version: 1
 description: HEVC for random access; smaller, for GPUs that decode it
 codec: hevc

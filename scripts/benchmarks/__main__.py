@@ -14,7 +14,7 @@ from vidprep.batch.inputs import find_inputs
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
 TABLES = {
     "encode": ("clips", "encode_all", ["clips", "profiles"]),
-    "training-job": ("training", "on_one_thread", ["clips", "profiles", "work", "effort", "chart"]),
+    "training-job": ("training", "on_one_thread", ["clips", "profiles", "work", "effort"]),
     "training-floor": ("training", "above_the_floor", ["clips", "first profile", "work", "effort"]),
     "training-threads": ("training", "on_two_threads", ["clips", "first profile", "work", "effort"]),
     "training-loader": ("training", "through_a_loader", ["clips", "first profile", "work", "effort"]),
@@ -22,7 +22,7 @@ TABLES = {
     "train-size": ("train_size", "against_full_size", ["videos", "kept", "work", "effort"]),
     "drift-sizes": ("quality", "sizes_at_equal_drift", ["clips", "profiles"]),
     "drift-defaults": ("quality", "at_default_crfs", ["clips", "profiles"]),
-    "drift-job": ("training", "at_equal_drift", ["clips", "profiles", "work", "effort"]),
+    "drift-job": ("training", "at_equal_drift", ["clips", "profiles", "work", "effort", "chart"]),
     "drift-classifier": ("quality", "against_a_classifier", ["clips"]),
     "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
     "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
@@ -71,7 +71,7 @@ def main() -> None:
         help="a name or a file, for encode, floor, layouts, training, drift and kohakuclip; can be repeated",
     )
     parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
-    parser.add_argument("--chart", metavar="FILE.png", help="have training-job draw the README's chart")
+    parser.add_argument("--chart", metavar="FILE.png", help="have drift-job draw the README's chart")
     arguments = parser.parse_args()
     sys.path.append(str(Path(__file__).resolve().parents[2]))  # for the servers in tests/
 

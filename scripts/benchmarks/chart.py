@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from PIL import Image
 
 _COLOURS = {True: "#1560bd", False: "#b34700"}
-_READERS = {True: "read by vidprep", False: "read by TorchCodec and torchvision, in their fastest mode"}
+_READERS = {True: "read by vidprep", False: "read by TorchCodec and torchvision"}
 
 
 class Bar(NamedTuple):
@@ -27,7 +27,7 @@ def draw(bars: Sequence[Bar], path: str) -> None:
     speed, size = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     panels = (
         (speed, "Samples a second on one core", [each.samples_per_second for each in bars], "{:.0f}"),
-        (size, "File size at equal PSNR", [each.size for each in bars], "{:.2f}"),
+        (size, "File size, at no more drift", [each.size for each in bars], "{:.2f}"),
     )
     for axes, title, values, number in panels:
         drawn = axes.barh(range(len(bars)), values, color=[_COLOURS[each.is_ours] for each in bars])

@@ -18,7 +18,7 @@ USUAL_CAMERAS = ("robot_arm_wrist", "cars_static", "bedroom")  # a moving one, a
 SHAPE = (360, 640, 3)
 FRAMES = 200
 SAMPLES = 150
-PREPARATIONS = {"train-short-gop": {}, "smaller": {"crf": 26, "options.no-deblock": 1, "options.aq-mode": 0}}
+PREPARATIONS = {"train-short-gop": {}, "smaller": {"crf": 26, "options.aq-mode": 0}}
 
 
 def cameras(videos: list[Path], work: Path) -> None:

@@ -33,9 +33,7 @@ class Rival(NamedTuple):
     mode: str = ""
 
 
-def on_one_thread(
-    clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float, chart_path: str | None
-) -> None:
+def on_one_thread(clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float) -> None:
     rivals = [Rival(each, _OURS) for each in (*profiles, BASELINE)]
     rivals += [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
     rivals += [Rival(profiles[0], _PEER, each) for each in job.ANY_FILE_MODES]
@@ -64,18 +62,11 @@ def on_one_thread(
             for rival in rivals
         ),
     )
-    if chart_path:
-        fastest_modes = {
-            each[:2]: milliseconds[each] for each in sorted(rivals, key=lambda e: -milliseconds[e])
-        }
-        bars = [
-            chart.Bar(Path(layout).stem, reader == _OURS, 1000 / ms, geometric_mean(sizes[layout]))
-            for (layout, reader), ms in fastest_modes.items()
-        ]
-        chart.draw(bars, chart_path)
 
 
-def at_equal_drift(clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float) -> None:
+def at_equal_drift(
+    clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float, chart_path: str | None
+) -> None:
     """The profiles match plain `-g 2`'s drift. The peer reads fast `-g 2`, whatever that file's drift."""
 
     @functools.cache
@@ -111,6 +102,15 @@ def at_equal_drift(clips: Sequence[Clip], profiles: Sequence[str], work: Path, e
         ],
         map(row, rivals),
     )
+
+    def bar(rival: Rival) -> chart.Bar:
+        sizes = (file_of(e, rival.layout).stat().st_size / e.encoded(BASELINE).stat().st_size for e in clips)
+        label = ", ".join(filter(None, (Path(rival.layout).stem, rival.mode)))
+        speed = 1 / median(each[rival] for each in rounds)
+        return chart.Bar(label, rival.reader == _OURS, speed, geometric_mean(sizes))
+
+    if chart_path:
+        chart.draw([bar(e) for e in rivals if e.reader == _OURS or e in (best, peers[0])], chart_path)
 
 
 def above_the_floor(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
