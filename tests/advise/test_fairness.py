@@ -5,6 +5,8 @@ import pytest
 import vidprep
 from tests.clips import make_clip
 from vidprep import api
+from vidprep.advise import tuning
+from vidprep.advise.measure import study
 from vidprep.advise.measure.candidates import gather_candidates
 from vidprep.encode.library import load_profile
 
@@ -76,3 +78,29 @@ def test_padding_does_not_flatter_a_candidate(tmp_path):
         return api.tradeoff(clip, profiles="train-short-gop", **options)["train-short-gop"].quality.psnr
 
     assert psnr(size="128x256", fit="pad") < psnr() + 3
+
+
+def test_a_search_that_the_time_cut_short_is_no_reason_to_keep_the_source(clip, monkeypatch):
+    whole_round = study.Study._round
+
+    def first_try_only(self, searches, title, deadline):
+        return title == "Trying each candidate" and whole_round(self, searches, title, deadline)
+
+    monkeypatch.setattr(study.Study, "_round", first_try_only)
+    monkeypatch.setattr(study, "first_crf", lambda *_: 45)
+    monkeypatch.setattr(tuning, "_MOST_VARIANTS", 0)
+    result = api.recommend(clip, measure=True, decode="cpu", storage_bound=True, quality="psnr:45")
+    assert result.tuned.chosen.is_poorer
+    assert not result.tuned.source_is_enough
+    assert result.tuned.comparison.verdict.endswith("raise --budget.")
+
+
+def test_a_size_that_the_gpu_cannot_decode_is_not_chosen_for_it(tmp_path, monkeypatch):
+    """NVDEC takes HEVC from 144 pixels a side."""
+    monkeypatch.setattr(tuning, "_MOST_VARIANTS", 0)
+    clip = make_clip(tmp_path / "a.mp4", frames=9, size=(192, 160))
+    options = {"gpu": "H100", "decode": "gpu", "storage_bound": True, "quality": "psnr:32"}
+    result = api.recommend(clip, measure=True, train_size=48, **options)
+    assert any(each.hardware_decode is False for each in result.tuned.comparison.candidates)
+    assert result.tuned.chosen.hardware_decode
+    assert result.hardware_decode

@@ -122,3 +122,7 @@ def test_overwrite_moves_to_todays_tuning_and_only_for_its_inputs():
     api.transcode("raw", "default", overwrite=True)
     assert settings_in("default") == [today, today]
     assert [each.status for each in api.transcode("raw", "default")] == ["skipped", "skipped"]
+
+
+def test_asking_for_the_deblocking_that_the_folder_has_encodes_nothing_again():
+    assert resumed("default", overrides={"options.no-deblock": 0}) == ["skipped", "ok"]

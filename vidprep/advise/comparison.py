@@ -81,6 +81,8 @@ class Comparison:
         """Halving the size counts as much as halving the time. What is under the quality is passed over."""
         fair = [each for each in self.candidates if not each.is_poorer]
         if self.target and len(fair) == 1:
+            if any(each.was_cut_short for each in self.candidates):
+                return f"The time ran out before a candidate reached {self.target.title}; raise --budget."
             return (
                 f"No candidate reached {self.target.title}, so keep the source and index it, or ask for less."
             )

@@ -105,6 +105,8 @@ class Judge:
         allowed = [each for each in encoded if each.profile and self.allows(each.profile)]
         if not allowed:
             raise VidprepError("no candidate that the answers allow could be measured; raise --budget")
+        if self.answers.needs_hardware:  # a size that was searched can be under the decoder's smallest
+            allowed = [each for each in allowed if each.hardware_decode is not False] or allowed
         return min(allowed, key=lambda each: (self.excess(each), each.shortfall, self._cost(each)))
 
     def source_is_enough(self, study: Study, source: Candidate, chosen: Candidate) -> bool:
@@ -119,9 +121,8 @@ class Judge:
             return False
         if self.limits.max_bytes and self.limits.max_read_ms:
             return True
-        return (
-            self.excess(chosen) > 1 or chosen.is_poorer or self._cost(source) <= _NO_GAIN * self._cost(chosen)
-        )
+        is_out_of_reach = self.excess(chosen) > 1 or (chosen.is_poorer and not chosen.was_cut_short)
+        return is_out_of_reach or self._cost(source) <= _NO_GAIN * self._cost(chosen)
 
     def summary(self, comparison: Comparison, chosen: Candidate, source_is_enough: bool) -> str:
         def figures(each: Candidate) -> str:

@@ -169,6 +169,8 @@ def recommend(
         constraints = constrain(answers)
         method = method.with_model(model)
         tuned = tune(videos, answers, constraints, limits, method, place_of(report) if report else None)
+        if sources:
+            answers = dataclasses.replace(answers, frame_sizes=sources.frame_sizes(tuned.settings))
 
     result = run_checklist(answers, tuned)
     failed = dict(sources.errors if sources else {}) | (tuned.comparison.failed_inputs if tuned else {})

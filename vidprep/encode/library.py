@@ -91,6 +91,9 @@ def earlier_tunings(profile: Profile) -> list[Profile]:
         with contextlib.suppress(ProfileError):  # what that tuning refuses made no outputs
             keys = functools.reduce(overlay, derivation.layers, _load_keys(path, [])[0])
             found.append(make_profile(profile.name, keys, profile.name))
+            # `recommend --reconstruction` now asks for the deblocking that it used to get by default.
+            if found[-1].options.get("no-deblock") == "0":
+                found.append(load_profile(found[-1], {"options.no-deblock": None}))
     return found
 
 

@@ -36,6 +36,7 @@ class Candidate:
     encode_seconds: float  # on this machine's CPUs
     quality: Quality | None
     on_target: bool | None  # None without a target, and for what loses nothing
+    was_cut_short: bool  # more time might have brought it on target
     shortfall: float  # by which it missed the target from below, or 0
     audio_is_guessed: bool  # its size holds sound that would be encoded, at a nominal rate
     read: ReadCost
@@ -124,6 +125,7 @@ def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candi
         encode_seconds=encode_seconds,
         quality=point.quality if point else None,
         on_target=on_target,
+        was_cut_short=study.was_cut_short(name),
         shortfall=max(0, -target.excess(point.score(target)))
         if point and target and on_target is False
         else 0,

@@ -87,6 +87,7 @@ class Study:
         self.unmeasured = self.runner.errors  # the cause, by candidate
         self.points: dict[str, Point] = {}  # of each candidate, the nearest to the target
         self.on_target: dict[str, bool] = {}  # of the lossy ones, if there is a target
+        self._searches: dict[str, _Search] = {}
 
     @property
     def seconds_spent(self) -> float:
@@ -99,10 +100,11 @@ class Study:
     def search(self, encodings: Sequence[tuple[Profile, Ffmpeg]], deadline: float) -> None:
         """Tries every new candidate before refining any, so that a slow machine loses precision first."""
         target = self.method.target
-        searches = [
-            _Search(Encoding(profile, program, 1, self.method.ffmpeg))
+        searches = [  # one that an earlier deadline cut short goes on
+            self._searches.setdefault(
+                profile.name, _Search(Encoding(profile, program, 1, self.method.ffmpeg))
+            )
             for profile, program in encodings
-            if profile.name not in self.points
         ]
         # The first to be searched tells the others where to start. Two tries bring it near.
         guides = [each for each in searches if target and each.encoding.profile.crf is not None][:1]
@@ -114,6 +116,10 @@ class Study:
         for each in searches:
             if not each.points or each.encoding.profile.name in self.unmeasured:
                 self._give_up(each.encoding.profile.name)
+
+    def was_cut_short(self, name: str) -> bool:
+        """Whether the time ran out while its search still had a CRF to try."""
+        return name in self._searches and self._next_encoding(self._searches[name]) is not None
 
     def time_reads(self, deadline: float, names: Collection[str] | None = None) -> dict[str, Reads]:
         """Of every measured candidate and the source; or briefly, of `names`. Nothing else runs meanwhile."""
