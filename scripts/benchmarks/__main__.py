@@ -24,12 +24,10 @@ TABLES = {
     "drift-defaults": ("quality", "at_default_crfs", ["clips", "profiles"]),
     "drift-job": ("training", "at_equal_drift", ["clips", "profiles", "work", "effort", "chart"]),
     "drift-classifier": ("quality", "against_a_classifier", ["clips"]),
-    "floor": ("floor", "above_the_floor", ["clips", "named profiles", "effort"]),
     "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
     "same-file": ("reads", "same_file", ["clips", "effort"]),
     "start-to-end": ("reads", "start_to_end", ["clips", "effort"]),
     "hard-cases": ("reads", "hard_cases", ["clips", "videos", "work", "effort"]),
-    "threads": ("threads", "two_against_one", ["clips", "effort"]),
     "transcode": ("commands", "transcoding", ["videos", "work"]),
     "index": ("commands", "indexing", ["videos", "work"]),
     "help": ("commands", "start_up", ["work"]),
@@ -68,7 +66,7 @@ def main() -> None:
     parser.add_argument(
         "--profile",
         action="append",
-        help="a name or a file, for encode, floor, layouts, training, drift and kohakuclip; can be repeated",
+        help="a name or a file, for encode, layouts, training, drift and kohakuclip; can be repeated",
     )
     parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
     parser.add_argument("--chart", metavar="FILE.png", help="have drift-job draw the README's chart")
@@ -88,7 +86,6 @@ def main() -> None:
             ),
             "profiles": lambda: arguments.profile or PROFILES,
             "first profile": lambda: (arguments.profile or PROFILES)[0],
-            "named profiles": lambda: arguments.profile,
             "effort": lambda: arguments.effort,
             "chart": lambda: arguments.chart,
             "kept": lambda: Path(arguments.keep or work).absolute(),
