@@ -57,7 +57,7 @@ def test_a_failed_write_keeps_the_old_table(tmp_path):
 
 def test_the_writers_memory_does_not_grow(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_ROWS_AT_ONCE", 100)
-    monkeypatch.setattr(summary, "_MOST_NUMBERS", 100)
+    monkeypatch.setattr(summary, "MOST_LISTED_NUMBERS", 100)
 
     def peak_bytes(count):
         tracemalloc.start()
