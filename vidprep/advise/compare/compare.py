@@ -25,7 +25,7 @@ from vidprep.advise.compare.results import (
 from vidprep.advise.compare.sampling import FRAME_TYPES
 from vidprep.advise.compare.scoring import Scored, ScoreTask, score_output
 from vidprep.advise.measure.method import Step
-from vidprep.advise.measure.quality import psnr_of
+from vidprep.advise.measure.quality import MAX_PSNR, psnr_of
 from vidprep.advise.report.page import check_report_path
 from vidprep.batch.cpus import share_cpus
 from vidprep.batch.lists.places import place_of
@@ -128,7 +128,7 @@ def compare(
 
 def _thresholds(given: Mapping[Metric, float | None]) -> dict[Metric, float]:
     """One that nothing could miss, or meet, is a mistake."""
-    highest = {PSNR: psnr_of(0), VMAF: 100, DRIFT: 1}
+    highest = {PSNR: MAX_PSNR, VMAF: 100, DRIFT: 1}
     for metric, value in given.items():
         if value is not None and not 0 < value <= highest[metric]:
             raise UsageError(

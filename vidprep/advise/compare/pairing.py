@@ -15,6 +15,7 @@ from vidprep.index.model import Index, Provenance
 from vidprep.media.decode import DecodedFrame
 from vidprep.media.pixels import Pixels
 from vidprep.prepare.encoding import Encoding
+from vidprep.prepare.ownership import batch_settings
 from vidprep.prepare.reference import Reference
 from vidprep.prepare.salvage import salvage
 from vidprep.prepare.sources import Watched, index_for_work, watched_source, whole_stored_index
@@ -22,8 +23,6 @@ from vidprep.read.cursor import Cursor
 from vidprep.read.view import converter_for
 from vidprep.storage import files
 from vidprep.storage.fingerprint import fingerprint
-
-_OF_THE_JOB = ("stream", "frames", "salvage")  # in an output's settings, but no keys of a profile
 
 
 class Opening(NamedTuple):
@@ -88,7 +87,7 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
         stack.callback(source_index.close)
         if not source_index.info.direct:  # or else only the sampled frames' bytes are fetched
             source.download()
-        keys = {key: value for key, value in index.provenance.settings.items() if key not in _OF_THE_JOB}
+        keys = {key: value for key, value in batch_settings(index.provenance).items() if key != "stream"}
         profile = make_profile("output", keys, output.path)
         encoding = Encoding(profile, find_ffmpeg(opening.ffmpeg, None), 1, opening.ffmpeg)
         reference = stack.enter_context(contextlib.closing(Reference(source, source_index, encoding, report)))
