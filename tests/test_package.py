@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import vidprep
+from tests.cli_runs import files_in
 from tests.clips import make_clip
-from tests.commands import files_in
 
 CHECKOUT = Path(__file__).parents[1]
 

@@ -1,26 +1,26 @@
 """The commands as functions. They print nothing, and raise a `VidprepError` where a command would exit."""
 
 from vidprep.advise.checklist import Recommendation
-from vidprep.advise.compare.compare import compare
-from vidprep.advise.compare.results import CompareReport, CompareResult
 from vidprep.advise.comparison import Comparison
-from vidprep.advise.diagnosis.diagnose import diagnose
-from vidprep.advise.diagnosis.result import Diagnosis
-from vidprep.advise.gpu_test import GpuTestResult, try_gpu
-from vidprep.advise.recommend import recommend
-from vidprep.advise.tradeoff import tradeoff
-from vidprep.batch.lists import read_lists
-from vidprep.batch.progress import Progress
+from vidprep.commands.check import CheckReport, CheckResult, Finding, check
+from vidprep.commands.compare.command import compare
+from vidprep.commands.compare.results import CompareReport, CompareResult
+from vidprep.commands.dali_list import dali_list
+from vidprep.commands.diagnose.command import diagnose
+from vidprep.commands.diagnose.result import Diagnosis
+from vidprep.commands.extract import ExtractResult, extract
+from vidprep.commands.gpu_test import GpuTestResult, try_gpu
+from vidprep.commands.index import IndexResult, index
+from vidprep.commands.pack import PackResult, pack
+from vidprep.commands.recommend import recommend
+from vidprep.commands.tradeoff import tradeoff
+from vidprep.commands.transcode.batch import TranscodeResult
+from vidprep.commands.transcode.command import transcode
+from vidprep.datasets.manifests import read_lists
 from vidprep.encode.library import builtin_names, load_profile
 from vidprep.encode.profile import Profile
 from vidprep.hardware import Gpu, known_gpus, resolve_gpus
-from vidprep.prepare.check import CheckReport, CheckResult, Finding, check
-from vidprep.prepare.dali import dali_list
-from vidprep.prepare.extract import ExtractResult, extract
-from vidprep.prepare.index import IndexResult, index
-from vidprep.prepare.ledger import TranscodeResult
-from vidprep.prepare.pack import PackResult, pack
-from vidprep.prepare.transcode import transcode
+from vidprep.jobs.progress import Progress
 from vidprep.storage.source import StrPath
 
 __all__ = [

@@ -24,10 +24,10 @@ import numpy as np
 
 import vidprep
 from vidprep import api
-from vidprep.batch.cpus import usable_cpus
 from vidprep.encode.encoders import encoder_for
+from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import embed_index, save_index
+from vidprep.machine.cpus import usable_cpus
 from vidprep.storage.source import open_source
 
 FRAMES = 132

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.commands import run
 from benchmarks.timing import ROUNDS, print_table, spread
-from tests.advise.diagnosis.staging import staged
+from tests.commands.diagnose.staging import staged
 from vidprep import api
 from vidprep.torch import VideoDataset, loader
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vidprep.batch.executor import execution_of
-from vidprep.batch.plan import Job, open_plan
-from vidprep.batch.record import MANIFEST_NAME, Record
-from vidprep.batch.run import run_batch
-from vidprep.batch.worker import Outcome, Reporter
+from vidprep.datasets.plan import Job, open_plan
+from vidprep.jobs.batch import run_batch
+from vidprep.jobs.executor import execution_of
+from vidprep.jobs.worker import Outcome, Reporter
+from vidprep.output_manifest.manifest import MANIFEST_NAME, Record
 
 FEW, MANY, ON_RAY = 100_000, 1_000_000, 10_000
 _FILES_A_FOLDER = 1000

@@ -5,7 +5,7 @@ from pathlib import Path
 import av
 
 import vidprep
-from vidprep.index.model import MARKED
+from vidprep.index.base import MARKED
 from vidprep.media.decode import Decoder
 from vidprep.read.plan import join_runs, needed_positions, plan_runs
 from vidprep.read.video import index_behind

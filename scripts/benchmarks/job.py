@@ -13,7 +13,7 @@ from torchcodec.decoders import ColorConverter, Demuxer, VideoDecoder
 from torchcodec.transforms import RandomCrop
 from torchvision.transforms.v2 import functional
 
-from vidprep.index.store import INDEX_SUFFIX
+from vidprep.index.lookup import INDEX_SUFFIX
 from vidprep.read.pool import ReaderPool
 from vidprep.torch import VideoDataset, collate
 

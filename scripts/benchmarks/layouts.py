@@ -14,7 +14,7 @@ from benchmarks.clips import BASELINE, LEROBOT, Clip, encode_ahead, psnr
 from benchmarks.contest import Entry, measure
 from benchmarks.timing import print_table, spread
 from vidprep import api
-from vidprep.index.model import REFERENCED
+from vidprep.index.base import REFERENCED
 from vidprep.index.scan import scan_fully
 from vidprep.storage.source import open_source
 

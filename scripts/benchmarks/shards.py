@@ -18,8 +18,8 @@ import torch
 from benchmarks.clips import Clip, encode_ahead, ffmpeg
 from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep import api
-from vidprep.batch.shards.table import Table
-from vidprep.batch.shards.writing import write_table
+from vidprep.shards.table import Table
+from vidprep.shards.writing import write_table
 from vidprep.torch import VideoDataset, loader
 
 PROFILE, SIDE = "train-short-gop", 224

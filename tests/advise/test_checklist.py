@@ -8,7 +8,7 @@ from vidprep.advise import checklist
 from vidprep.advise.answers import QUESTIONS, Answers
 from vidprep.advise.checklist import candidate, run_checklist
 from vidprep.advise.constraints import constrain
-from vidprep.advise.recommend import recommend
+from vidprep.commands.recommend import recommend
 from vidprep.encode.library import builtin_names, load_profile, parse_overrides
 from vidprep.errors import OutputError, UsageError
 from vidprep.hardware import NO_GPU, READERS, find_gpu, known_gpus

@@ -10,8 +10,8 @@ import torch
 from typer.testing import CliRunner
 
 import vidprep
+from tests.cli_runs import files_in
 from tests.clips import make_clip
-from tests.commands import files_in
 from tests.models import patches, tiny_dinov2
 from vidprep import api
 from vidprep.advise import tuning

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.browser import offline_page
+from tests.cli_runs import run
 from tests.clips import make_clip
-from tests.commands import run
 from vidprep.encode.library import load_profile
 
 NAME = '<img src=x onerror=alert(1)> & {{ 7*7 }} "é".mp4'

@@ -5,12 +5,12 @@ import json
 import pytest
 import torch
 
+from tests.cli_runs import run
 from tests.clips import make_clip, numbers_in
-from tests.commands import run
 from vidprep import api
 from vidprep.advise import sources
-from vidprep.advise.diagnosis import remedies
 from vidprep.advise.measure.mirror import open_mirror
+from vidprep.commands.diagnose import remedies
 from vidprep.compat import decord
 from vidprep.compat.torchcodec.decoders import VideoDecoder
 from vidprep.encode.library import load_profile

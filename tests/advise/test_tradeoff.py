@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import vidprep
+from tests.cli_runs import files_in, json_lines, run
 from tests.clips import ffmpeg, make_clip
-from tests.commands import files_in, json_lines, run
 from vidprep import api
 from vidprep.advise.measure.cache import prune
 from vidprep.read.patterns import parse_pattern

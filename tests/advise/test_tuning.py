@@ -3,8 +3,8 @@
 import pytest
 
 import vidprep
+from tests.cli_runs import json_lines, run
 from tests.clips import make_clip
-from tests.commands import json_lines, run
 from vidprep import api
 
 ON_CPU = {"measure": True, "decode": "cpu", "quality": "psnr:38"}

@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.clips import make_clip
 from tests.hard_inputs import X265
 from vidprep.bitstream import parser_for
-from vidprep.bitstream.model import NotUnderstood
+from vidprep.bitstream.parser import NotUnderstood
 from vidprep.media.demux import Demuxer
 from vidprep.storage.source import LocalFile
 

@@ -8,8 +8,8 @@ from tests.bitstream import fuzzing
 from vidprep.bitstream import parser_for
 from vidprep.bitstream.bits import BitReader
 from vidprep.bitstream.hevc_parameters import parse_short_term_set
-from vidprep.bitstream.model import NotUnderstood, Start
 from vidprep.bitstream.nal import nal_units, payload_bits, unwrap_order_count
+from vidprep.bitstream.parser import NotUnderstood, Start
 
 
 def u(value, count):

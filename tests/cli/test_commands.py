@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import vidprep
+from tests.cli_runs import COMMAND, files_in, json_lines, run
 from tests.clips import linear_decode, make_clip, numbers_in
-from tests.commands import COMMAND, files_in, json_lines, run
-from vidprep.batch.record import read_manifest
+from vidprep.output_manifest.manifest import read_manifest
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
-from tests.commands import COMMAND, script
+from tests.cli_runs import COMMAND, script
 from vidprep.cli.app import app
 from vidprep.hardware import find_gpu, known_gpus
 

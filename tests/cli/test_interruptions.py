@@ -12,8 +12,8 @@ import imageio_ffmpeg
 import pytest
 
 import vidprep
+from tests.cli_runs import COMMAND, descendants, files_in, is_running, json_lines, run, script, wait_until
 from tests.clips import make_clip, numbers_in
-from tests.commands import COMMAND, descendants, files_in, is_running, json_lines, run, script, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="watches processes through /proc")
 

@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 import vidprep
 from tests.clips import make_clip
 from vidprep.advise.answers import QUESTIONS
-from vidprep.advise.recommend import recommend
 from vidprep.cli.app import app
+from vidprep.commands.recommend import recommend
 from vidprep.encode.library import load_profile
 
 VIDPREP = [sys.executable, "-m", "vidprep"]

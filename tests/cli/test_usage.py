@@ -9,7 +9,7 @@ import pytest
 import typer.main
 from typer.testing import CliRunner
 
-from tests.commands import json_lines
+from tests.cli_runs import json_lines
 from vidprep.cli.app import app
 from vidprep.cli.usage import EXAMPLES
 from vidprep.encode.library import load_profile

@@ -6,9 +6,8 @@ import threading
 
 import pytest
 
-from tests.commands import wait_until
-from vidprep import api
-from vidprep.batch import phases
+from tests.cli_runs import wait_until
+from vidprep import api, phases
 from vidprep.cli import console, waiting
 from vidprep.cli.progress import ProgressBar
 

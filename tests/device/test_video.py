@@ -11,8 +11,8 @@ import torch
 
 import vidprep
 from tests import clips
+from tests.cli_runs import run
 from tests.clips import make_clip
-from tests.commands import run
 from tests.hard_inputs import HARD_INPUTS
 from vidprep import api
 from vidprep.compat import decord, torchcodec

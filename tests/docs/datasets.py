@@ -2,9 +2,9 @@
 
 import shutil
 
+from tests.cli_runs import script
 from tests.clips import make_clip
-from tests.commands import script
-from tests.prepare.lerobot.datasets import make_dataset
+from tests.commands.lerobot.datasets import make_dataset
 from vidprep import api
 
 _SIZE = (96, 64)

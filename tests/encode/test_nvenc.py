@@ -6,8 +6,8 @@ import imageio_ffmpeg
 import pytest
 
 import vidprep
+from tests.cli_runs import script
 from tests.clips import make_clip, numbers_in
-from tests.commands import script
 from vidprep import api
 from vidprep.encode.encoders import SOFTWARE_ONLY_OPTIONS
 from vidprep.encode.library import builtin_names, earlier_tunings, load_profile

@@ -1,7 +1,7 @@
 import imageio_ffmpeg
 import pytest
 
-from tests.commands import script
+from tests.cli_runs import script
 from vidprep.encode.library import load_profile
 from vidprep.encode.program import find_ffmpeg, settle_encoder
 from vidprep.errors import ProfileError, UsageError, VidprepWarning

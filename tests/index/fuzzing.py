@@ -12,7 +12,7 @@ from pathlib import Path
 
 from vidprep.errors import VidprepError
 from vidprep.index.exports import EXPORTS
-from vidprep.index.stored import open_stored
+from vidprep.index.file_format import open_stored
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import cost_of
 from vidprep.storage.source import MemoryBytes

@@ -9,8 +9,8 @@ import pytest
 import vidprep
 from tests.clips import ffmpeg_decode, make_clip, numbers_in
 from tests.index.fuzzing import seal, unseal
+from vidprep.index.lookup import embed_index, find_index, save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import embed_index, find_index, save_index
 from vidprep.storage.source import LocalFile
 
 

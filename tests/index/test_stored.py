@@ -12,10 +12,10 @@ from tests.clips import ffmpeg, make_clip, numbers_in
 from tests.index import fuzzing
 from tests.index.fuzzing import SAMPLES, seal, unseal
 from tests.read.exactness import stored_copy
-from vidprep.index.model import Provenance
+from vidprep.index.base import Provenance
+from vidprep.index.file_format import open_stored, serialise
+from vidprep.index.lookup import find_index, save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import find_index, save_index
-from vidprep.index.stored import open_stored, serialise
 from vidprep.storage.source import LocalFile, MemoryBytes
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from tests.clips import linear_frames
 from vidprep.errors import VidprepError
-from vidprep.index.model import MARKED, Index
+from vidprep.index.base import MARKED, Index
+from vidprep.index.file_format import open_stored, serialise
 from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
-from vidprep.index.stored import open_stored, serialise
 from vidprep.read.cursor import Cursor
 from vidprep.storage.source import ByteSource, MemoryBytes
 

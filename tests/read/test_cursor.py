@@ -8,7 +8,7 @@ import vidprep
 from tests.clips import make_clip, numbers_in
 from tests.hard_inputs import X265
 from tests.read.exactness import linear_digests, read_digests
-from vidprep.index.model import CODED
+from vidprep.index.base import CODED
 from vidprep.index.scan import scan_fully
 from vidprep.media.decode import Decoder
 from vidprep.read.cursor import Cursor

@@ -14,8 +14,8 @@ import vidprep
 from tests.clips import PATCHES, ffmpeg, ffmpeg_decode, make_clip, marked_corner, numbers_in, patch_colours
 from tests.hard_inputs import BAD_INPUTS, DAMAGED_FRAMES, GOP_12, HARD_INPUTS, HOSTILE_NAMES, X265
 from tests.read.exactness import access_orders
+from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import save_index
 from vidprep.storage.source import LocalFile
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import vidprep
+from tests.cli_runs import wait_until
 from tests.clips import PATCHES, make_clip, numbers_in, patch_colours
-from tests.commands import wait_until
 from tests.hard_inputs import HARD_INPUTS
 from vidprep.media.decode import Decoder
 

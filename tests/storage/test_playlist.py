@@ -8,8 +8,8 @@ import pytest
 
 import vidprep
 from tests.clips import ffmpeg, numbers_in
+from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import save_index
 from vidprep.storage.source import open_source
 
 

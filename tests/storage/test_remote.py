@@ -8,8 +8,8 @@ import pytest
 import vidprep
 from tests.clips import numbers_in
 from tests.web import serving
+from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import save_index
 from vidprep.storage.source import open_member, open_source
 
 

@@ -8,14 +8,14 @@ import tarfile
 from pathlib import Path
 
 import vidprep
-from vidprep.batch.catalog.rows import find_rows
-from vidprep.batch.shards.model import Member, Sample, own_fields, tail_member, whole_member
-from vidprep.batch.shards.table import Table
-from vidprep.batch.shards.writing import write_table
-from vidprep.index.store import find_index
-from vidprep.index.stored import serialise
-from vidprep.prepare.cuts import frames_in
+from vidprep.datasets.catalog.rows import find_rows
+from vidprep.datasets.clips import frames_in
+from vidprep.index.file_format import serialise
+from vidprep.index.lookup import find_index
 from vidprep.read.video import index_behind
+from vidprep.shards.members import Member, Sample, own_fields, tail_member, whole_member
+from vidprep.shards.table import Table
+from vidprep.shards.writing import write_table
 from vidprep.storage.fingerprint import fingerprint
 from vidprep.storage.source import open_source
 

@@ -8,7 +8,7 @@ import pytest
 from tests.clips import make_clip
 from tests.torch.shards import pack
 from vidprep import UsageError, api
-from vidprep.batch.shards import summary
+from vidprep.shards import summary
 from vidprep.torch import VideoDataset, sections
 from vidprep.torch.sections import Clips
 

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from tests.clips import make_clip
 from tests.torch.test_catalog import listed
-from vidprep.batch.lists import Span, spool
+from vidprep.datasets.manifests import Span, spool
 from vidprep.torch import VideoDataset, packed
 
 

@@ -4,7 +4,7 @@ import os
 import zlib
 
 from vidprep.advise.checklist import Recommendation
-from vidprep.batch.lists.places import Place, identity_of, place_of
+from vidprep.datasets.manifests.places import Place, identity_of, place_of
 from vidprep.encode.library import profile_text
 from vidprep.errors import OutputError
 from vidprep.storage import files

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 
 from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.sample import draw_files
-from vidprep.batch.cpus import share_cpus
-from vidprep.batch.inputs import Input, Paths, find_requests, inputs_of
-from vidprep.batch.lists import Listing
-from vidprep.batch.lists.model import Span
-from vidprep.batch.runner import run_tasks
-from vidprep.batch.worker import Reporter
+from vidprep.datasets.inputs import Input, Paths, find_requests, inputs_of
+from vidprep.datasets.manifests import Listing
+from vidprep.datasets.manifests.manifest import Span
 from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
 from vidprep.errors import StorageError, UnreadableVideoError
 from vidprep.hardware import Size
+from vidprep.jobs.pool import run_tasks
+from vidprep.jobs.worker import Reporter
+from vidprep.machine.cpus import share_cpus
 from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
-from vidprep.prepare.sources import watched_source
+from vidprep.read.sources import watched_source
 from vidprep.storage import files
 from vidprep.storage.locations import is_url
 from vidprep.storage.source import StrPath

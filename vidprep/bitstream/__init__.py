@@ -5,7 +5,7 @@ from collections.abc import Callable
 from vidprep.bitstream.av1 import Av1Parser
 from vidprep.bitstream.h264 import H264Parser
 from vidprep.bitstream.hevc import HevcParser
-from vidprep.bitstream.model import Parser
+from vidprep.bitstream.parser import Parser
 from vidprep.bitstream.simple import IntraParser, Mpeg4Parser, OpaqueParser, Vp8Parser, Vp9Parser
 
 _INTRA_CODECS = ("dnxhd", "ffv1", "ffvhuff", "huffyuv", "mjpeg", "prores", "rawvideo", "utvideo", "v210")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.model import Link, NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.parser import Link, NotUnderstood, Parser, Start, Unit
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _FRAME = 1, 3, 6  # 6.2.2
 _KEY, _INTER, _INTRA_ONLY, _SWITCH = range(4)  # 6.8.2

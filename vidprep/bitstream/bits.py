@@ -1,6 +1,6 @@
 """Reads fields of any bit length from the start of a header."""
 
-from vidprep.bitstream.model import NotUnderstood
+from vidprep.bitstream.parser import NotUnderstood
 
 # No header that is parsed comes near this, and it keeps the shifts below cheap on any input.
 _MAX_HEADER_BYTES = 8192

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.model import Link, NalRole, NotUnderstood, Parser, Start, Unit
 from vidprep.bitstream.nal import (
     ParameterSets,
     counted_nal_units,
@@ -22,6 +21,7 @@ from vidprep.bitstream.nal import (
     payload_bits,
     unwrap_order_count,
 )
+from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start, Unit
 
 _SLICE, _IDR, _SEI, _SPS, _PPS = 1, 5, 6, 7, 8  # Table 7-1
 _DELIMITER, _FILLER = 9, 12

@@ -18,7 +18,6 @@ from vidprep.bitstream.hevc_parameters import (
     parse_short_term_set,
     parse_sps,
 )
-from vidprep.bitstream.model import Link, NalRole, NotUnderstood, Parser, Start, Unit
 from vidprep.bitstream.nal import (
     ParameterSets,
     counted_nal_units,
@@ -27,6 +26,7 @@ from vidprep.bitstream.nal import (
     payload_bits,
     unwrap_order_count,
 )
+from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start, Unit
 
 # Table 7-1
 _LEADING, _SKIPPABLE_LEADING = range(6, 10), (8, 9)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.model import NotUnderstood
 from vidprep.bitstream.nal import payload_bits
+from vidprep.bitstream.parser import NotUnderstood
 
 MAX_REFERENCES = 16
 

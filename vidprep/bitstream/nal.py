@@ -1,7 +1,7 @@
 """What H.264 and HEVC share: NAL framing, parameter sets and picture order counts."""
 
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.model import NotUnderstood
+from vidprep.bitstream.parser import NotUnderstood
 
 _START_CODE = b"\0\0\1"
 

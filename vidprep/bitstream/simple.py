@@ -4,7 +4,7 @@ These parsers only tell keyframes and count frames, which spares the index a dec
 """
 
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.model import NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.parser import NotUnderstood, Parser, Start, Unit
 
 
 class OpaqueParser(Parser):

@@ -14,7 +14,7 @@ from vidprep.cli.progress import ProgressBar
 from vidprep.storage.locations import location_of
 
 if TYPE_CHECKING:
-    from vidprep.batch.progress import Progress
+    from vidprep.jobs.progress import Progress
 
 
 class BatchDisplay(ProgressBar):

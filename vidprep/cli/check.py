@@ -10,7 +10,7 @@ from vidprep.errors import UsageError
 from vidprep.text import count_text, duration_text, number_text, printable, size_text
 
 if TYPE_CHECKING:
-    from vidprep.prepare.check import CheckReport, CheckResult, Summary
+    from vidprep.commands.check import CheckReport, CheckResult, Summary
 
 _FAILING = "What fails a file"
 _MAX_LINES_A_CODE = 20
@@ -162,7 +162,7 @@ def _print_path(path: str, print0: bool) -> None:
 
 
 def _summary_lines(report: "CheckReport") -> Iterator[str]:
-    from vidprep.prepare.check.findings import KINDS
+    from vidprep.commands.check.findings import KINDS
 
     summary = report.summary
     counts = {

@@ -25,7 +25,7 @@ def dali_list(
 ) -> None:
     """Write the file_list that DALI's video reader takes."""
     from vidprep import api
-    from vidprep.batch.phases import phase
+    from vidprep.phases import phase
     from vidprep.storage.locations import location_of
 
     output = output and location_of(output)

@@ -80,7 +80,7 @@ def extract(
     quiet: options.Quiet = False,
 ) -> None:
     """Write frames as images named by their numbers, or as raw RGB to a pipe."""
-    from vidprep.prepare.extract import extract  # all of `api` would double the time of a short run
+    from vidprep.commands.extract import extract  # all of `api` would double the time of a short run
 
     options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
     with ProgressBar(quiet=quiet):

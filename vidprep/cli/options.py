@@ -11,7 +11,7 @@ from vidprep.cli import completion, console
 from vidprep.errors import UsageError
 
 if TYPE_CHECKING:
-    from vidprep.batch.lists import Listing
+    from vidprep.datasets.manifests import Listing
 
 # The panels of `--help`.
 _INPUTS = "Finding the inputs"
@@ -251,8 +251,8 @@ def warn_of_output_as_input(arguments: list[str] | None, root: str | None, *, ha
 def gather_lists(
     manifest: list[str] | None, column: list[str] | None, manifest_format: str | None, root: str | None
 ) -> "list[Listing]":
-    from vidprep.batch.lists import parse_columns, read_lists
-    from vidprep.batch.phases import phase
+    from vidprep.datasets.manifests import parse_columns, read_lists
+    from vidprep.phases import phase
 
     if not manifest and (column or manifest_format):
         raise UsageError("--column and --manifest-format describe a --manifest; give one")

@@ -62,7 +62,7 @@ def pack(
 
     Copy the folder whole: VideoDataset needs its hidden table, which a * leaves out.
     """
-    from vidprep.prepare.pack import pack
+    from vidprep.commands.pack import pack
 
     options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
     last_shard, shard_count, size_bytes = None, 0, 0

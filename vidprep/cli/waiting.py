@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-from vidprep.batch.phases import Phase, watch_phases
 from vidprep.cli import console
+from vidprep.phases import Phase, watch_phases
 
 _TICK_SECONDS = 0.5
 _FIRST_LOG_SECONDS = 5

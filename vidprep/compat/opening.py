@@ -4,9 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from vidprep.batch.cpus import usable_cpus
 from vidprep.device.opening import open_video
 from vidprep.errors import FrameRangeError, UsageError, VidprepError
+from vidprep.machine.cpus import usable_cpus
 from vidprep.read.video import Video
 from vidprep.storage.objects import Location
 

@@ -12,7 +12,7 @@ import torch
 from vidprep.device import nvdec
 from vidprep.device.kernel import Job, Kernel
 from vidprep.errors import DeviceError
-from vidprep.index.model import Index
+from vidprep.index.base import Index
 from vidprep.media.decode import PacketDecoder
 from vidprep.media.format import Appearance
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from vidprep.errors import DeviceError
-from vidprep.index.model import OUTPUT, Index
+from vidprep.index.base import OUTPUT, Index
 from vidprep.media.format import Appearance
 
 #: The codecs that are read on a GPU, with their numbers in NVIDIA's cuviddec.h.

@@ -12,8 +12,8 @@ from vidprep.device import kernel
 from vidprep.device.engines import Engines
 from vidprep.device.nvdec import Surface
 from vidprep.errors import DamagedFrameError, DeviceError
+from vidprep.index.base import OUTPUT, Index, Picture
 from vidprep.index.forward import ForwardIndex, IndexView
-from vidprep.index.model import OUTPUT, Index, Picture
 from vidprep.media.decode import DecodedFrame, plane_rows
 from vidprep.media.format import Appearance
 from vidprep.media.geometry import View

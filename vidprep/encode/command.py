@@ -10,7 +10,7 @@ import ffmpeg
 from vidprep.encode.encoders import Options, encoder_for
 from vidprep.encode.picture import Filter, OutputPicture, picture_filters, plan_picture
 from vidprep.encode.profile import Profile
-from vidprep.index.model import VideoInfo
+from vidprep.index.base import VideoInfo
 
 _MUXERS = {"mp4": {"format": "mp4", "movflags": "+faststart"}, "mkv": {"format": "matroska"}}
 _AUDIO_ENCODERS = {"aac": "aac", "opus": "libopus"}

@@ -1,8 +1,8 @@
 """What each GPU and each reader decodes."""
 
 from vidprep.hardware.detect import Targets, detect_gpus, resolve_gpus
+from vidprep.hardware.gpu import CODEC_TITLES, NO_GPU, Decoder, Fact, Gpu, Size, join_names
 from vidprep.hardware.lookup import find_gpu
-from vidprep.hardware.model import CODEC_TITLES, NO_GPU, Decoder, Fact, Gpu, Size, join_names
 from vidprep.hardware.readers import READERS, Reader, find_reader
 from vidprep.hardware.table import known_gpus
 

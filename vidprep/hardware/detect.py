@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from vidprep.errors import UsageError
+from vidprep.hardware.gpu import NO_GPU, Gpu
 from vidprep.hardware.lookup import find_gpu, match_gpu
-from vidprep.hardware.model import NO_GPU, Gpu
 from vidprep.hardware.table import gpu_by_compute_capability
 
 # nvidia-smi takes seconds on a large machine without persistence mode, and hangs when a GPU has failed.

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from vidprep.errors import UsageError
-from vidprep.hardware.model import NO_GPU, Fact, Gpu, join_names
+from vidprep.hardware.gpu import NO_GPU, Fact, Gpu, join_names
 from vidprep.hardware.table import known_gpus
 
 _AWS_SIZE = re.compile(r"(?:ml\.)?([a-z0-9-]+)\.(?:\d*x?large|medium|small|micro|nano|metal[-\w]*)")

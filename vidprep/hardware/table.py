@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib import resources
 from typing import Any, TypeVar
 
-from vidprep.hardware.model import MARKS, Decoder, Fact, Gpu, Instance, Size
+from vidprep.hardware.gpu import MARKS, Decoder, Fact, Gpu, Instance, Size
 
 _T = TypeVar("_T")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vidprep.index.model import CODED, CONTINUED, LEADING, NO_FRAME, Costs, Index, Picture
+from vidprep.index.base import CODED, CONTINUED, LEADING, NO_FRAME, Costs, Index, Picture
 
 
 def measure_costs(index: Index) -> Costs:

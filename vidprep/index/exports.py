@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vidprep.errors import VidprepError
-from vidprep.index.model import Index
+from vidprep.index.base import Index
 
 
 class Keyframe(NamedTuple):

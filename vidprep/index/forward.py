@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from vidprep.index.base import REFERENCED, Costs, Frame, Index, Picture, VideoInfo
 from vidprep.index.costs import measure_costs
-from vidprep.index.model import REFERENCED, Costs, Frame, Index, Picture, VideoInfo
 
 
 class IndexView(Index):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from vidprep.index.model import Costs, Provenance, Timing, VideoInfo
+from vidprep.index.base import Costs, Provenance, Timing, VideoInfo
 from vidprep.media.format import MATRIX_NAMES, MATRIX_RGB, Appearance, DecoderSetup
 from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 

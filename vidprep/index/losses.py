@@ -3,8 +3,8 @@
 import heapq
 from itertools import accumulate, pairwise
 
-from vidprep.bitstream.model import Start
-from vidprep.index.model import OUTPUT
+from vidprep.bitstream.parser import Start
+from vidprep.index.base import OUTPUT
 from vidprep.index.survey import NO_TIME, Survey
 
 _MAX_REORDER = 16

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.bitstream.model import Start
+from vidprep.bitstream.parser import Start
 from vidprep.errors import UnreadableVideoError
+from vidprep.index.base import CONTINUED, DAMAGED, MARKED, OUTPUT
 from vidprep.index.losses import restore_lost
-from vidprep.index.model import CONTINUED, DAMAGED, MARKED, OUTPUT
 from vidprep.index.survey import NO_TIME, Survey
 from vidprep.index.times import repair_times
 from vidprep.media.decode import DecodedFrame, Decoder, PacketRejected, frame_checksum

@@ -9,7 +9,7 @@ from operator import add
 
 import numpy as np
 
-from vidprep.index.model import NO_FRAME, Frame, Picture
+from vidprep.index.base import NO_FRAME, Frame, Picture
 
 ROWS_PER_PAGE = 256
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.bitstream.model import Link, NotUnderstood
+from vidprep.bitstream.parser import Link, NotUnderstood
+from vidprep.index.base import LEADING, NO_FRAME, REFERENCED, Costs, Frame, Index, Picture, VideoInfo
 from vidprep.index.costs import measure_costs
-from vidprep.index.model import LEADING, NO_FRAME, REFERENCED, Costs, Frame, Index, Picture, VideoInfo
 from vidprep.index.order import Order, order_from_decoding, order_from_packets
 from vidprep.index.skim import skim
 from vidprep.index.survey import Survey, survey

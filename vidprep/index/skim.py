@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.bitstream import parser_for
-from vidprep.bitstream.model import NalRole, NotUnderstood, Parser, Start
+from vidprep.bitstream.parser import NalRole, NotUnderstood, Parser, Start
 from vidprep.errors import StaleIndexError
-from vidprep.index.model import CODED, MARKED, OUTPUT
+from vidprep.index.base import CODED, MARKED, OUTPUT
 from vidprep.index.survey import Survey
 from vidprep.media.demux import Demuxer
 from vidprep.media.sample_table import Column, SampleTable, read_sample_table

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from vidprep.bitstream import parser_for
-from vidprep.bitstream.model import NotUnderstood, Parser
+from vidprep.bitstream.parser import NotUnderstood, Parser
 from vidprep.bitstream.simple import OpaqueParser
 from vidprep.errors import CutOffError, UnreadableVideoError
-from vidprep.index.model import CODED, MARKED, OUTPUT
+from vidprep.index.base import CODED, MARKED, OUTPUT
 from vidprep.media.demux import Demuxer, Packet
 from vidprep.media.format import Appearance, DecoderSetup
 from vidprep.media.limits import MAX_FRAME_PIXELS

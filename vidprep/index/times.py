@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.index.model import Timing
+from vidprep.index.base import Timing
 
 # No codec holds more pictures back than this, so larger disorder is a jump of the clock.
 _MAX_REORDER = 16

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from vidprep.errors import DamagedFrameError, UnreadableVideoError
-from vidprep.index.model import CONTINUED, DAMAGED, Index
+from vidprep.index.base import CONTINUED, DAMAGED, Index
 from vidprep.media.decode import AcquireDecoder, DecodedFrame, acquire_decoder
 from vidprep.read.decode_pass import DecodePass, Emit
 from vidprep.read.packets import open_fetcher

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from vidprep.index.model import DAMAGED, LEADING, MARKED, NO_FRAME, OUTPUT, REFERENCED, Index, Picture
+from vidprep.index.base import DAMAGED, LEADING, MARKED, NO_FRAME, OUTPUT, REFERENCED, Index, Picture
 from vidprep.media.decode import AcquireDecoder, DecodedFrame, PacketRejected, frame_checksum
 from vidprep.read.packets import Fetcher
 from vidprep.read.plan import Run, needed_positions, root_of

@@ -20,9 +20,9 @@ from vidprep.errors import (
     UsageError,
     VidprepWarning,
 )
-from vidprep.index.model import Index
+from vidprep.index.base import Index
+from vidprep.index.lookup import find_index, resolve_index_dir
 from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
-from vidprep.index.store import find_index, resolve_index_dir
 from vidprep.index.times import frames_at, frames_at_rate
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of

@@ -7,7 +7,7 @@ from itertools import accumulate, islice, repeat
 from typing import Any, TypeAlias
 
 from vidprep.errors import StaleIndexError
-from vidprep.index.model import Index, Picture
+from vidprep.index.base import Index, Picture
 from vidprep.media.demux import Demuxer, Packet
 from vidprep.storage.source import ByteSource
 

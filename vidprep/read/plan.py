@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from vidprep.index.model import CODED, CONTINUED, LEADING, REFERENCED, Index
+from vidprep.index.base import CODED, CONTINUED, LEADING, REFERENCED, Index
 
 _MOST_SKIPPED_PICTURES = 7  # between runs that are joined; each costs a look at the index
 

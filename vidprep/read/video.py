@@ -15,7 +15,7 @@ from vidprep.errors import (
     UsageError,
     VidprepWarning,
 )
-from vidprep.index.model import Index
+from vidprep.index.base import Index
 from vidprep.media.decode import DecodedFrame
 from vidprep.media.format import UNTAGGED_MATRICES
 from vidprep.media.geometry import Crop as Crop

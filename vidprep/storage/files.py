@@ -13,7 +13,7 @@ from vidprep.storage.ranges import ByteSource
 from vidprep.storage.remote import pieces_of
 from vidprep.storage.scratch import scratch_file
 from vidprep.storage.stores import request, store_for
-from vidprep.storage.stores.model import Entry, Page, Store
+from vidprep.storage.stores.base import Entry, Page, Store
 from vidprep.storage.threads import concurrently
 
 __all__ = [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vidprep.errors import StaleIndexError, StorageError
 from vidprep.storage.ranges import ByteSource
 from vidprep.storage.stores import request, store_for
-from vidprep.storage.stores.model import Failure, Reply, Store
+from vidprep.storage.stores.base import Failure, Reply, Store
 from vidprep.storage.threads import concurrently
 
 # Opening fetches both ends, which hold what a reader checks and the index of about 2,000 frames.

@@ -2,8 +2,8 @@
 
 import os
 
-from vidprep.batch.catalog.rows import Row
-from vidprep.batch.naming import whole_name
+from vidprep.datasets.catalog.rows import Row
+from vidprep.datasets.naming import whole_name
 from vidprep.errors import UsageError, suggest
 
 

@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.batch.catalog import columns
-from vidprep.batch.catalog.pages import Sources, find_pages
-from vidprep.batch.catalog.rows import Row, choose_rows, find_rows, subset_names
-from vidprep.batch.lists.columnar import Columns
-from vidprep.batch.lists.model import Fields
-from vidprep.batch.shards.samples import descriptions
-from vidprep.batch.shards.table import Table
+from vidprep.datasets.catalog import columns
+from vidprep.datasets.catalog.pages import Sources, find_pages
+from vidprep.datasets.catalog.rows import Row, choose_rows, find_rows, subset_names
+from vidprep.datasets.manifests.columnar import Columns
+from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import UsageError
+from vidprep.shards.samples import descriptions
+from vidprep.shards.table import Table
 from vidprep.storage.locations import StrPath, join
 from vidprep.torch.cameras import by_camera
 from vidprep.torch.listed import ListedRows

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vidprep.batch.catalog.rows import Sources
+from vidprep.datasets.catalog.rows import Sources
 from vidprep.device.engines import DECODERS_AT_ONCE
 from vidprep.errors import StorageError, UnreadableVideoError, UsageError, VidprepError
-from vidprep.index.store import resolve_index_dir
+from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
 from vidprep.torch import settings

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from vidprep.batch.catalog import columns
-from vidprep.batch.catalog.pages import Page
-from vidprep.batch.lists.columnar import Columns, map_distinct, places_by_value, types_in
-from vidprep.batch.lists.model import Fields, PackedSpan
-from vidprep.batch.shards.summary import MOST_LISTED_NUMBERS
+from vidprep.datasets.catalog import columns
+from vidprep.datasets.catalog.pages import Page
+from vidprep.datasets.manifests.columnar import Columns, map_distinct, places_by_value, types_in
+from vidprep.datasets.manifests.manifest import Fields, PackedSpan
+from vidprep.shards.summary import MOST_LISTED_NUMBERS
 from vidprep.torch.packed import PackedRows
 
 SPAN_KEY = "frames"  # one of the keys that no label can have

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from vidprep.batch.catalog import columns
+from vidprep.datasets.catalog import columns
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.torch.collating import collate, is_sample
 from vidprep.torch.dataset import VideoDataset, video_behind

@@ -15,8 +15,8 @@ from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd
 from typing import Any
 
-from vidprep.batch.lists.columnar import Columns
-from vidprep.batch.lists.spool import no_room
+from vidprep.datasets.manifests.columnar import Columns
+from vidprep.datasets.manifests.spool import no_room
 
 _BLOCK_ROWS = 40  # which are unpickled to read any one of them
 _MOST_IN_MEMORY_BYTES = 1 << 20

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vidprep.batch.memory import usable_memory_bytes
-from vidprep.batch.shards.samples import extent_of
 from vidprep.errors import UsageError, VidprepError
+from vidprep.machine.memory import usable_memory_bytes
+from vidprep.shards.samples import extent_of
 from vidprep.storage.shared import SharedBytes
 from vidprep.storage.source import MemoryBytes
 from vidprep.storage.threads import concurrently

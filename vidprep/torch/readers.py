@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from vidprep.batch.lists.model import Fields
-from vidprep.batch.shards.samples import open_sample
+from vidprep.datasets.clips import frames_in, overruns
+from vidprep.datasets.manifests.manifest import Fields
 from vidprep.device.opening import open_video
 from vidprep.errors import FrameRangeError, VidprepError, VidprepWarning
-from vidprep.prepare.cuts import frames_in, overruns
-from vidprep.prepare.extract.folders import NOTE_NAME
+from vidprep.outputs.frame_folders import NOTE_NAME
 from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, index_behind, use_cache
+from vidprep.shards.samples import open_sample
 from vidprep.storage.threads import concurrently
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters

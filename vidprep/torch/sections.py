@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.batch.lists import Span
-from vidprep.batch.lists.columnar import map_distinct
-from vidprep.batch.lists.model import Fields, unpack_span
-from vidprep.batch.lists.spool import pages_of
-from vidprep.batch.shards.layout import MICROSECONDS
-from vidprep.batch.shards.samples import descriptions
-from vidprep.batch.shards.summary import MOST_LISTED_NUMBERS
-from vidprep.batch.shards.table import Table
+from vidprep.datasets.manifests import Span
+from vidprep.datasets.manifests.columnar import map_distinct
+from vidprep.datasets.manifests.manifest import Fields, unpack_span
+from vidprep.datasets.manifests.spool import pages_of
+from vidprep.shards.layout import MICROSECONDS
+from vidprep.shards.samples import descriptions
+from vidprep.shards.summary import MOST_LISTED_NUMBERS
+from vidprep.shards.table import Table
 from vidprep.torch.listed import SPAN_KEY
 from vidprep.torch.packed import PackedRows
 from vidprep.torch.sampling import Part

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.batch.lists.columnar import Columns
-from vidprep.batch.shards.model import Sample
-from vidprep.batch.shards.samples import open_extent
-from vidprep.batch.shards.table import Table
+from vidprep.datasets.manifests.columnar import Columns
 from vidprep.errors import MissingObjectError, StorageError
+from vidprep.shards.members import Sample
+from vidprep.shards.samples import open_extent
+from vidprep.shards.table import Table
 from vidprep.storage.locations import is_url, join, with_secrets
 from vidprep.storage.objects import as_source
 from vidprep.storage.source import ByteSource

@@ -11,11 +11,11 @@ from vidprep.advise.measure import budget
 from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.sample import Segment, draw_files, draw_windows
 from vidprep.advise.measure.survey import FileFacts, SurveyTask, survey_file
-from vidprep.batch.inputs import Input
-from vidprep.batch.lists.model import Span
-from vidprep.batch.runner import run_tasks
+from vidprep.datasets.inputs import Input
+from vidprep.datasets.manifests.manifest import Span
 from vidprep.encode.profile import Profile
 from vidprep.errors import UnreadableVideoError
+from vidprep.jobs.pool import run_tasks
 
 _PILOT_FILES = 16
 

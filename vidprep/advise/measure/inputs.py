@@ -11,14 +11,14 @@ import numpy as np
 
 from vidprep.advise.measure.reference import Framing, RawSegment, TrialTask, digest
 from vidprep.advise.measure.sample import Segment
-from vidprep.batch.worker import Reporter
 from vidprep.drift.framing import Region, centre_squares, model_input, unpadded
 from vidprep.encode.picture import OutputPicture
+from vidprep.encode.reference import Reference
+from vidprep.jobs.worker import Reporter
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED
 from vidprep.media.pixels import Pixels
-from vidprep.prepare.reference import Reference
-from vidprep.prepare.sources import index_of, watched_source
 from vidprep.read.cursor import Cursor
+from vidprep.read.sources import index_of, watched_source
 from vidprep.read.view import converter_for
 from vidprep.storage.atomic import claim, publish
 from vidprep.storage.source import LocalFile

@@ -12,11 +12,11 @@ import numpy as np
 
 from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.mirror import Mirror, open_mirror
+from vidprep.index.base import Index
 from vidprep.index.costs import picture_counts
 from vidprep.index.forward import ForwardIndex
-from vidprep.index.model import Index
+from vidprep.index.lookup import find_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import find_index
 from vidprep.media.pixels import Converter
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import cost_of

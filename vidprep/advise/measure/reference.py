@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vidprep.advise.measure.sample import Segment
-from vidprep.batch.worker import Reporter
 from vidprep.encode.picture import OutputPicture
+from vidprep.encode.timeline import plan_timeline
+from vidprep.encode.video import Encoding, VideoEncoder, publish_with_index
 from vidprep.index.scan import scan_fully
+from vidprep.jobs.worker import Reporter
 from vidprep.media.format import Appearance
-from vidprep.prepare.encoding import Encoding, VideoEncoder, publish_with_index
-from vidprep.prepare.sources import index_of, watched_source
-from vidprep.prepare.timeline import plan_timeline
+from vidprep.read.sources import index_of, watched_source
 from vidprep.storage.atomic import claim
 from vidprep.storage.source import LocalFile
 

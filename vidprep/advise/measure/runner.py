@@ -15,8 +15,8 @@ from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.reference import Framing, TrialTask
 from vidprep.advise.measure.sample import Segment
 from vidprep.advise.measure.trials import Trial, run_trial
-from vidprep.batch.runner import run_tasks
-from vidprep.prepare.encoding import Encoding
+from vidprep.encode.video import Encoding
+from vidprep.jobs.pool import run_tasks
 
 Trials = dict[Segment, Trial]
 

@@ -22,15 +22,15 @@ from vidprep.advise.measure.reads import Reads, Stand, measure_reads
 from vidprep.advise.measure.runner import TrialRunner, Trials
 from vidprep.advise.measure.sample import Segment
 from vidprep.advise.measure.search import Target, first_crf, next_crf
-from vidprep.batch.cpus import share_cpus
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.library import load_profile
 from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import Ffmpeg
+from vidprep.encode.video import Encoding
 from vidprep.errors import UsageError, VidprepError
+from vidprep.machine.cpus import share_cpus
 from vidprep.media.quality import SMALLEST_VMAF_SIDE
-from vidprep.prepare.encoding import Encoding
 
 
 @dataclass(frozen=True, slots=True)

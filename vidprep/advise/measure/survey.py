@@ -9,16 +9,16 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.batch.lists.model import Span
-from vidprep.batch.worker import Reporter
+from vidprep.datasets.clips import frames_in
+from vidprep.datasets.manifests.manifest import Span
 from vidprep.errors import FrameRangeError
-from vidprep.index.model import Index
+from vidprep.index.base import Index
+from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
-from vidprep.index.store import save_index
+from vidprep.jobs.worker import Reporter
 from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
-from vidprep.prepare.cuts import frames_in
-from vidprep.prepare.sources import watched_source, whole_stored_index
+from vidprep.read.sources import watched_source, whole_stored_index
 from vidprep.storage.fingerprint import fingerprint
 from vidprep.storage.locations import is_url
 

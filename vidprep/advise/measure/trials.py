@@ -11,17 +11,17 @@ import numpy as np
 
 from vidprep.advise.measure.inputs import drift_frames, source_inputs, trial_inputs
 from vidprep.advise.measure.reference import RawSegment, TrialTask, make_reference
-from vidprep.batch.worker import Reporter
 from vidprep.drift.framing import content_box
 from vidprep.encode.library import load_profile
+from vidprep.encode.timeline import plan_timeline
+from vidprep.encode.video import Encoding, VideoEncoder, publish_with_index
 from vidprep.errors import EncodeError, UnreadableVideoError
-from vidprep.index.model import Index
+from vidprep.index.base import Index
+from vidprep.jobs.worker import Reporter
 from vidprep.media.pixels import Pixels
 from vidprep.media.quality import FrameScores, score_frames, score_pixels
-from vidprep.prepare.encoding import Encoding, VideoEncoder, publish_with_index
-from vidprep.prepare.sources import index_of, watched_source
-from vidprep.prepare.timeline import plan_timeline
 from vidprep.read.cursor import Cursor
+from vidprep.read.sources import index_of, watched_source
 from vidprep.storage.atomic import claim, publish
 from vidprep.storage.source import LocalFile
 

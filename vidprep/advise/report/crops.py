@@ -13,8 +13,8 @@ from vidprep.advise.measure.quality import psnr_of
 from vidprep.advise.measure.reference import make_reference
 from vidprep.advise.measure.sample import Segment
 from vidprep.advise.measure.study import Study
-from vidprep.batch.worker import Reporter
 from vidprep.encode.picture import plan_picture
+from vidprep.jobs.worker import Reporter
 from vidprep.media.pixels import Pixels
 
 CROP_SIDE = 128

@@ -3,7 +3,7 @@
 import dataclasses
 from fractions import Fraction
 
-from vidprep.index.model import Index
+from vidprep.index.base import Index
 from vidprep.media.format import MATRIX_NAMES, PRIMARIES_NAMES, TRANSFER_NAMES
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from vidprep.errors import MissingObjectError, OutputError, StorageError, UsageError
 from vidprep.storage.locations import with_secrets
-from vidprep.storage.stores.model import Failure, Store
+from vidprep.storage.stores.base import Failure, Store
 
 _Result = TypeVar("_Result")
 

@@ -3,8 +3,8 @@
 import contextlib
 from urllib.parse import quote
 
+from vidprep.storage.stores.base import Entry, Failure, Page, Reply, range_header, reply_of
 from vidprep.storage.stores.generic import GenericStore, system_of, translated
-from vidprep.storage.stores.model import Entry, Failure, Page, Reply, range_header, reply_of
 
 
 class GcsStore(GenericStore):

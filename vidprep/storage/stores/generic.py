@@ -9,7 +9,7 @@ from typing import Any
 
 import fsspec
 
-from vidprep.storage.stores.model import Entry, Failure, Page, Reply, Store
+from vidprep.storage.stores.base import Entry, Failure, Page, Reply, Store
 
 _VERSION_KEYS = (
     "generation",

@@ -10,7 +10,7 @@ import fsspec
 from botocore import exceptions
 from fsspec.asyn import sync
 
-from vidprep.storage.stores.model import (
+from vidprep.storage.stores.base import (
     Entry,
     Failure,
     Page,

@@ -9,7 +9,7 @@ import fsspec
 import yarl
 from fsspec.asyn import sync
 
-from vidprep.storage.stores.model import Entry, Failure, Reply, Store, range_header, reply_of, version_in
+from vidprep.storage.stores.base import Entry, Failure, Reply, Store, range_header, reply_of, version_in
 
 _NEEDS_ESCAPES = re.compile(r"[^!-~]|%(?![0-9A-Fa-f]{2})")
 

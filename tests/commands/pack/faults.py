@@ -1,0 +1,17 @@
+"""Tasks whose process dies at a video called `c.mp4`, as it would if a decoder crashed."""
+
+import os
+
+from vidprep.commands.pack import contents, one
+
+
+def pack_shard(task, report):
+    if any(each.name.endswith("c.mp4") and each.key not in task.refused for each in task.items):
+        os._exit(9)
+    return one.pack_shard(task, report)
+
+
+def try_item(task, report):
+    if task[0].name.endswith("c.mp4"):
+        os._exit(9)
+    contents.try_item(task, report)

@@ -1,0 +1,1 @@
+"""One package or module a command. None imports another."""

@@ -1,0 +1,87 @@
+"""Adds the results up into a description of the dataset."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from vidprep.commands.check.findings import KINDS
+from vidprep.commands.check.judge import codec_text
+from vidprep.commands.check.result import CheckResult
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Apart from `files`, `failed`, `clean` and `findings`, it describes the files that open."""
+
+    files: int
+    failed: int
+    findings: dict[str, int]  # the files with each code, gravest first
+    frames: int
+    seconds: float
+    bytes: int
+    # The files with each value, commonest first:
+    codecs: dict[str, int]
+    sizes: dict[str, int]
+    rates: dict[str, int]
+    # For a frame drawn from all frames:
+    mean_pictures: float
+    max_pictures: int
+    unindexed: int
+    clean: int = 0  # the files with no finding
+
+
+class Totals:
+    def __init__(self) -> None:
+        self._files = self._failed = self._clean = self._unindexed = 0
+        self._frames = self._bytes = self._max_pictures = 0
+        self._seconds = self._pictures = 0.0
+        self._codes: Counter[str] = Counter()
+        self._codecs: Counter[str] = Counter()
+        self._sizes: Counter[str] = Counter()
+        self._rates: Counter[str] = Counter()
+
+    def add(self, result: CheckResult) -> None:
+        self._files += 1
+        self._failed += result.status == "failed"
+        self._clean += not result.findings
+        self._codes.update({found.code for found in result.findings})
+        if not result.frames:
+            return
+        self._frames += result.frames
+        self._seconds += result.duration or 0
+        self._bytes += result.bytes
+        self._codecs[_codec_text(result)] += 1
+        self._sizes[f"{result.width}x{result.height}"] += 1
+        self._rates[f"{round(result.fps or 0, 2):g}"] += 1
+        self._pictures += (result.mean_pictures or 0) * result.frames
+        self._max_pictures = max(self._max_pictures, result.max_pictures or 0)
+        self._unindexed += not result.indexed
+
+    def summary(self) -> Summary:
+        return Summary(
+            files=self._files,
+            failed=self._failed,
+            findings={code: self._codes[code] for code in KINDS if self._codes[code]},
+            frames=self._frames,
+            seconds=self._seconds,
+            bytes=self._bytes,
+            codecs=dict(self._codecs.most_common()),
+            sizes=dict(self._sizes.most_common()),
+            rates=dict(self._rates.most_common()),
+            mean_pictures=self._pictures / max(1, self._frames),
+            max_pictures=self._max_pictures,
+            unindexed=self._unindexed,
+            clean=self._clean,
+        )
+
+
+def summarise(results: Iterable[CheckResult]) -> Summary:
+    totals = Totals()
+    for result in results:
+        totals.add(result)
+    return totals.summary()
+
+
+def _codec_text(result: CheckResult) -> str:
+    title = codec_text(result.codec or "")
+    return title if result.bit_depth == 8 else f"{result.bit_depth}-bit {title}"

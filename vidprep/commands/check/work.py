@@ -1,0 +1,117 @@
+"""Examines each input in a worker, and gives the verdicts in the inputs' order."""
+
+import contextlib
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from vidprep.commands.check.clips import judge_clips
+from vidprep.commands.check.duplicates import Duplicates, digest_of
+from vidprep.commands.check.examine import Depth, examine
+from vidprep.commands.check.facts import Facts
+from vidprep.commands.check.findings import Finding, finding
+from vidprep.commands.check.judge import judge, judge_crash, judge_outage, judge_refusal
+from vidprep.commands.check.result import CheckResult, Policy, conclude, described
+from vidprep.commands.check.targets import Targets, judge_for
+from vidprep.datasets.lerobot.episodes import Episode, mismatch
+from vidprep.datasets.plan import Job, Plan
+from vidprep.errors import MissingObjectError, StorageError, VidprepError
+from vidprep.jobs.worker import Outcome, Reporter
+from vidprep.read.sources import index_of, watched_source
+from vidprep.storage.database import open_scratch
+from vidprep.storage.locations import is_url
+
+
+class _Task(NamedTuple):
+    path: str
+    depth: Depth
+    hash_whole: bool
+    episodes: list[Episode] | None = None  # of a LeRobot dataset
+
+
+class _Examined(NamedTuple):
+    facts: Facts
+    size_bytes: int  # a playlist's are those of its segments
+    digest: bytes | None
+    findings: list[Finding]
+
+
+class Checking:
+    """Holds a verdict back, on disk, until those before it are in, and all that may be its duplicates."""
+
+    is_remote = False  # nothing is ever done already, so no store is asked about that
+
+    def __init__(
+        self,
+        plan: Plan,
+        duplicates: Duplicates,
+        episodes: Mapping[str, list[Episode]],
+        depth: Depth,
+        targets: Targets,
+        policy: Policy,
+    ) -> None:
+        self.function = _examine_one
+        self._plan, self._duplicates, self._episodes = plan, duplicates, episodes
+        self._depth, self._targets, self._policy = depth, targets, policy
+        self._held = open_scratch("CREATE TABLE held (number INTEGER PRIMARY KEY, outcome)")
+        self._in_order = plan.jobs()
+        self._due = next(self._in_order, None)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def jobs(self, largest_first: bool = False) -> Iterator[Job]:
+        return self._duplicates.grouped(self._plan.jobs())
+
+    def settle(self, job: Job) -> None:
+        return None
+
+    def task(self, job: Job, threads: int) -> _Task:
+        path = job.item.path
+        episodes = None if is_url(path) else self._episodes.get(os.path.abspath(path))
+        return _Task(path, self._depth, self._duplicates.needs_digest(job.number), episodes)
+
+    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, CheckResult]]:
+        digest = outcome.value.digest if isinstance(outcome.value, _Examined) else None
+        self._duplicates.note_examined(job.number, digest)
+        self._held.execute("INSERT INTO held VALUES (?, ?)", (job.number, pickle.dumps(outcome)))
+        while (due := self._due) and self._duplicates.can_judge(due.number):
+            row = self._held.execute("SELECT outcome FROM held WHERE number = ?", (due.number,)).fetchone()
+            if row is None:
+                return
+            self._held.execute("DELETE FROM held WHERE number = ?", (due.number,))
+            self._due = next(self._in_order, None)
+            yield due.number, self._judge(due, pickle.loads(row[0]))
+
+    def _judge(self, job: Job, outcome: Outcome) -> CheckResult:
+        item = job.item
+        if not isinstance(outcome.value, _Examined):
+            cause = outcome.value or judge_crash(item.path, outcome.error or "")
+            return conclude(item, [cause], self._policy, item.size_bytes)
+        facts, size_bytes, digest, findings = outcome.value
+        findings += judge(facts) + judge_for(facts, self._targets)
+        findings += judge_clips(facts, (each.row for _, each in job.requests if each.row))
+        findings += self._duplicates.judge(job.number, digest)
+        return described(
+            conclude(item, findings, self._policy, size_bytes), facts, self._targets.costs(facts)
+        )
+
+
+def _examine_one(task: _Task, report: Reporter) -> _Examined | Finding:
+    try:
+        with watched_source(task.path, report) as source:
+            source.download()  # every byte is read, and many twice
+            facts = examine(source, task.depth, report)
+            findings = []
+            if task.episodes:
+                with contextlib.closing(index_of(source, task.depth.index_dir, task.depth.stream)) as index:
+                    fault = mismatch(index, task.episodes)
+                findings = [finding("episode-mismatch", *fault)] if fault else []
+            return _Examined(
+                facts, source.size_bytes, digest_of(source) if task.hash_whole else None, findings
+            )
+    except VidprepError as error:
+        if isinstance(error, StorageError) and not isinstance(error, MissingObjectError):
+            return judge_outage(task.path, str(error))
+        return judge_refusal(task.path, str(error))

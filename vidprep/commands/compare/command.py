@@ -1,0 +1,188 @@
+"""Runs `compare`: workers decode and score the outputs, and this process runs the model."""
+
+import contextlib
+import dataclasses
+import math
+import os
+import random
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from vidprep.advise.measure.method import Step
+from vidprep.advise.measure.quality import MAX_PSNR, psnr_of
+from vidprep.advise.report.page import check_report_path
+from vidprep.commands.compare.outputs import Output, find_outputs
+from vidprep.commands.compare.pairing import Opening
+from vidprep.commands.compare.results import (
+    DRIFT,
+    PSNR,
+    VMAF,
+    CompareReport,
+    CompareResult,
+    FrameScore,
+    Metric,
+    mean_scores,
+)
+from vidprep.commands.compare.sampling import FRAME_TYPES
+from vidprep.commands.compare.scoring import Scored, ScoreTask, score_output
+from vidprep.datasets.manifests.places import place_of
+from vidprep.drift.loading import DEFAULT_MODEL, ModelLike, check_train_size, load_model
+from vidprep.encode.program import find_ffmpeg
+from vidprep.errors import UsageError, VidprepError, VidprepWarning
+from vidprep.index.lookup import resolve_index_dir
+from vidprep.jobs.pool import run_tasks
+from vidprep.machine.cpus import share_cpus
+from vidprep.storage.locations import StrPath
+from vidprep.text import parse_seconds
+
+if TYPE_CHECKING:
+    from vidprep.drift.model import FeatureModel
+
+
+def compare(
+    prepared: StrPath,
+    *,
+    model: ModelLike | None = None,
+    train_size: int | None = None,
+    min_psnr: float | None = None,
+    min_vmaf: float | None = None,
+    max_drift: float | None = None,
+    frames: int = 12,
+    budget: str | float = "5m",
+    seed: int = 0,
+    report: StrPath | None = None,
+    jobs: int | None = None,
+    index_dir: StrPath | None = None,
+    ffmpeg: StrPath | None = None,
+    on_result: Callable[[CompareResult], None] = lambda result: None,
+    on_progress: Callable[[Step], None] = lambda step: None,
+) -> CompareReport:
+    """Measures what `transcode` wrote against its sources. An output that cannot be measured is a result too.
+
+    Args:
+        prepared: The output folder, or a folder or video inside it; a path or a URL.
+        model: Adds drift: a Hugging Face name or folder, or a function from N x 3 x height x width floats
+            (0 to 1) to features.
+        train_size: The side of the model's input. PSNR and VMAF are then taken at that size too.
+        min_psnr, min_vmaf, max_drift: A video that misses one of these has the status "poor".
+        frames: About how many to draw from each video.
+        budget: The most time to measure for. Videos are taken in a random order until it runs out.
+        report: An HTML file to write, with the worst videos beside their sources.
+    """
+    thresholds = _thresholds({PSNR: min_psnr, VMAF: min_vmaf, DRIFT: max_drift})
+    seconds, index_dir = parse_seconds(budget, "--budget"), resolve_index_dir(index_dir)
+    if type(frames) is not int or frames < 1:
+        raise UsageError(f"frames={frames!r} is not valid; give 1 or more")
+    check_train_size(train_size)
+    if report is not None:
+        check_report_path(place_of(report))
+    find_ffmpeg(ffmpeg, None)
+    outputs = find_outputs(prepared)
+    random.Random(seed).shuffle(outputs)
+    jobs = share_cpus(len(outputs), jobs)[0]
+    loaded = None
+    if model is not None or DRIFT in thresholds:
+        on_progress(Step("Loading the model", 0, 1))
+        loaded = load_model(DEFAULT_MODEL if model is None else model, train_size)
+    side = loaded.side if loaded else train_size
+
+    def opening(output: Output) -> Opening:
+        return Opening(output, index_dir, os.fspath(ffmpeg) if ffmpeg else None)
+
+    tasks = (ScoreTask(opening(each), frames, seed, side, train_size is not None) for each in outputs)
+    results: list[CompareResult] = []
+    began = time.monotonic()
+    on_progress(Step("Comparing", 0, len(outputs)))
+    with contextlib.closing(run_tasks(score_output, tasks, jobs, deadline=began + seconds)) as running:
+        for task, outcome in running:
+            output = task.opening.output
+            result = CompareResult(output.source, output.path, "failed", outcome.error_about(output.path))
+            if not result.error:
+                result = _judged(_measured(result, outcome.value, loaded), thresholds)
+            results.append(dataclasses.replace(result, warnings=outcome.warnings))
+            on_result(results[-1])
+            by_time = math.floor(len(outputs) * min(1, (time.monotonic() - began) / seconds))
+            on_progress(Step("Comparing", max(len(results), by_time), len(outputs)))
+    if not results:
+        raise VidprepError(
+            f"{prepared}: no video was measured in the time; raise --budget, or lower --frames"
+        )
+    if thresholds and len(results) < len(outputs):  # a pipeline sees no summary
+        warnings.warn(
+            f"{prepared}: the time ran out, so the thresholds were checked on only {len(results):,} of "
+            f"{len(outputs):,} outputs; raise --budget to check them all",
+            VidprepWarning,
+            stacklevel=2,
+        )
+    found = CompareReport(results, len(outputs), loaded.name if loaded else None, side, train_size)
+    if report is not None:
+        from vidprep.commands.compare.report import write_report
+
+        on_progress(Step("Drawing the report", 0, 1))
+        worst = {each.output for each in found.worst()}
+        write_report(place_of(report), found, [opening(each) for each in outputs if each.path in worst], jobs)
+    return found
+
+
+def _thresholds(given: Mapping[Metric, float | None]) -> dict[Metric, float]:
+    """One that nothing could miss, or meet, is a mistake."""
+    highest = {PSNR: MAX_PSNR, VMAF: 100, DRIFT: 1}
+    for metric, value in given.items():
+        if value is not None and not 0 < value <= highest[metric]:
+            raise UsageError(
+                f"{_option(metric)} {value} is not valid; give a number over 0, up to {highest[metric]:g}"
+            )
+    return {metric: value for metric, value in given.items() if value is not None}
+
+
+def _option(metric: Metric) -> str:
+    return f"--{'min' if metric.sign > 0 else 'max'}-{metric.key}"
+
+
+def _measured(result: CompareResult, scored: Sequence[Scored], model: "FeatureModel | None") -> CompareResult:
+    drifts: list[float | None] = [None] * len(scored)
+    baselines = None
+    if model:
+        outputs, sources = zip(*(each.model_inputs for each in scored if each.model_inputs), strict=True)
+        drifts = model.drift(outputs, model.features(sources)).tolist()
+        baselines = model.baselines([sources[len(sources) // 2]])
+    frames = [
+        FrameScore(
+            each.drawn.number,
+            each.source_frame,
+            each.drawn.type,
+            each.drawn.weight,
+            psnr_of(each.error),
+            each.vmaf,
+            drift,
+        )
+        for each, drift in zip(scored, drifts, strict=True)
+    ]
+    by_type = {name: [each for each in frames if each.type == name] for name in FRAME_TYPES}
+    means = mean_scores(frames)
+    return dataclasses.replace(
+        result,
+        status="ok",
+        psnr=means["psnr"],
+        vmaf=means["vmaf"],
+        drift=means["drift"],
+        drift_baselines=baselines,
+        by_frame_type={name: mean_scores(own) for name, own in by_type.items() if own},
+        sampled_frames=frames,
+    )
+
+
+def _judged(result: CompareResult, thresholds: Mapping[Metric, float]) -> CompareResult:
+    misses = []
+    for metric, limit in thresholds.items():
+        if (value := getattr(result, metric.key)) is None:
+            misses.append(f"its frames are too small for {metric.title}, so use --min-psnr")
+        elif metric.sign * value < metric.sign * limit:
+            misses.append(f"{metric.title} {metric.text(value)} misses {_option(metric)} {limit:g}")
+    return (
+        dataclasses.replace(result, status="poor", error=f"{result.output}: {'; '.join(misses)}")
+        if misses
+        else result
+    )

@@ -1,0 +1,100 @@
+"""Writes the `file_list` of DALI's video reader: path, label, and for a clip two frame numbers."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from vidprep.datasets.catalog.columns import with_class_numbers
+from vidprep.datasets.catalog.rows import Row, read_rows
+from vidprep.datasets.clips import frames_in
+from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_lists
+from vidprep.datasets.manifests.places import place_of
+from vidprep.errors import OutputError, UnreadableVideoError, UsageError, VidprepWarning
+from vidprep.hardware.readers import READERS
+from vidprep.media.demux import Demuxer
+from vidprep.read.video import Video, index_behind
+from vidprep.storage import files
+from vidprep.storage.atomic import write_atomically
+from vidprep.storage.locations import is_url, location_of
+from vidprep.storage.source import LocalFile, StrPath, is_plain_file
+
+
+class DaliList(NamedTuple):
+    lines: list[str]
+    classes: list[str]  # the name of each label; the numbers are those of VideoDataset
+
+
+def dali_list(
+    inputs: Paths = (),
+    output: StrPath | None = None,
+    *,
+    manifest: Manifests = (),
+    subset: str | Iterable[str] | None = None,
+    root: StrPath | None = None,
+) -> DaliList:
+    """Where no row has a label, each gets its own number, by which its other columns can be looked up."""
+    target = None if output is None else location_of(output)
+    if target is not None:
+        files.check_writable(target)
+    rows, classes = read_rows([*as_paths(inputs), *open_lists(manifest, root)], root, subset, None)
+    labels = [row.labels for row in rows]
+    with_class_numbers(labels, classes)
+    lines = [_line(row, row.labels.get("label", place)) for place, row in enumerate(rows)]
+    _warn_of_codecs(dict.fromkeys(row.path for row in rows))
+    if target is not None:
+        data = os.fsencode("".join(f"{each}\n" for each in lines))
+        if _holds_something_else(target, data):
+            raise OutputError(f"{target}: it exists already; remove it, or give another name")
+        write_atomically(place_of(target), data)
+    return DaliList(lines, classes)
+
+
+def _warn_of_codecs(paths: Iterable[str]) -> None:
+    """A warning, since DALI's experimental reader takes the same list and more codecs."""
+    examples: dict[str, str] = {}  # by codec
+    for path in paths:
+        # DALI leaves out a file that it cannot open, with a warning of its own.
+        with (
+            contextlib.suppress(UnreadableVideoError),
+            contextlib.closing(LocalFile(path)) as file,
+            Demuxer(file, None, quick=True) as demuxer,
+        ):
+            examples.setdefault(demuxer.setup.codec, path)
+    faults = [
+        f"{path}: it is {codec}" for codec, path in examples.items() if not READERS["dali"].opens(codec)
+    ]
+    if len(examples) > 1:
+        (codec, path), (other_codec, other), *_ = examples.items()
+        faults.append(f"{path}: it is {codec} and {other} is {other_codec}, a mix of codecs")
+    for fault in faults:
+        text = f"{fault}, which DALI's fn.readers.video refuses; transcode all with one H.264 or HEVC profile"
+        warnings.warn(text, VidprepWarning, stacklevel=3)
+
+
+def _holds_something_else(target: str, data: bytes) -> bool:
+    if entry := files.stat(target):
+        return entry.size_bytes != len(data) or files.read_bytes(target) != data
+    return not is_url(target) and os.path.lexists(target)
+
+
+def _line(row: Row, label: object) -> str:
+    if is_url(row.path):
+        raise UsageError(
+            f"{row.path}: DALI's list names files on this machine, not URLs; "
+            "download the videos or mount the store, and name that folder"
+        )
+    if not is_plain_file(row.path):
+        raise UsageError(f"{row.path}: DALI reads only video files, and this is none; fetch or transcode it")
+    if len(row.path.split()) > 1:
+        raise UsageError(f"{row.path}: DALI's list cannot hold a path with a space; rename it, or link to it")
+    if type(label) is not int:
+        raise UsageError(
+            f"{row.path}: DALI takes one whole number as a label, not {label!r}; use --column label="
+        )
+    if row.span is None:
+        return f"{row.path} {label}"
+    with Video(row.path, dtype="uint16") as video:
+        frames = frames_in(row.span, index_behind(video), row.path)
+    return f"{row.path} {label} {frames.start} {frames.stop}"

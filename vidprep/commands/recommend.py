@@ -1,0 +1,213 @@
+"""`recommend`: gathers the answers, runs the checklist and saves the profile."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal
+
+from vidprep.advise.answers import Answers, Question
+from vidprep.advise.checklist import Recommendation, run_checklist
+from vidprep.advise.constraints import constrain
+from vidprep.advise.judge import Limits
+from vidprep.advise.measure.budget import DEFAULT_BUDGET
+from vidprep.advise.measure.crop import Bounds, parse_crop
+from vidprep.advise.measure.dataset import Videos
+from vidprep.advise.measure.method import Method, Step
+from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
+from vidprep.advise.report.page import check_report_path
+from vidprep.advise.saving import check_profile_path, save_profile
+from vidprep.advise.sources import find_videos, look_at, with_sizes
+from vidprep.advise.tuning import GEOMETRY_KEYS, tune
+from vidprep.datasets.inputs import Input, Manifests, Paths, as_paths, input_arguments, open_lists
+from vidprep.datasets.manifests.places import place_of
+from vidprep.drift.loading import ModelLike, check_train_size
+from vidprep.encode.library import DEFAULT_PROFILE, load_profile
+from vidprep.encode.profile import SCALERS
+from vidprep.errors import UsageError, suggest
+from vidprep.hardware import Targets, find_reader, resolve_gpus
+from vidprep.index.lookup import resolve_index_dir
+from vidprep.read.patterns import Pattern, parse_pattern
+from vidprep.storage.locations import location_of
+from vidprep.storage.source import StrPath
+from vidprep.text import parse_bytes, parse_seconds
+
+#: Answers one question: the GPU one with `Targets`, the others with a bool. None leaves it unanswered.
+Ask = Callable[[Question], bool | Targets | None]
+
+_RECONSTRUCTION_QUALITY = "psnr:48"
+_PLACES: dict[str, Literal["cpu", "gpu"]] = {"cpu": "cpu", "gpu": "gpu"}
+
+
+def recommend(
+    inputs: Paths = (),
+    *,
+    manifest: Manifests = (),
+    storage_bound: bool | None = None,
+    gpu: str | Iterable[str] | None = None,
+    random_access: bool | None = None,
+    reconstruction: bool | None = None,
+    share: bool | None = None,
+    pattern: str | Pattern | None = None,
+    decode: str | None = None,
+    reader: str = "vidprep",
+    overrides: Mapping[str, object] | None = None,
+    output: StrPath | None = None,
+    force: bool = False,
+    measure: bool = False,
+    max_size: str | int | None = None,
+    max_read_ms: float | None = None,
+    align_stride: bool = False,
+    quality: str | None = None,
+    model: ModelLike | None = None,
+    train_size: int | None = None,
+    size: int | None = None,
+    crop: int | None = None,
+    scale: Bounds | None = None,
+    ratio: Bounds | None = None,
+    budget: str | float = DEFAULT_BUDGET,
+    seed: int = 0,
+    report: StrPath | None = None,
+    root: StrPath | None = None,
+    cache_dir: StrPath | None = None,
+    ffmpeg: StrPath | None = None,
+    on_progress: Callable[[Step], None] = lambda step: None,
+    ask: Ask = lambda question: None,
+) -> Recommendation:
+    """Chooses a profile from five answers. One that is None counts as no, and the result says so.
+
+    Args:
+        inputs, manifest: the videos. Their frame size, depth and HDR inform the choice.
+        storage_bound: storage or bandwidth is the bottleneck.
+        gpu: the boards or cloud instances that training runs on, "none", or "auto" for this machine's.
+        random_access: frames are read at random.
+        reconstruction: the task's targets are the pixels.
+        share: the video is shared or previewed on the web.
+        pattern: how a sample is read, such as "frame" or "clip:8x4". Implies `random_access`.
+        decode: "cpu" or "gpu", where that is settled.
+        reader: "vidprep", "torchcodec", "decord", "opencv" or "dali".
+        output: a file or URL to save the profile in. One that holds anything but an unedited recommendation
+            is replaced only with `force`.
+        overrides: the `short_side`, `size`, `fit`, `scaler` or `fps` that the videos are to get.
+        measure: choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that,
+            as in `vidprep recommend --measure`.
+        model: what drift is measured with: a Hugging Face name or folder, or a function of the frames.
+        train_size: the side of the model's input. Quality is judged there, and the frame size is searched.
+            Implies `random_access`.
+        size, crop, scale, ratio: training's crop, as in `VideoDataset`.
+        ask: called in order for each unanswered question, once the other arguments have been checked.
+    """
+    if decode is not None and decode.lower() not in _PLACES:
+        raise UsageError(f"cannot decode on '{decode}'; {suggest(decode, _PLACES)}")
+    if str(output) == "-":
+        raise UsageError("-o takes a file name, such as profile.yaml; for a pipe, use --json")
+    if measure and not (inputs or manifest):
+        raise UsageError("--measure needs videos to measure; name files or folders")
+    measuring: dict[str, object] = {
+        "max-size": max_size,
+        "max-read-ms": max_read_ms,
+        "align-stride": align_stride or None,
+    }
+    measuring |= {"quality": quality, "report": report, "model": model, "train-size": train_size}
+    measuring |= {"size": size, "crop": crop, "scale": scale, "ratio": ratio}
+    if not measure and (idle := [f"--{name}" for name, value in measuring.items() if value is not None]):
+        raise UsageError(f"{', '.join(idle)}: such options need --measure; add it, and name some videos")
+    check_train_size(train_size)
+    training_crop = parse_crop(train_size, size, crop, scale, ratio)
+    if output is not None:
+        check_profile_path(place_of(output), force)
+    if report is not None:
+        check_report_path(place_of(report))
+    named, listings = as_paths(inputs), open_lists(manifest, root)
+    videos = find_videos(named, listings, root) if named or listings else Videos([], {})
+    videos = with_sizes(videos) if measure else videos
+    items = videos.items
+    targets = None if gpu is None else resolve_gpus(gpu)
+    answers = Answers(
+        storage_bound=storage_bound,
+        gpu=targets.gpus if targets else None,
+        random_access=True if random_access is None and training_crop else random_access,
+        reconstruction=reconstruction,
+        share=share,
+        pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
+        decode=_PLACES[decode.lower()] if decode else None,
+        reader=find_reader(reader),
+        overrides=_geometry(overrides or {}),
+    )
+    limits = _limits(max_size, max_read_ms, items)
+    for question in answers.unanswered:
+        reply = ask(question)
+        if isinstance(reply, Targets):
+            targets, answers = reply, dataclasses.replace(answers, gpu=reply.gpus)
+        else:
+            answers = dataclasses.replace(answers, **{question.key: reply})  # type: ignore[arg-type]
+
+    sources = tuned = None
+    if items:
+        sources = look_at(items, seed)
+        frame_sizes = sources.frame_sizes(load_profile(DEFAULT_PROFILE, answers.overrides))
+        answers = dataclasses.replace(answers, frame_sizes=frame_sizes)
+    if items and measure:
+        read_pattern = answers.pattern or parse_pattern("frame")
+        if align_stride and read_pattern.fixed_stride < 2:
+            raise UsageError("--align-stride needs a pattern with a stride that is fixed, such as clip:8x4")
+        method = Method(
+            target=parse_target(
+                quality or (_RECONSTRUCTION_QUALITY if answers.reconstruction else DEFAULT_QUALITY)
+            ),
+            pattern=read_pattern,
+            budget_seconds=parse_seconds(budget, "--budget"),
+            crop=training_crop,
+            train_size=train_size,
+            seed=seed,
+            start_step=read_pattern.stride if align_stride else 1,
+            cache_dir=cache_dir,
+            index_dir=resolve_index_dir(None),
+            ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
+            on_progress=on_progress,
+        )
+        constraints = constrain(answers)
+        method = method.with_model(model)
+        tuned = tune(videos, answers, constraints, limits, method, place_of(report) if report else None)
+        if sources:
+            answers = dataclasses.replace(answers, frame_sizes=sources.frame_sizes(tuned.settings))
+
+    result = run_checklist(answers, tuned)
+    failed = dict(sources.errors if sources else {}) | (tuned.comparison.failed_inputs if tuned else {})
+    warnings = (
+        *(f"--gpu auto: {warning}." for warning in (targets.warnings if targets else ())),
+        *result.warnings,
+        *(sources.warnings(result.settings) if sources else ()),
+        *(f"Left out: {error}." for error in failed.values()),
+        *(tuned.warnings if tuned else ()),
+    )
+    result = dataclasses.replace(result, warnings=warnings, failed_inputs=tuple(failed))
+    if items:
+        rooted = ("--root", location_of(root)) if root is not None else ()
+        words = (*input_arguments([location_of(each) for each in named], listings), *rooted)
+        result = dataclasses.replace(result, inputs=tuple(map(str, words)))
+    if output is not None:
+        save_profile(result, place_of(output), force)
+        result = dataclasses.replace(result, saved_to=place_of(output))
+    return result
+
+
+def _geometry(overrides: Mapping[str, object]) -> dict[str, object]:
+    """The overrides as a profile holds them. The other keys are what is being recommended."""
+    settings = load_profile(DEFAULT_PROFILE, overrides).settings()
+    for key in overrides:
+        if key.lower().replace("-", "_") not in GEOMETRY_KEYS:
+            raise UsageError(
+                f"--set {key}: recommend chooses that itself; it takes {', '.join(GEOMETRY_KEYS)}"
+            )
+    if "scaler" in map(str.lower, overrides):  # settings leave out the default, which is a choice too
+        settings.setdefault("scaler", SCALERS[0])
+    return {key: settings[key] for key in GEOMETRY_KEYS if key in settings}
+
+
+def _limits(max_size: str | int | None, max_read_ms: float | None, items: Sequence[Input]) -> Limits:
+    if max_read_ms is not None and not max_read_ms > 0:
+        raise UsageError(f"--max-read-ms: {max_read_ms} is not valid; give milliseconds above 0")
+    if share := re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*%", str(max_size)):
+        return Limits(max(1, float(share[1]) / 100 * sum(each.size_bytes for each in items)), max_read_ms)
+    return Limits(None if max_size is None else parse_bytes(max_size, "--max-size"), max_read_ms)

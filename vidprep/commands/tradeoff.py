@@ -1,0 +1,135 @@
+"""`tradeoff`: size against read cost, measured on a sample of the user's videos at equal quality."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from vidprep.advise.comparison import Comparison
+from vidprep.advise.measure.budget import DEFAULT_BUDGET, SHARE_FOR_ALL, share_for_searching
+from vidprep.advise.measure.candidates import gather_candidates
+from vidprep.advise.measure.crop import Bounds, parse_crop
+from vidprep.advise.measure.method import Method, Step
+from vidprep.advise.measure.results import Demands, compare
+from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
+from vidprep.advise.measure.sizing import Resize, is_size_free, likely_resizes, search_size
+from vidprep.advise.measure.study import Study, open_study
+from vidprep.advise.report.page import check_report_path, write_report
+from vidprep.advise.sources import find_videos, with_sizes
+from vidprep.datasets.inputs import Manifests, Paths, open_lists
+from vidprep.datasets.manifests.places import place_of
+from vidprep.drift.loading import ModelLike, check_train_size
+from vidprep.encode.library import load_profile
+from vidprep.encode.profile import Profile
+from vidprep.encode.program import settle_encoder
+from vidprep.errors import UsageError
+from vidprep.hardware import resolve_gpus
+from vidprep.index.lookup import resolve_index_dir
+from vidprep.read.patterns import Pattern, parse_pattern
+from vidprep.storage.source import StrPath
+from vidprep.text import parse_seconds
+
+_SHARE_FOR_SIZES = 0.6
+
+
+def tradeoff(
+    inputs: Paths = (),
+    *,
+    manifest: Manifests = (),
+    profiles: Iterable[StrPath | Profile] = (),
+    gops: Iterable[int] = (),
+    codecs: Iterable[str] = (),
+    with_defaults: bool = False,
+    overrides: Mapping[str, object] | None = None,
+    quality: str = DEFAULT_QUALITY,
+    pattern: str | Pattern = "frame",
+    model: ModelLike | None = None,
+    train_size: int | None = None,
+    size: int | None = None,
+    crop: int | None = None,
+    scale: Bounds | None = None,
+    ratio: Bounds | None = None,
+    gpu: str | Iterable[str] | None = None,
+    samples_per_second: float | None = None,
+    price_per_tb: float | None = None,
+    report: StrPath | None = None,
+    budget: str | float = DEFAULT_BUDGET,
+    segments: int | None = None,
+    seed: int = 0,
+    root: StrPath | None = None,
+    jobs: int | None = None,
+    cache_dir: StrPath | None = None,
+    index_dir: StrPath | None = None,
+    ffmpeg: StrPath | None = None,
+    on_progress: Callable[[Step], None] = lambda step: None,
+) -> Comparison:
+    """Encodes a sample of the inputs with each candidate, and projects size and read cost to all of them.
+
+    The arguments are those of `vidprep tradeoff`. `model` can also be a function of the frames.
+    Nothing is written beside the inputs.
+    """
+    for name, value in (("samples_per_second", samples_per_second), ("price_per_tb", price_per_tb)):
+        if value is not None and not 0 <= value < float("inf"):
+            raise UsageError(f"{name}={value} is not valid; give a number from 0")
+    check_train_size(train_size)
+    method = Method(
+        target=parse_target(quality),
+        pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
+        budget_seconds=parse_seconds(budget, "--budget"),
+        crop=parse_crop(train_size, size, crop, scale, ratio),
+        train_size=train_size,
+        seed=seed,
+        segments=segments,
+        jobs=jobs,
+        cache_dir=cache_dir,
+        index_dir=resolve_index_dir(index_dir),
+        ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
+        on_progress=on_progress,
+    )
+    if method.target and "crf" in map(str.lower, overrides or {}):
+        raise UsageError(f"the CRF is searched to meet {method.target}; to set it, add --quality profile")
+    demands = Demands(resolve_gpus(gpu).gpus if gpu else (), samples_per_second, price_per_tb)
+    if report is not None:
+        check_report_path(place_of(report))
+    named = [profiles] if isinstance(profiles, str | os.PathLike | Profile) else list(profiles)
+    gops = list(gops)
+    candidates = gather_candidates(named, gops, codecs, overrides or {}, with_defaults=with_defaults)
+    encodings = [settle_encoder(each, ffmpeg) for each in candidates]
+    videos = with_sizes(find_videos(inputs, open_lists(manifest, root), root))
+    method = method.with_model(model)
+    free = [each for each in candidates if is_size_free(each, method)]
+    if not (named or gops):  # at the sources' size, one of the defaults shows what shrinking gains
+        encodings = [each for each in encodings if each[0].name not in (other.name for other in free[1:])]
+    resizes = likely_resizes(method) if free else []
+    likely = [*(profile for profile, _ in encodings), *(_resized(free[0], each) for each in resizes)]
+    likely += [_resized(each, resizes[0]) for each in free[1:]]
+    share = share_for_searching(likely)
+    with open_study(videos, likely, method) as study:
+        if free:
+            keeps_scaler = "scaler" in (*map(str.lower, overrides or {}), *free[0].settings())
+            resize = _best_resize(study, free[0], keeps_scaler, study.at(share * _SHARE_FOR_SIZES))
+            encodings += [settle_encoder(_resized(each, resize), ffmpeg) for each in free]
+        study.search(list({each[0].name: each for each in encodings}.values()), study.at(share))
+        reads = study.time_reads(study.at(SHARE_FOR_ALL))
+        comparison = Comparison.of(study, compare(study, reads, demands))
+        if report is not None:
+            on_progress(Step("Drawing the report", 0, 1))
+            write_report(place_of(report), comparison, study)
+    return comparison
+
+
+def _best_resize(study: Study, profile: Profile, keeps_scaler: bool, deadline: float) -> Resize:
+    """By the verdict's measure, the product of size and read time."""
+
+    def best_of(batch: Sequence[Resize]) -> Resize:
+        profiles = [_resized(profile, each) for each in batch]
+        names = [each.name for each in profiles]
+        study.search([settle_encoder(each, study.method.ffmpeg) for each in profiles], deadline)
+        found = compare(study, study.time_reads(study.at(SHARE_FOR_ALL), names), Demands())
+        best = min(found, key=lambda each: (each.shortfall, each.size.value * each.read_ms))
+        return batch[names.index(best.name)]
+
+    return search_size(study, best_of, keeps_scaler=keeps_scaler)
+
+
+def _resized(profile: Profile, resize: Resize) -> Profile:
+    name = " ".join([profile.name, *(f"{key}={value}" for key, value in resize.overrides.items())])
+    return load_profile(profile, resize.overrides).model_copy(update={"name": name})

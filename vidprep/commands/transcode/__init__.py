@@ -1,0 +1,1 @@
+"""`vidprep transcode`."""

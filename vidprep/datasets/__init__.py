@@ -1,0 +1,1 @@
+"""Turns any input into one table of items."""

@@ -1,0 +1,27 @@
+"""Reads the manifests that users bring, carries their labels to the outputs, and writes them back."""
+
+from vidprep.datasets.manifests.formats import FORMAT_NAMES
+from vidprep.datasets.manifests.labels import labels_as_given, labels_for
+from vidprep.datasets.manifests.manifest import Listing, ListRow, Shape, Span, Written
+from vidprep.datasets.manifests.names import RESERVED_KEYS
+from vidprep.datasets.manifests.reading import read_lists
+from vidprep.datasets.manifests.roles import parse_columns
+from vidprep.datasets.manifests.stale_columns import drift_warnings
+from vidprep.datasets.manifests.writing import check_write_back, write_back
+
+__all__ = [
+    "FORMAT_NAMES",
+    "RESERVED_KEYS",
+    "ListRow",
+    "Listing",
+    "Shape",
+    "Span",
+    "Written",
+    "check_write_back",
+    "drift_warnings",
+    "labels_as_given",
+    "labels_for",
+    "parse_columns",
+    "read_lists",
+    "write_back",
+]

@@ -1,0 +1,155 @@
+"""What a row adds to its output's row in `manifest.jsonl`."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Collection, Sequence
+from itertools import repeat
+from types import NoneType
+from typing import Any
+
+from vidprep.datasets.manifests import values
+from vidprep.datasets.manifests.columnar import Columns, map_distinct, places_by_value, taken, types_in
+from vidprep.datasets.manifests.manifest import Fields, Listing, ListRow, RowPage, Written
+from vidprep.datasets.manifests.names import INHERITED_KEY, RESERVED_KEYS, snake_case
+from vidprep.datasets.manifests.nested import paths_in, with_paths
+from vidprep.datasets.manifests.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
+
+_WORD_COLUMNS = frozenset({"conversations", "messages", "question", "answer"})
+_SCALARS = frozenset({str, int, float, bool, NoneType})
+_OUTDATED_AS_GIVEN = ("resolution",)
+_SECONDS_ROLES = frozenset({"start", "end", "length", "time", "duration", "clips", "span"})
+
+
+def labels_for(listing: Listing, row: ListRow, written: Written | None) -> dict[str, Any]:
+    """Strict JSON, under none of `RESERVED_KEYS`. A failed row has its times and sizes only as `source_*`."""
+    return _labels(listing, row, written, REWRITTEN_ROLES, RESERVED_KEYS)
+
+
+def labels_as_given(listing: Listing, row: ListRow, reserved: Collection[str]) -> dict[str, Any]:
+    """For frames that keep their numbers and times. A column with a `reserved` name becomes `source_*`."""
+    return _labels(listing, row, None, _OUTDATED_AS_GIVEN, reserved)
+
+
+def label_columns(listing: Listing, page: RowPage, reserved: Collection[str]) -> Columns:
+    """`labels_as_given` of each row."""
+    groups: Collection[Sequence[int]] = [range(len(page))]
+    if page.fields.keys or len({each is None for each in set(page.subsets)}) > 1:
+        has_subset = (each is not None for each in page.subsets)
+        groups = places_by_value(zip(page.fields.keys or repeat(()), has_subset, strict=False)).values()
+    parts = []
+    for places in groups:  # the rows of each have their labels under the same keys
+        fields = page.fields if len(groups) == 1 else page.fields.take(places)
+        cells = {column: _typed_column(listing, column, each) for column, each in fields.cells.items()}
+        subsets = None if page.subsets[places[0]] is None else taken(page.subsets, places)
+        inherited = map_distinct(_is_true, fields.column(INHERITED_KEY)) if has_words(listing) else None
+        labels = _arranged(listing, cells, subsets, inherited, {}, _OUTDATED_AS_GIVEN, reserved)
+        parts.append((places, Columns(len(places), labels)))
+    return Columns.merged(parts)
+
+
+def _labels(
+    listing: Listing,
+    row: ListRow,
+    written: Written | None,
+    outdated_roles: Collection[str],
+    reserved: Collection[str],
+) -> dict[str, Any]:
+    cells = {column: _typed_column(listing, column, [cell])[0] for column, cell in row.fields.items()}
+    for column, cell in row.fields.items():
+        if written and listing.roles.get(column) == "path" and len(paths_in(cell, listing.path_key)) == 1:
+            cells[column] = with_paths(cell, listing.path_key, iter([written.name]))
+    changed = rewritten(listing, row, written) if written else {}
+    inherited = is_inherited(row, written) if has_words(listing) else None
+    labels: Fields = values.strict_json(
+        _arranged(listing, cells, row.subset, inherited, changed, outdated_roles, reserved)
+    )
+    return labels
+
+
+def _arranged(
+    listing: Listing,
+    cells: Fields,
+    subset: object,
+    inherited: object,
+    changed: Fields,
+    outdated_roles: Collection[str],
+    reserved: Collection[str],
+) -> Fields:
+    """Puts each value under its key. The values can be one row's cells, or whole columns."""
+    ours: Fields = {}  # what holds for the output
+    theirs: Fields = {}  # what the list said
+    outdated = set()
+    for column, value in cells.items():
+        role = listing.roles.get(column)
+        if (role == "path" and listing.path_key is None) or column == INHERITED_KEY:
+            continue
+        key = snake_case(column) if role else column
+        if not key or (key != column and (key in cells or key in theirs)):
+            key = column
+        if role in ("label", "caption"):
+            ours[role] = value
+        if role in outdated_roles:
+            outdated.add(key)
+            if column in changed and key not in reserved:
+                ours[key] = changed[column]
+        if not (key == role and role in ("label", "caption", "subset")):
+            theirs[key] = value
+    if subset is not None:
+        ours["subset"] = subset
+    if inherited is not None:
+        ours[INHERITED_KEY] = inherited
+    moves = moved_aside(theirs, {*reserved, *ours, *outdated})
+    return ours | {moves[key]: value for key, value in theirs.items()}
+
+
+def has_words(listing: Listing) -> bool:
+    return "caption" in listing.roles.values() or any(
+        snake_case(each) in _WORD_COLUMNS or each == INHERITED_KEY for each in listing.columns
+    )
+
+
+def is_inherited(row: ListRow, written: Written | None) -> bool:
+    """Whether the row's words describe something longer, now or since an earlier run."""
+    return bool(written and written.is_segment) or _is_true(row.fields.get(INHERITED_KEY))
+
+
+def _is_true(cell: object) -> bool:
+    return str(cell).lower() == "true"
+
+
+def _typed_column(listing: Listing, column: str, cells: Sequence[Any]) -> Sequence[Any]:
+    """With the numbers and lists that the text spells, as strict JSON."""
+    role, number_type = listing.roles.get(column), listing.number_columns.get(column)
+    typed, types = (
+        functools.partial(_typed, role, number_type, listing.dialect.has_decimal_comma),
+        types_in(cells),
+    )
+    if types == {str} and role in _SECONDS_ROLES:  # these seldom repeat
+        numbers = values.plain_floats(cells, listing.dialect.has_decimal_comma)
+        cells = [typed(cell) if n is None else n for cell, n in zip(cells, numbers, strict=True)]
+        types = types_in(cells)
+    elif (role in REWRITTEN_ROLES or role == "label" or number_type) and not types <= _SCALARS - {str}:
+        cells = map_distinct(typed, cells)
+        types = types_in(cells)
+    if types <= _SCALARS - {float} or (types == {float} and math.isfinite(sum(cells))):
+        return cells
+    return list(map(values.strict_json, cells))
+
+
+def _typed(role: str | None, number_type: type | None, has_decimal_comma: bool, cell: Any) -> Any:
+    if role in _SECONDS_ROLES or role == "frame":
+        items = values.as_list(cell)
+        if items is not None:
+            return [_typed(role, number_type, has_decimal_comma, each) for each in items]
+    if not isinstance(cell, str):
+        return cell
+    if role in REWRITTEN_ROLES:
+        if values.is_blank(cell):
+            return None
+        with contextlib.suppress(ValueError):
+            number = (values.seconds if role in _SECONDS_ROLES else values.number)(cell, has_decimal_comma)
+            return int(number) if number.denominator == 1 and role not in _SECONDS_ROLES else float(number)
+    if number_type:
+        return number_type(cell.replace(",", ".")) if cell.strip() else None
+    return cell.strip() if role == "label" else cell

@@ -1,0 +1,168 @@
+"""Finds the files that a list means. In a store that takes a few requests and at most one listing."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from vidprep.datasets.manifests.places import Place, may_exist, walk
+from vidprep.datasets.search import is_video_name
+from vidprep.storage.locations import (
+    common_folder,
+    is_url,
+    is_web_url,
+    join,
+    location_of,
+    parent,
+    relative,
+    with_secrets,
+)
+
+_MOST_PROBES = 8
+_MOST_REMEMBERED_FOLDERS = 1000
+_NAME_AND_QUERY = re.compile(r"([^?]+\.\w{2,4})(\?[^\s=]+=\S*)")
+
+
+class Locator:
+    """Gives paths that start from one folder. A video that is nowhere still gets one, to fail by name."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._prefix = "" if folder == os.curdir else os.path.join(folder, "")
+
+    def by_path(self, written: str) -> str:
+        if "://" in written and is_url(written.strip()):
+            return location_of(written.strip())
+        has_extension = "." in written[-6:]
+        if has_extension and written.isascii() and "\\" not in written and written == written.strip():
+            return self._joined(written)  # nearly always, and without asking the file system
+        cleaned = written.strip().replace("\\", "/")
+        spellings = [written, cleaned, *(unicodedata.normalize(form, cleaned) for form in ("NFC", "NFD"))]
+        if has_extension and len(set(spellings)) == 1:
+            return self._joined(written)
+        found = next(filter(self.has, map(self._joined, spellings)), None)
+        if found is None and not has_extension:
+            path = self._joined(cleaned)
+            found = next(
+                (p for p in self._by_stem.get(os.path.basename(path), ()) if p.startswith(path)), None
+            )
+            found = found or next(iter(self.by_stems([cleaned])), None)
+        return found or self._joined(cleaned)
+
+    def by_stems(self, stems: Iterable[str]) -> Sequence[str]:
+        """The videos anywhere under the folder that have the first of these names that any has."""
+        return next((self._by_stem[each] for each in stems if each in self._by_stem), ())
+
+    def has(self, path: str) -> bool:
+        """Cheap enough to ask for every row."""
+        return os.path.lexists(path)
+
+    def has_any(self, paths: Iterable[str]) -> bool:
+        """Of a sample. A URL that a row gives in full is taken on trust."""
+        return any(is_url(each) or os.path.lexists(each) for each in paths)
+
+    def _joined(self, written: str) -> str:
+        if written[:2] == "~/":
+            written = os.path.expanduser(written)
+        path = written if written[:1] == "/" else self._prefix + written
+        return os.path.normpath(path) if "./" in path or "//" in path else path
+
+    @functools.cached_property
+    def _files(self) -> list[str]:
+        return ["/".join((*parts, name)) for parts, names in walk(self.folder) for name in names]
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self._files:
+            if is_video_name(name := os.path.basename(path)):
+                found.setdefault(os.path.splitext(name)[0], []).append(self._joined(f"./{path}"))
+        return found
+
+
+class _RemoteLocator(Locator):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder)
+        self._probed: dict[str, bool] = {}
+
+    def has(self, path: str) -> bool:
+        return relative(path, self.folder) in self._names if is_url(path) else super().has(path)
+
+    def has_any(self, paths: Iterable[str]) -> bool:
+        for path in paths:
+            if is_url(path) and relative(path, self.folder) is None:
+                return True
+            if path not in self._probed and len(self._probed) < _MOST_PROBES:
+                self._probed[path] = may_exist(path)
+            if any(self._probed.values()):
+                return True
+        return False
+
+    def _joined(self, written: str) -> str:
+        if written.startswith(("/", "~/")):
+            return super()._joined(written)
+        if "?" in written and is_web_url(self.folder) and (match := _NAME_AND_QUERY.fullmatch(written)):
+            return location_of(with_secrets(self._joined(match[1])).partition("?")[0] + match[2])
+        return join(self.folder, os.path.normpath(written))
+
+    @functools.cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self._files)
+
+
+def best_locator(folders: Sequence[str], paths: Sequence[str]) -> Locator:
+    """From the first of the folders that holds any of a sample of paths."""
+    locators = [(_RemoteLocator if is_url(each) else Locator)(each) for each in dict.fromkeys(folders)]
+    names = [each for each in paths if "." in each and not os.path.isabs(each) and "://" not in each]
+    return next((each for each in locators if each.has_any(map(each.by_path, names))), locators[0])
+
+
+class TopFolder:
+    """`start`, or the deepest folder that holds all the videos if some lie outside it."""
+
+    def __init__(self, start: str) -> None:
+        self._start = start if is_url(start) else os.path.abspath(start)
+        self._seen: set[str] = set()
+        self._has_local = self._has_inside = self._has_remote_outside = False
+        self._outside: list[str] = []  # one folder that holds the local ones
+        self._remote: list[str] = []  # one that holds the URLs, or two that have nothing in common
+
+    def show(self, paths: Iterable[str]) -> None:
+        for folder, path in {path.rpartition("/")[0]: path for path in paths}.items():
+            if folder not in self._seen:
+                self._show(folder, path)
+
+    def _show(self, folder: str, path: str) -> None:
+        if len(self._seen) > _MOST_REMEMBERED_FOLDERS:
+            self._seen.clear()
+        self._seen.add(folder)
+        if is_url(path):
+            self._show_remote(parent(path))
+            return
+        self._has_local, folder = True, os.path.abspath(folder)
+        if (folder + "/").startswith(os.path.join(self._start, "")):
+            self._has_inside = True
+        elif os.path.isdir(folder):  # a typing error moves nothing
+            self._outside = [os.path.commonpath([*self._outside, folder])]
+
+    def place(self) -> Place:
+        start, outside, remote = self._start, self._outside, self._remote
+        if is_url(start):
+            if self._has_remote_outside:
+                return common_folder([start] * self._has_inside + remote) or start
+            return Path(outside[0]) if outside and not remote else start
+        if remote and not self._has_local and (shared := common_folder(remote)):
+            return shared
+        return Path(os.path.commonpath([*outside, start] if self._has_inside or not outside else outside))
+
+    def _show_remote(self, folder: str) -> None:
+        if is_url(self._start):
+            is_inside = relative(folder, self._start) is not None
+            self._has_inside |= is_inside
+            self._has_remote_outside |= not is_inside
+        if len(self._remote) < 2:
+            self._remote.append(folder)
+            if len(self._remote) == 2 and (shared := common_folder(self._remote)):
+                self._remote = [shared]

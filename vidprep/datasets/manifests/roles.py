@@ -1,0 +1,188 @@
+"""Decides what each column means: as the user says, or else by its name if its values agree."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from vidprep.datasets.manifests import values
+from vidprep.datasets.manifests.manifest import Table
+from vidprep.datasets.manifests.names import ROLES, USUAL_NAMES, VIDEO_NAME_END, squeezed
+from vidprep.datasets.manifests.nested import keys_in, paths_in
+from vidprep.errors import UsageError, suggest
+
+#: The roles that say where a clip starts and ends, in order of preference.
+SPAN_ROLES = (("start", "end"), ("start_ms", "end_ms"), ("start_frame", "end_frame"))
+CUTTING_ROLES = frozenset({"clips", "span", "length", *itertools.chain(*SPAN_ROLES)})
+RESOLUTION = re.compile(r"\s*[0-9]+(\s*[xX*\u00d7]\s*)[0-9]+\s*")
+
+_REPEATABLE = ("time", "frame")
+_ONE_COLUMN = ("label", "caption", "subset")
+_LOCATING = ("path", "id", "url")
+_NESTED_PATH_KEYS = ("video", "video_path", "path", "file_name")
+_SAMPLE_ROWS = 200
+_LONGEST_VIDEO_SECONDS = 10**6  # larger "timestamps" are dates
+
+
+def parse_columns(options: Iterable[str]) -> dict[str, str]:
+    """From `--column ROLE=NAME`. An empty NAME says that no column has the role."""
+    columns: dict[str, str] = {}
+    for option in options:
+        role, equals, name = (each.strip() for each in option.partition("="))
+        if not equals:
+            raise UsageError(f"--column {option}: write it as ROLE=NAME, like path=clip_file")
+        role = _checked(role)
+        if role in columns and role in _REPEATABLE:
+            name = f"{columns[role]},{name}"
+        elif columns.get(role, name) != name:
+            raise UsageError(f"--column {option}: {role} is '{columns[role]}' already; give it once")
+        columns[role] = name
+    return columns
+
+
+def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
+    return {_checked(role): name for role, name in columns.items()}
+
+
+def _checked(role: str) -> str:
+    name = role.lower().replace("-", "_")
+    if name not in ROLES:
+        raise UsageError(f"--column: '{role}' is no role; {suggest(name, ROLES)}")
+    return name
+
+
+def sample(table: Table, column: str) -> list[Any]:
+    filled = (each for each in table.cells(column) if each not in (None, "") and not values.is_blank(each))
+    return list(itertools.islice(filled, _SAMPLE_ROWS))
+
+
+def assign_roles(table: Table, named: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
+    """The role of each column that has one, and the key of the paths if they are nested."""
+    roles: dict[str, str] = {}
+    path_key = None
+    for role, name in named.items():
+        if role == "path" and "." in name and not _called(table, name):
+            name, path_key = name.split(".")[0], name.split(".")[-1]
+        is_several = role in _REPEATABLE and not _called(table, name)
+        for each in filter(None, name.split(",") if is_several else [name]):
+            column = _named_column(table, role, each)
+            if roles.setdefault(column, role) != role:
+                raise UsageError(f"--column {role}={each}: that column is the {roles[column]}; name another")
+    if not any(role in _LOCATING for role in roles.values()):
+        column, role, path_key = _locating_column(table, [c for c in table.columns if c not in roles], named)
+        roles[column] = role
+        if role == "path":
+            roles.update(dict.fromkeys(_alternatives(table, column, roles), role))
+    for role in ROLES:
+        if role not in named and role not in _LOCATING:
+            usual = [each for each in _usual(table.columns, role) if each not in roles]
+            fitting = [each for each in usual if _fits(table, each, role)]
+            roles.update(dict.fromkeys(fitting[:1] if role in _ONE_COLUMN else fitting, role))
+    return roles, path_key
+
+
+def _called(table: Table, name: str) -> list[str]:
+    if name in table.columns:
+        return [name]
+    return [each for each in table.columns if squeezed(each) == squeezed(name) != ""]
+
+
+def _named_column(table: Table, role: str, name: str) -> str:
+    if found := _called(table, name):
+        return found[0]
+    if name.isdecimal() and 1 <= int(name) <= len(table.columns):
+        return table.columns[int(name) - 1]
+    raise UsageError(f"{table.path}: --column {role}={name}: no such column; {suggest(name, table.columns)}")
+
+
+def _usual(columns: Iterable[str], role: str) -> list[str]:
+    names = USUAL_NAMES[role]
+    return sorted((c for c in columns if squeezed(c) in names), key=lambda c: names.index(squeezed(c)))
+
+
+def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) -> tuple[str, str, str | None]:
+    by_name = {role: [] if role in named else _usual(free, role) for role in _LOCATING}
+    others = [] if "path" in named else [each for each in free if each not in by_name["url"]]
+    for column in by_name["path"] + others:
+        cells = sample(table, column)
+        keys = {key for cell in cells for key in keys_in(cell)}
+        for key in (None, *(each for each in _NESTED_PATH_KEYS if each in keys)):
+            paths = [path for cell in cells for path in paths_in(cell, key)]
+            if column not in by_name["path"]:
+                paths = [each for each in paths if "://" not in each]
+            if 2 * sum(map(_ends_as_video, paths)) > len(paths):
+                return column, "path", key
+    for role in _LOCATING:
+        for column in by_name[role]:
+            if any(paths_in(cell, None) for cell in sample(table, column)):
+                return column, role, None
+    for column in others:  # URLs under a name of the user's own
+        paths = [path for cell in sample(table, column) for path in paths_in(cell, None)]
+        if 2 * sum(map(_ends_as_video, paths)) > len(paths):
+            return column, "path", None
+    raise UsageError(
+        f"{table.path}: no column names the videos (it has {', '.join(table.columns[:20])}); "
+        "say which does with --column path=NAME"
+    )
+
+
+def _alternatives(table: Table, path_column: str, taken: Mapping[str, str]) -> list[str]:
+    """Lists that were joined can each have had their own name for the path."""
+    return [
+        column
+        for column in _usual(table.columns, "path")
+        if column not in taken
+        and not any(map(all, zip(table.cells(column), table.cells(path_column), strict=True)))
+        and any(_ends_as_video(path) for cell in sample(table, column) for path in paths_in(cell, None))
+    ]
+
+
+def _ends_as_video(path: str) -> bool:
+    return any(match.end() == len(path.rstrip()) for match in VIDEO_NAME_END.finditer(path))
+
+
+def _fits(table: Table, column: str, role: str) -> bool:
+    """Most values decide, so that one bad cell is reported and does not change its column's meaning."""
+    if role not in _TESTS:
+        return True
+    cells = sample(table, column)
+    passed = 0
+    for cell in cells:
+        try:
+            passed += _TESTS[role](cell, table.dialect.has_decimal_comma)
+        except ValueError:
+            continue
+    return 2 * passed > len(cells)
+
+
+def _is_pair(cell: object, comma: bool) -> bool:
+    return len([values.seconds(each, comma) for each in values.as_list(cell) or ()]) == 2
+
+
+def _are_pairs(cell: object, comma: bool) -> bool:
+    pairs = values.as_list(cell)
+    return pairs is not None and all(_is_pair(each, comma) for each in pairs)
+
+
+def _items(cell: object) -> list[Any]:
+    items = values.as_list(cell)
+    return [cell] if items is None else [each for each in items if each is not None]
+
+
+def _is_rate(cell: object, comma: bool) -> bool:
+    return all(values.number(each, comma) >= 0 for each in str(cell).split("/"))
+
+
+_TESTS: dict[str, Callable[[Any, bool], bool]] = {
+    "clips": _are_pairs,
+    "span": _is_pair,
+    "time": lambda cell, comma: all(values.seconds(t, comma) < _LONGEST_VIDEO_SECONDS for t in _items(cell)),
+    "frame": lambda cell, comma: all(values.whole_number(each, comma) >= 0 for each in _items(cell)),
+    "frames": lambda cell, comma: values.number(cell, comma) >= 0,
+    "width": lambda cell, comma: values.number(cell, comma) >= 0,
+    "height": lambda cell, comma: values.number(cell, comma) >= 0,
+    "fps": _is_rate,
+    "duration": lambda cell, comma: values.seconds(cell, comma) >= 0,
+    "resolution": lambda cell, _: RESOLUTION.fullmatch(str(cell)) is not None,
+    "subset": lambda cell, _: isinstance(cell, str | int),
+}

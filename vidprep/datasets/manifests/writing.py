@@ -1,0 +1,133 @@
+"""Writes a list into the output folder as it came, but for the outputs."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from vidprep.datasets.manifests import values
+from vidprep.datasets.manifests.formats import OWN_FORMAT, write_table
+from vidprep.datasets.manifests.labels import has_words, is_inherited
+from vidprep.datasets.manifests.manifest import Fields, Listing, ListRow, Table, Written, records_of
+from vidprep.datasets.manifests.names import INHERITED_KEY
+from vidprep.datasets.manifests.nested import paths_in, with_paths
+from vidprep.datasets.manifests.ownership import note_origin, origin_of
+from vidprep.datasets.manifests.places import Place, identity_of, within
+from vidprep.datasets.manifests.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
+from vidprep.errors import OutputError, UsageError
+from vidprep.storage import files
+from vidprep.storage.atomic import claim, publish
+from vidprep.storage.locations import is_url
+from vidprep.storage.source import StrPath
+
+_ADDED_PATH_COLUMN = "video_path"  # for a list that had only ids
+
+
+def check_write_back(listing: Listing, folder: StrPath) -> None:
+    if listing.format == OWN_FORMAT:
+        raise UsageError(
+            f"{listing.path}: the output folder gets a manifest like it in any case; leave out --write-back"
+        )
+    target = within(folder, listing.name)
+    files.check_writable(os.fspath(target))
+    if not (files.stat(os.fspath(target)) if is_url(target) else os.path.lexists(target)):
+        return
+    if str(identity_of(target)) == str(identity_of(listing.path)):
+        raise OutputError(
+            f"{target}: writing it back would replace the list itself; use another output folder"
+        )
+    origin = origin_of(target)
+    if origin is None:
+        raise OutputError(
+            f"{target}: vidprep did not write it, or it was edited; move it, or use another output folder"
+        )
+    if origin != str(identity_of(listing.path)):
+        raise OutputError(f"{target}: it was written from {origin}; remove it, or rename {listing.path}")
+
+
+def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder: StrPath) -> Place:
+    """One record for each output, in the list's order. Paths start from the written file's folder."""
+    target = within(folder, listing.name)
+    table = _table(listing, sorted(done, key=_place), target)
+    with claim(target) as temporary:
+        check_write_back(listing, folder)
+        with temporary.open("wb") as file:
+            try:
+                write_table(table, file)
+            except UnicodeError as error:
+                raise OutputError(
+                    f"{target}: a name is not Unicode, as this format needs ({error}); rename that video"
+                ) from error
+        note_origin(target, temporary, str(identity_of(listing.path)))
+        publish(temporary, target)
+    return target
+
+
+def _place(output: tuple[ListRow, Written]) -> tuple[int, int, int]:
+    row, written = output
+    return row.line, row.part, written.source_range.start
+
+
+def _table(listing: Listing, done: list[tuple[ListRow, Written]], target: Place) -> Table:
+    outdated = [each for each in listing.columns if listing.roles.get(each) in REWRITTEN_ROLES]
+    path_columns = [column for column, role in listing.roles.items() if role == "path"]
+    added = [] if path_columns else [_ADDED_PATH_COLUMN]
+    originals = moved_aside(listing.columns, outdated + added)
+    if listing.dialect.has_header:
+        added += [originals[each] for each in outdated]
+        added += [INHERITED_KEY] * (has_words(listing) and any(written.is_segment for _, written in done))
+    columns = [each if each in outdated else originals[each] for each in listing.columns]
+    columns = list(dict.fromkeys(columns + added))
+    records = []
+    for row, outputs in _records(listing, done):
+        fields = _fields(listing, row, outputs, originals)
+        if INHERITED_KEY in columns:
+            fields[INHERITED_KEY] = is_inherited(row, outputs[0])
+        records.append((row.line, fields))
+    dialect = dataclasses.replace(listing.dialect, path_columns=tuple(path_columns or [_ADDED_PATH_COLUMN]))
+    return Table(target, listing.format, columns, records_of(records), dialect)
+
+
+def _fields(listing: Listing, row: ListRow, outputs: list[Written], originals: dict[str, str]) -> Fields:
+    changed = rewritten(listing, row, outputs[0])
+    fields: Fields = {}
+    kept: Fields = {}
+    for column, cell in row.fields.items():
+        original = [cell] if column in row.per_clip else cell
+        if column in changed:
+            value = _spelt_like(cell, changed[column]) if len(outputs) == 1 else None
+            fields[column] = [value] if column in row.per_clip else value
+            kept[originals[column]] = original
+        else:
+            fields[originals[column]] = original
+    paths = (os.path.relpath(each.name, os.path.dirname(listing.name) or os.curdir) for each in outputs)
+    if path_column := listing.path_column(row.fields):
+        fields[path_column] = with_paths(fields[path_column], listing.path_key, paths)
+    else:
+        fields[_ADDED_PATH_COLUMN] = next(paths)
+    return fields | kept
+
+
+def _records(
+    listing: Listing, done: list[tuple[ListRow, Written]]
+) -> Iterator[tuple[ListRow, list[Written]]]:
+    """A record with several videos stands only if each of them gave one output."""
+    for _, group in itertools.groupby(done, key=lambda output: output[0].line):
+        outputs = list(group)
+        first = outputs[0][0]
+        count = len(paths_in(first.fields.get(listing.path_column(first.fields) or ""), listing.path_key))
+        if count <= 1:
+            yield from ((row, [written]) for row, written in outputs)
+        elif [row.part for row, _ in outputs] == list(range(count)):
+            yield first, [written for _, written in outputs]
+
+
+def _spelt_like(original: Any, value: Any) -> Any:
+    """Clock times stay clock times."""
+    if isinstance(value, list):
+        originals = values.as_list(original) or [None]
+        return [_spelt_like(old, new) for old, new in zip(itertools.cycle(originals), value)]
+    if isinstance(value, float) and isinstance(original, str) and ":" in original:
+        return values.clock_text(value)
+    return original if value is None and values.is_blank(original) else value

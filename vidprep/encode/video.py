@@ -1,0 +1,225 @@
+"""Encodes one timeline of a source to a file, and proves the result."""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from vidprep.encode.command import Audio, Encode, encode_arguments
+from vidprep.encode.encoders import encoder_for
+from vidprep.encode.process import full_command, run_ffmpeg
+from vidprep.encode.profile import Profile
+from vidprep.encode.program import Ffmpeg, find_ffmpeg
+from vidprep.encode.timeline import Timeline
+from vidprep.errors import EncodeError, UnreadableVideoError
+from vidprep.index.base import Index
+from vidprep.index.lookup import embed_index, save_index
+from vidprep.index.scan import ScannedIndex, scan_fully
+from vidprep.media.demux import Demuxer
+from vidprep.media.nut import write_nut
+from vidprep.read.cursor import Cursor
+from vidprep.read.sources import Watched, watched_source
+from vidprep.storage.atomic import publish
+from vidprep.storage.files import remove
+from vidprep.storage.locations import is_url
+from vidprep.storage.source import ByteSource, LocalFile, is_plain_file
+
+_CLOCK_ERROR_SECONDS = {"mp4": 1e-9, "mkv": 0.0005 + 1e-9}  # Matroska counts milliseconds
+_COPY_BYTES = 1 << 22
+_OPTIONAL_FILTERS = {"bwdif", "tonemap", "zscale"}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Encoding:
+    """The profile, and what runs it."""
+
+    profile: Profile
+    program: Ffmpeg
+    threads: int = 1
+    chosen_ffmpeg: str | None = None  # by the user, so no other may stand in
+
+
+class VideoEncoder:
+    def __init__(
+        self,
+        source: ByteSource,
+        index: Index,
+        timeline: Timeline,
+        encoding: Encoding,
+        cursor: Cursor | None = None,
+    ) -> None:
+        self._cursor = cursor or Cursor(source, index, encoding.threads)
+        self._source, self._index, self._timeline = source, index, timeline
+        look = index.info.appearance.assuming(encoding.profile.untagged_matrix)
+        self.encode = Encode(
+            source.name,
+            dataclasses.replace(index.info, appearance=look),
+            encoding.profile,
+            timeline.time_base,
+            timeline.rate,
+            encoding.threads,
+            piped=self._needs_pipe(),
+            audio=self._audio() if encoding.profile.audio != "drop" and index.info.audio_streams else None,
+        )
+        self.program = encoding.program
+        if rare := _OPTIONAL_FILTERS.intersection(each.name for each in self.encode.filters):
+            self.program = find_ffmpeg(encoding.chosen_ffmpeg, encoding.profile, sorted(rare))
+
+    def command(self, output: Path | str) -> list[str]:
+        """URLs stand in it for the temporary files that ffmpeg would get."""
+        arguments = encode_arguments(self.encode, os.fspath(output))
+        urls = {f"file:{each}": str(each) for each in (self._source.name, output) if is_url(each)}
+        return full_command(self.program, [urls.get(each, each) for each in arguments])
+
+    def write(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
+        """Returns the output's index, once that shows the frames, times and bound that were planned."""
+        index, profile = self._write_every_frame(output, report), self.encode.profile
+        if structure_fault(index, profile) and (strict := encoder_for(profile).strict_options):
+            profile = profile.model_copy(update={"options": {**profile.options, **strict}})
+            self.encode = dataclasses.replace(self.encode, profile=profile)
+            index = self._write_every_frame(output, report)
+        if fault := structure_fault(index, profile):
+            raise EncodeError(f"{self._source.name}: {fault}")
+        return index
+
+    def _write_every_frame(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
+        if not self.encode.piped:
+            # ffmpeg may lack the decoder, or disagree about the frames. Our reader then decides.
+            with contextlib.suppress(EncodeError):
+                return self._attempt(output, report)
+            self.encode = dataclasses.replace(self.encode, piped=True)
+        try:
+            return self._attempt(output, report)
+        except EncodeError as error:
+            raise EncodeError(f"{self._source.name}: {error}; try another profile or --ffmpeg") from None
+
+    def write_raw(self, output: Path, report: Callable[[float | None], None]) -> None:
+        """Writes the frames as the encoder would get them: the reference that quality is measured against."""
+        encode = dataclasses.replace(self.encode, piped=True, raw=True, audio=None)
+        try:
+            run_ffmpeg(
+                self.program, encode_arguments(encode, os.fspath(output)), self._feed, lambda _: report(None)
+            )
+        except EncodeError as error:
+            raise EncodeError(f"{self._source.name}: {error}; try another --ffmpeg") from None
+
+    def _needs_pipe(self) -> bool:
+        """Whether ffmpeg, decoding by itself, might choose, time or turn the frames otherwise than we do."""
+        info, look = self._index.info, self._index.info.appearance
+        return (
+            self._timeline.is_cut
+            or self._timeline.is_retimed
+            or info.decoded
+            or not (is_plain_file(self._source.name) or self._copy())
+            or bool(look.crop or look.ignored_tags)
+            or (look.quarter_turns % 2 == 1 and look.chroma not in ("420", "444"))
+        )
+
+    def _copy(self) -> Path | None:
+        return self._source.copy if isinstance(self._source, Watched) else None
+
+    def _audio(self) -> Audio:
+        timeline, timing = self._timeline, self._index.info.timing
+        with Demuxer(self._source, self._index.info.stream_index, quick=True) as demuxer:
+            codecs = demuxer.audio_codecs
+        start_seconds = timeline.source_start_seconds
+        if timing.repaired:
+            start_seconds -= timing.start_pts * timing.time_base
+        duration_seconds = timeline.duration_seconds if timeline.is_cut else None
+        return Audio(codecs, start_seconds, timing.repaired, duration_seconds)
+
+    def _attempt(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
+        count = len(self._timeline.source_frames)
+        feed = self._feed if self.encode.piped else None
+        with self._source_for_ffmpeg(output.parent) as (path, descriptors):
+            arguments = encode_arguments(
+                dataclasses.replace(self.encode, source_path=path), os.fspath(output)
+            )
+            run_ffmpeg(
+                self.program, arguments, feed, lambda frames: report(min(1.0, frames / count)), descriptors
+            )
+        try:
+            with watched_source(os.fspath(output), lambda: report(None)) as written:
+                index = scan_fully(written)
+        except UnreadableVideoError as error:
+            raise EncodeError(f"ffmpeg wrote no readable video ({str(error).partition(': ')[2]})") from None
+        if fault := frames_fault(index, self._timeline, self.encode):
+            raise EncodeError(f"the output {fault}")
+        index.source_frames = self._timeline.source_frames
+        # FFmpeg 5.1 gives the last frame the usual duration, however long the source held it.
+        timing = index.info.timing
+        end_pts = max(round(self._timeline.duration_seconds / timing.time_base), int(index.all_pts()[-1]) + 1)
+        index.info = dataclasses.replace(index.info, timing=dataclasses.replace(timing, end_pts=end_pts))
+        return index
+
+    @contextlib.contextmanager
+    def _source_for_ffmpeg(self, folder: Path) -> Iterator[tuple[str, list[int]]]:
+        """ffmpeg never sees a URL or a playlist. It gets the download, or joined segments for the sound."""
+        if copy := self._copy():
+            try:
+                yield os.fspath(copy), []
+            except EncodeError as error:
+                raise EncodeError(str(error).replace(os.fspath(copy), self._source.name)) from None
+            return
+        if not self.encode.audio or is_plain_file(self._source.name):
+            yield self._source.name, []
+            return
+        with tempfile.TemporaryFile(dir=folder) as joined:
+            for offset in range(0, self._source.size_bytes, _COPY_BYTES):
+                joined.write(self._source.read(offset, _COPY_BYTES))
+            joined.seek(0)
+            yield f"/dev/fd/{joined.fileno()}", [joined.fileno()]
+
+    def _feed(self, pipe: IO[bytes]) -> None:
+        timeline = self._timeline
+        frames = self._cursor.stream(timeline.source_frames, go_on=timeline.is_cut)
+        timed = zip(frames, timeline.ticks[:-1].tolist(), np.diff(timeline.ticks).tolist(), strict=True)
+        write_nut(pipe, timed, self.encode.source.appearance, timeline.time_base, timeline.rate)
+
+
+def attach_index(temporary: Path, output: Path | str, index: Index, index_dir: str | None) -> None:
+    """An MP4 carries its index. Any other file's is in place before the file gets its name."""
+    with contextlib.closing(LocalFile(temporary)) as file:
+        if index.info.container == "mov":
+            embed_index(index, file)
+            return
+        if is_url(output) and not index_dir:
+            # If the upload failed, an earlier output would be left with this index, and so look foreign.
+            remove(output)
+        save_index(index, file, index_dir, name=os.fspath(output))
+
+
+def publish_with_index(temporary: Path, output: Path, index: Index, index_dir: str | None = None) -> None:
+    attach_index(temporary, output, index, index_dir)
+    publish(temporary, output)
+
+
+def frames_fault(output: Index, timeline: Timeline, encode: Encode) -> str | None:
+    info, look, profile = output.info, output.info.appearance, encode.profile
+    if info.frame_count != len(timeline.source_frames):
+        return f"has {info.frame_count} frames, not {len(timeline.source_frames)}"
+    errors = output.all_pts() * float(info.timing.time_base) - timeline.ticks[:-1] * float(timeline.time_base)
+    worst = int(np.abs(errors).argmax())
+    if abs(errors[worst]) > _CLOCK_ERROR_SECONDS[profile.container]:
+        return f"shows frame {worst} {errors[worst]:+.6f} s from its time"
+    if (look.width, look.height) != encode.picture.size:
+        return "is {}x{}, not {}x{}".format(look.width, look.height, *encode.picture.size)
+    if look.quarter_turns or look.mirrored or look.crop:
+        return "asks to be turned or cropped"
+    return None
+
+
+def structure_fault(output: Index, profile: Profile) -> str | None:
+    if output.keyframes() != list(range(0, output.info.frame_count, profile.gop)):
+        return f"the encoder did not put a keyframe every {profile.gop} frames; try another --ffmpeg"
+    if (needed := output.costs().max_pictures) > profile.max_pictures:
+        return (
+            f"a frame of the output needs {needed} pictures, over the bound of {profile.max_pictures}; "
+            f"accept that with --set max_pictures={needed}, or shorten the GOP"
+        )
+    return None

@@ -1,0 +1,1 @@
+"""Runs any per-item work in worker processes, here or on Ray."""

@@ -1,0 +1,1 @@
+"""A destination, local or remote: stage, commit, own, resume, prune."""

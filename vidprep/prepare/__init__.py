@@ -1,1 +1,0 @@
-"""What happens to one video or to a dataset: transcoding and indexing."""
