@@ -1,10 +1,42 @@
-"""The exceptions. Each message names the file, the cause and the way out."""
+"""The exceptions. Each names the file, the cause and the remedy."""
 
+import copy
+import os
 from collections.abc import Iterable
+from typing import Self
 
 
 class VidprepError(Exception):
-    """Every expected failure."""
+    """Every expected failure. Its message is `path: cause; remedy`.
+
+    Attributes:
+        path: The file, folder or URL at fault, without a URL's secrets. None if there is none.
+        cause: What is wrong.
+        remedy: What to do about it, or None.
+    """
+
+    def __init__(
+        self, cause: str = "", remedy: str | None = None, *, path: str | os.PathLike[str] | None = None
+    ) -> None:
+        self.path = None if path is None else str(path)
+        self.cause, self.remedy = cause, remedy
+        super().__init__(self._message())
+
+    def replace(
+        self,
+        cause: str | None = None,
+        remedy: str | None = None,
+        *,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A copy of the same class, with the fields that are given."""
+        changed = copy.copy(self)
+        VidprepError.__init__(changed, cause or self.cause, remedy or self.remedy, path=path or self.path)
+        return changed
+
+    def _message(self) -> str:
+        located = self.cause if self.path is None else f"{self.path}: {self.cause}"
+        return f"{located}; {self.remedy}" if self.remedy else located
 
 
 class UsageError(VidprepError, ValueError):

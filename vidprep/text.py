@@ -15,14 +15,14 @@ _NUMBER = r"([0-9]{1,18}(?:\.[0-9]+)?|\.[0-9]+)"
 def parse_seconds(value: str | float, option: str) -> float:
     match = re.fullmatch(_NUMBER + r"([a-z]*)", "".join(str(value).lower().split()))
     if not match or match[2] not in _SECONDS or not float(match[1]):
-        raise UsageError(f"{option}: '{value}' is no duration; write it like 90s, 5m or 1h")
+        raise UsageError(f"{option}: '{value}' is no duration", "write it like 90s, 5m or 1h")
     return float(match[1]) * _SECONDS[match[2]]
 
 
 def parse_bytes(value: str | int, option: str) -> int:
     match = re.fullmatch(_NUMBER + r"(?:([kmgtp])(i?))?b?", "".join(str(value).lower().split()))
     if not match or not float(match[1]):
-        raise UsageError(f"{option}: '{value}' is no size; write it like 500MB, 2TB or 64GiB")
+        raise UsageError(f"{option}: '{value}' is no size", "write it like 500MB, 2TB or 64GiB")
     unit: int = (1024 if match[3] else 1000) ** " kmgtp".index(match[2] or " ")
     return round(float(match[1]) * unit)
 

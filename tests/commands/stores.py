@@ -26,7 +26,7 @@ class _ThisProcess:
             try:
                 yield task, Outcome(function(task, Reporter()))
             except VidprepError as error:
-                yield task, Outcome(None, str(error))
+                yield task, Outcome(None, error)
 
 
 def work_in_this_process(monkeypatch: pytest.MonkeyPatch):

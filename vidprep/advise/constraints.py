@@ -39,8 +39,8 @@ def constrain(answers: Answers) -> Constraints:
             return Constraints(codecs, bit_depth, bool(answers.reconstruction), _layout(answers, codecs[0]))
     sizes = ", ".join(f"{width}x{height}" for width, height in answers.frame_sizes)
     raise UsageError(
-        f"no codec is decoded in hardware by {join_names(answers.targets)} at {sizes}; "
-        "resize the videos, or decode on the CPU"
+        f"no codec is decoded in hardware by {join_names(answers.targets)} at {sizes}",
+        "resize the videos, or decode on the CPU",
     )
 
 
@@ -50,22 +50,23 @@ def _refuse_impossible_decoding(answers: Answers) -> None:
         makers = " or ".join(sorted(reader.gpu_makers))
         if answers.decode == "cpu":
             raise UsageError(
-                f"{reader.title} decodes only on a GPU; drop --decode cpu, or use another --reader"
+                f"{reader.title} decodes only on a GPU", "drop --decode cpu, or use another --reader"
             )
         if unable := [
             gpu for gpu in answers.gpu or () if gpu.maker not in reader.gpu_makers or not gpu.decoders
         ]:
             raise UsageError(
                 f"{reader.title} needs a GPU from {makers} with a video decoder, so it cannot read on "
-                f"{join_names(unable)}; name another --gpu, or use another --reader"
+                f"{join_names(unable)}",
+                "name another --gpu, or use another --reader",
             )
     if answers.decode == "gpu":
         if answers.gpu is None:
-            raise UsageError("--decode gpu depends on the GPU; name it with --gpu NAME, or use --gpu auto")
+            raise UsageError("--decode gpu depends on the GPU", "name it with --gpu NAME, or use --gpu auto")
         if unable := [gpu for gpu in answers.targets if not gpu.decoders]:
             raise UsageError(
-                f"--decode gpu is impossible on {join_names(unable)}, for lack of a video decoder; "
-                "name another --gpu, or use --decode cpu"
+                f"--decode gpu is impossible on {join_names(unable)}, for lack of a video decoder",
+                "name another --gpu, or use --decode cpu",
             )
 
 

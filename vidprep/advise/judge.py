@@ -104,7 +104,7 @@ class Judge:
         encoded = [each for each in candidates if each.profile]
         allowed = [each for each in encoded if each.profile and self.allows(each.profile)]
         if not allowed:
-            raise VidprepError("no candidate that the answers allow could be measured; raise --budget")
+            raise VidprepError("no candidate that the answers allow could be measured", "raise --budget")
         if self.answers.needs_hardware:  # a size that was searched can be under the decoder's smallest
             allowed = [each for each in allowed if each.hardware_decode is not False] or allowed
         return min(allowed, key=lambda each: (self.excess(each), each.shortfall, self._cost(each)))

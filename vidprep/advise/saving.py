@@ -28,11 +28,12 @@ def check_profile_path(path: Place, force: bool) -> None:
     if isinstance(path, str):
         files.check_writable(path)
     if path.endswith("/") if isinstance(path, str) else path.exists() and not path.is_file():
-        raise OutputError(f"{path}: is not an ordinary file; give -o a file name, such as profile.yaml")
+        raise OutputError("is not an ordinary file", "give -o a file name, such as profile.yaml", path=path)
     if not force and _holds_work(path):
         raise OutputError(
-            f"{path}: was edited, or not written by `vidprep recommend`; "
-            "choose another name, or replace it with --force"
+            "was edited, or not written by `vidprep recommend`",
+            "choose another name, or replace it with --force",
+            path=path,
         )
 
 

@@ -88,7 +88,7 @@ def look_at(items: Sequence[Input], seed: int) -> Sources:
     looks = [outcomes[path].value for path in paths if outcomes[path].value]
     errors = {path: error for path in paths if (error := outcomes[path].error_about(path))}
     if not looks:
-        raise UnreadableVideoError(f"no sampled file is readable; {next(iter(errors.values()))}")
+        raise UnreadableVideoError("no sampled file is readable", next(iter(errors.values())))
     return Sources(looks, errors)
 
 
@@ -98,5 +98,5 @@ def _first_frame(path: str, report: Reporter) -> Appearance:
             if demuxer.appearance:
                 break
         if demuxer.appearance is None:
-            raise UnreadableVideoError(f"{path}: no frame of its video decodes; fetch it again")
+            raise UnreadableVideoError("no frame of its video decodes", "fetch it again", path=path)
         return demuxer.appearance

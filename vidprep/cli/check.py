@@ -90,7 +90,7 @@ def check(
 
     good = good or print0
     if good and as_json:
-        raise UsageError("--json and --good or --print0 both want stdout; drop one")
+        raise UsageError("--json and --good or --print0 both want stdout", "drop one")
     write: Callable[[str], None] = (
         console.say if good or as_json else lambda text: console.out(printable(text))
     )

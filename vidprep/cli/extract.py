@@ -112,7 +112,7 @@ def extract(
     if output == "-":
         if as_json or print0 or sys.stdout.isatty():
             raise UsageError(
-                "-o - fills stdout with pixels; pipe it into a program, without --json or --print0"
+                "-o - fills stdout with pixels", "pipe it into a program, without --json or --print0"
             )
         _to_pipe(run, dtype, quiet)
         return

@@ -35,7 +35,7 @@ def gpus(
 
     if test:
         if name not in (None, "auto"):
-            raise UsageError("--test tries this machine's GPU; drop the name, and choose one with --device")
+            raise UsageError("--test tries this machine's GPU", "drop the name, and choose one with --device")
         _test(device, as_json)
         return
     if name is None:

@@ -255,7 +255,7 @@ def gather_lists(
     from vidprep.phases import phase
 
     if not manifest and (column or manifest_format):
-        raise UsageError("--column and --manifest-format describe a --manifest; give one")
+        raise UsageError("--column and --manifest-format describe a --manifest", "give one")
     columns = parse_columns(column or [])
     with phase("Reading the manifests"):
         return read_lists(manifest, root=root, columns=columns, format=manifest_format) if manifest else []
@@ -268,12 +268,12 @@ def gather_inputs(
     if manifest and not arguments:
         return []
     if not arguments and (sys.stdin is None or sys.stdin.isatty()):
-        raise UsageError("no input; name files or folders, or pipe in a list of them")
+        raise UsageError("no input", "name files or folders, or pipe in a list of them")
     if arguments and "-" not in arguments:
         return arguments
     from vidprep.cli.piped import PipedInputs
 
     inputs = PipedInputs(arguments or ["-"], sys.stdin.buffer, null=null)
     if next(iter(inputs), None) is None:
-        raise UsageError("no input; the list on stdin is empty")
+        raise UsageError("no input", "the list on stdin is empty")
     return inputs

@@ -25,7 +25,7 @@ class PipedInputs:
                 self._file.write(chunk)
         except OSError as error:
             raise OutputError(
-                f"the list on stdin cannot be kept ({error.strerror}); set TMPDIR to a folder with room"
+                f"the list on stdin cannot be kept ({error.strerror})", "set TMPDIR to a folder with room"
             ) from error
 
     def __iter__(self) -> Iterator[str]:

@@ -88,7 +88,7 @@ def tradeoff(
     from vidprep import api
 
     if not all(re.fullmatch("[0-9]{1,7}", each) for each in _words(gop)):
-        raise UsageError(f"--gop: '{gop}' is not valid; give whole numbers, such as 1,2,30,250")
+        raise UsageError(f"--gop: '{gop}' is not valid", "give whole numbers, such as 1,2,30,250")
     with ProgressBar(quiet=quiet) as bar:
         result = api.tradeoff(
             options.gather_inputs(inputs, null, manifest),

@@ -93,5 +93,7 @@ class Command(TyperCommand):
             is_unknown = hasattr(error, "possibilities")
             if is_unknown and name in _PROFILE_KEYS and self.name in ("transcode", "tradeoff", "profiles"):
                 key = name.replace("-", "_")
-                raise UsageError(f"--{name}: it is a key of the profile; write --set {key}=VALUE") from None
+                raise UsageError(
+                    f"--{name}: it is a key of the profile", f"write --set {key}=VALUE"
+                ) from None
             raise

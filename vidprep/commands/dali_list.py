@@ -46,7 +46,7 @@ def dali_list(
     if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
         if _holds_something_else(target, data):
-            raise OutputError(f"{target}: it exists already; remove it, or give another name")
+            raise OutputError("it exists already", "remove it, or give another name", path=target)
         write_atomically(place_of(target), data)
     return DaliList(lines, classes)
 
@@ -82,16 +82,21 @@ def _holds_something_else(target: str, data: bytes) -> bool:
 def _line(row: Row, label: object) -> str:
     if is_url(row.path):
         raise UsageError(
-            f"{row.path}: DALI's list names files on this machine, not URLs; "
-            "download the videos or mount the store, and name that folder"
+            "DALI's list names files on this machine, not URLs",
+            "download the videos or mount the store, and name that folder",
+            path=row.path,
         )
     if not is_plain_file(row.path):
-        raise UsageError(f"{row.path}: DALI reads only video files, and this is none; fetch or transcode it")
+        raise UsageError(
+            "DALI reads only video files, and this is none", "fetch or transcode it", path=row.path
+        )
     if len(row.path.split()) > 1:
-        raise UsageError(f"{row.path}: DALI's list cannot hold a path with a space; rename it, or link to it")
+        raise UsageError(
+            "DALI's list cannot hold a path with a space", "rename it, or link to it", path=row.path
+        )
     if type(label) is not int:
         raise UsageError(
-            f"{row.path}: DALI takes one whole number as a label, not {label!r}; use --column label="
+            f"DALI takes one whole number as a label, not {label!r}", "use --column label=", path=row.path
         )
     if row.span is None:
         return f"{row.path} {label}"

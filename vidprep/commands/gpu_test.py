@@ -43,7 +43,7 @@ def try_gpu(
 ) -> list[GpuTestResult]:
     """Reads every frame of a generated clip by itself and in clips, with and without skipping pictures."""
     if not is_gpu(device):
-        raise UsageError(f"{device} is no GPU, so there is nothing to compare; give cuda or cuda:N")
+        raise UsageError(f"{device} is no GPU, so there is nothing to compare", "give cuda or cuda:N")
     from vidprep.device import engines
 
     engines.engines_of(device)  # a missing driver is an error before any encoding

@@ -71,7 +71,7 @@ def index(
     exports = tuple(each.lower() for each in ([export] if isinstance(export, str) else export))
     for kind in exports:
         if kind not in EXPORTS:
-            raise UsageError(f"there is no export '{kind}'; {suggest(kind, EXPORTS)}")
+            raise UsageError(f"there is no export '{kind}'", suggest(kind, EXPORTS))
     execution = execution_of(executor, address, jobs, stall_timeout)
     if folder := resolve_index_dir(index_dir):
         check_writable(folder)
@@ -118,8 +118,9 @@ def _index_one(task: _Task, report: Reporter) -> IndexResult:
             stack.callback(stored.close)
         if is_web_url(source.name) and not task.index_dir and (task.exports or task.force or not stored):
             raise OutputError(
-                f"{source.name}: nothing can be written beside a web address; "
-                "give a folder or a bucket for its index with --index-dir"
+                "nothing can be written beside a web address",
+                "give a folder or a bucket for its index with --index-dir",
+                path=source.name,
             )
         found = stored if stored and not task.force else _rebuild(source, stored, task)
         return IndexResult(

@@ -98,11 +98,11 @@ def recommend(
         ask: called in order for each unanswered question, once the other arguments have been checked.
     """
     if decode is not None and decode.lower() not in _PLACES:
-        raise UsageError(f"cannot decode on '{decode}'; {suggest(decode, _PLACES)}")
+        raise UsageError(f"cannot decode on '{decode}'", suggest(decode, _PLACES))
     if str(output) == "-":
-        raise UsageError("-o takes a file name, such as profile.yaml; for a pipe, use --json")
+        raise UsageError("-o takes a file name, such as profile.yaml", "for a pipe, use --json")
     if measure and not (inputs or manifest):
-        raise UsageError("--measure needs videos to measure; name files or folders")
+        raise UsageError("--measure needs videos to measure", "name files or folders")
     measuring: dict[str, object] = {
         "max-size": max_size,
         "max-read-ms": max_read_ms,
@@ -111,7 +111,7 @@ def recommend(
     measuring |= {"quality": quality, "report": report, "model": model, "train-size": train_size}
     measuring |= {"size": size, "crop": crop, "scale": scale, "ratio": ratio}
     if not measure and (idle := [f"--{name}" for name, value in measuring.items() if value is not None]):
-        raise UsageError(f"{', '.join(idle)}: such options need --measure; add it, and name some videos")
+        raise UsageError("such options need --measure", "add it, and name some videos", path=", ".join(idle))
     check_train_size(train_size)
     training_crop = parse_crop(train_size, size, crop, scale, ratio)
     if output is not None:
@@ -198,7 +198,7 @@ def _geometry(overrides: Mapping[str, object]) -> dict[str, object]:
     for key in overrides:
         if key.lower().replace("-", "_") not in GEOMETRY_KEYS:
             raise UsageError(
-                f"--set {key}: recommend chooses that itself; it takes {', '.join(GEOMETRY_KEYS)}"
+                f"--set {key}: recommend chooses that itself", f"it takes {', '.join(GEOMETRY_KEYS)}"
             )
     if "scaler" in map(str.lower, overrides):  # settings leave out the default, which is a choice too
         settings.setdefault("scaler", SCALERS[0])
@@ -207,7 +207,7 @@ def _geometry(overrides: Mapping[str, object]) -> dict[str, object]:
 
 def _limits(max_size: str | int | None, max_read_ms: float | None, items: Sequence[Input]) -> Limits:
     if max_read_ms is not None and not max_read_ms > 0:
-        raise UsageError(f"--max-read-ms: {max_read_ms} is not valid; give milliseconds above 0")
+        raise UsageError(f"--max-read-ms: {max_read_ms} is not valid", "give milliseconds above 0")
     if share := re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*%", str(max_size)):
         return Limits(max(1, float(share[1]) / 100 * sum(each.size_bytes for each in items)), max_read_ms)
     return Limits(None if max_size is None else parse_bytes(max_size, "--max-size"), max_read_ms)

@@ -68,7 +68,7 @@ def tradeoff(
     """
     for name, value in (("samples_per_second", samples_per_second), ("price_per_tb", price_per_tb)):
         if value is not None and not 0 <= value < float("inf"):
-            raise UsageError(f"{name}={value} is not valid; give a number from 0")
+            raise UsageError(f"{name}={value} is not valid", "give a number from 0")
     check_train_size(train_size)
     method = Method(
         target=parse_target(quality),
@@ -85,7 +85,7 @@ def tradeoff(
         on_progress=on_progress,
     )
     if method.target and "crf" in map(str.lower, overrides or {}):
-        raise UsageError(f"the CRF is searched to meet {method.target}; to set it, add --quality profile")
+        raise UsageError(f"the CRF is searched to meet {method.target}", "to set it, add --quality profile")
     demands = Demands(resolve_gpus(gpu).gpus if gpu else (), samples_per_second, price_per_tb)
     if report is not None:
         check_report_path(place_of(report))

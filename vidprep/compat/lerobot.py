@@ -49,7 +49,7 @@ def install() -> None:
         module = importlib.import_module("lerobot.datasets.video_utils")
     except ImportError as error:
         raise UsageError(
-            f"LeRobot's datasets cannot be imported ({error}); install lerobot[dataset]"
+            f"LeRobot's datasets cannot be imported ({error})", "install lerobot[dataset]"
         ) from error
     theirs = module.decode_video_frames
     if hasattr(theirs, "reads_through_vidprep"):

@@ -38,6 +38,6 @@ def absent(library: str, name: str) -> type:
     """A class that callers import beside the video reader, and so must exist, but that cannot be used."""
 
     def refuse(self: object, *arguments: object, **options: object) -> None:
-        raise UsageError(f"vidprep has no stand-in for {name}; use the real {library} for that")
+        raise UsageError(f"vidprep has no stand-in for {name}", f"use the real {library} for that")
 
     return type(name, (), {"__init__": refuse})

@@ -21,7 +21,7 @@ def install(*libraries: str) -> None:
     installers = {"decord": _install_decord, "torchcodec": _install_torchcodec}
     for name in libraries:
         if name not in installers:
-            raise UsageError(f"there is no stand-in for '{name}'; {suggest(name, installers)}")
+            raise UsageError(f"there is no stand-in for '{name}'", suggest(name, installers))
     has_torch = importlib.util.find_spec("torch") is not None
     for name in libraries or ["decord", *["torchcodec"] * has_torch]:
         installers[name]()

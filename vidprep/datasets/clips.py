@@ -43,7 +43,7 @@ def parse_segmenting(
 ) -> Segmenting | None:
     if text is None:
         if (min_frames, max_frames) != (None, None):
-            raise UsageError("--min-frames and --max-frames limit the clips of --segment; give that too")
+            raise UsageError("--min-frames and --max-frames limit the clips of --segment", "give that too")
         return None
     least = 1 if min_frames is None else min_frames
     if least < 1 or (max_frames is not None and max_frames < least):
@@ -58,7 +58,7 @@ def parse_segmenting(
             "seconds", Fraction(f"{parse_seconds(word, ''):.6f}") or Fraction(1, 10**6), least, max_frames
         )
     except UsageError:
-        raise UsageError(f"--segment: '{text}' is not valid; write 10s, 250f or scenes") from None
+        raise UsageError(f"--segment: '{text}' is not valid", "write 10s, 250f or scenes") from None
 
 
 def spans_of(job: Job) -> list[Span | None]:
@@ -84,7 +84,7 @@ def frames_in(span: Span | None, index: Index, name: str) -> range:
     where = f"{name}: the part from {' to '.join(f'{float(each):g}' for each in ends)} ({span.unit})"
     if not 0 <= first < min(end, count):
         raise FrameRangeError(
-            f"{where} holds no frame of its {length}; check the row, and whether it is cut already"
+            f"{where} holds no frame of its {length}", "check the row, and whether it is cut already"
         )
     if overruns(span, duration if in_seconds else count):
         warnings.warn(f"{where} runs past its {length}, so the clip is shorter", VidprepWarning, stacklevel=2)

@@ -62,7 +62,7 @@ class Inventory:
         self._take_named((anchored(location_of(each), root) for each in paths), tree, output)
         first = [each for each, _ in islice(self._named(), _MOST_NAMED_IN_ERRORS)]
         if not (first or listings):
-            raise UsageError("no input; name files, folders or a --manifest")
+            raise UsageError("no input", "name files, folders or a --manifest")
         for listing in listings:
             tree.show_list(listing)
         for location, is_folder in self._named():
@@ -72,8 +72,9 @@ class Inventory:
         if not self.count:
             named = [*first, *(os.fspath(each.path) for each in listings)][:_MOST_NAMED_IN_ERRORS]
             raise UsageError(
-                f"{', '.join(named)}: no videos in there; "
-                "files with an unusual extension must be named, or piped in as a list"
+                "no videos in there",
+                "files with an unusual extension must be named, or piped in as a list",
+                path=", ".join(named),
             )
 
     def measure(self, *, only_mine: bool) -> None:
@@ -130,7 +131,7 @@ class Inventory:
             kinds = list((files.concurrently if any(map(is_url, page)) else map)(is_searched, page))
             for location, is_folder in zip(page, kinds, strict=True):
                 if is_folder and output is not None and _is_same_folder(location, output):
-                    raise UsageError(f"{output}: it is both input and output; use another output folder")
+                    raise UsageError("it is both input and output", "use another output folder", path=output)
                 tree.show(location, is_folder=is_folder)
             self.database.executemany(
                 "INSERT INTO named VALUES (?, ?)", zip(map(pickle.dumps, page), kinds, strict=True)
@@ -201,14 +202,16 @@ def _check_is_same(first: str, second: str, name: str, sizes: "_Sizes") -> None:
         return
     if str(first) != str(second):
         raise UsageError(
-            f"{first} and {second} would both be called {name}; give them to separate runs and folders"
+            f"{first} and {second} would both be called {name}", "give them to separate runs and folders"
         )
     size_bytes, version = sizes.of(first)
     is_signed_twice = version and choice_in_query(first) == choice_in_query(second)
     if not (is_signed_twice and (size_bytes, version) == sizes.of(second)):
         raise UsageError(
-            f"{first}: it is given twice, with queries or passwords that differ and may lead to two videos, "
-            "which would share one name; give it once, or give the two to separate runs and folders"
+            "it is given twice, with queries or passwords that differ and may lead to two videos, which "
+            "would share one name",
+            "give it once, or give the two to separate runs and folders",
+            path=first,
         )
 
 

@@ -34,7 +34,7 @@ def parse_part(text: str | None) -> Part:
     match = re.fullmatch(r"\s*([0-9]{1,18})/([0-9]{1,18})\s*", "0/1" if text is None else str(text))
     if not match or int(match[1]) >= int(match[2]):
         raise UsageError(
-            f"--part {text}: not valid; give K/N with K from 0 to N-1, such as 0/4 for the first of four"
+            f"--part {text}: not valid", "give K/N with K from 0 to N-1, such as 0/4 for the first of four"
         )
     return Part(int(match[1]), int(match[2]))
 

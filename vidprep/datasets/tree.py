@@ -35,7 +35,7 @@ def checked_root(root: StrPath | None) -> str | None:
         return None
     root = location_of(root)
     if not (is_web_url(root) or files.is_folder(root)):
-        raise UsageError(f"--root {root}: no such folder; check the path")
+        raise UsageError(f"--root {root}: no such folder", "check the path")
     return root
 
 
@@ -194,4 +194,4 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def _not_under(location: str, root: str) -> UsageError:
-    return UsageError(f"{location}: not under --root {root}; give a root that holds every input")
+    return UsageError(f"not under --root {root}", "give a root that holds every input", path=location)

@@ -78,7 +78,7 @@ def engines_of(device: str) -> Engines:
 def _engines(device: torch.device, process: int) -> Engines:
     with _starting_cuda():
         if device.index >= (count := torch.cuda.device_count()):
-            raise DeviceError(f"there is no {device}; this process sees {count} GPUs")
+            raise DeviceError(f"there is no {device}", f"this process sees {count} GPUs")
         torch.empty(1, device=device)
     return Engines(device)
 
@@ -91,8 +91,8 @@ def _starting_cuda() -> Iterator[None]:
             if torch.version.cuda is None
             else "no NVIDIA driver or GPU was found"
         )
-        raise DeviceError(f"cannot decode on a GPU: {cause}; check `nvidia-smi`, or use device='cpu'")
+        raise DeviceError(f"cannot decode on a GPU: {cause}", "check `nvidia-smi`, or use device='cpu'")
     try:
         yield
     except RuntimeError as error:
-        raise DeviceError(f"CUDA does not start ({error}); in a DataLoader, use num_workers=0") from error
+        raise DeviceError(f"CUDA does not start ({error})", "in a DataLoader, use num_workers=0") from error

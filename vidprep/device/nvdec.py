@@ -97,8 +97,8 @@ def load_driver() -> ctypes.CDLL:
         return ctypes.CDLL("libnvcuvid.so.1")
     except OSError:
         raise DeviceError(
-            "NVIDIA's video driver (libnvcuvid) was not found; install it, or in a container add `video` to "
-            "NVIDIA_DRIVER_CAPABILITIES"
+            "NVIDIA's video driver (libnvcuvid) was not found",
+            "install it, or in a container add `video` to NVIDIA_DRIVER_CAPABILITIES",
         ) from None
 
 

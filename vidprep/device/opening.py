@@ -28,12 +28,12 @@ def open_video(
 def is_gpu(device: object) -> bool:
     kind, _, number = str(device).partition(":")
     if kind not in ("cpu", "cuda") or (number and not number.isdigit()):
-        raise UsageError(f"device={device!r} is not valid; give 'cpu', 'cuda' or 'cuda:N'")
+        raise UsageError(f"device={device!r} is not valid", "give 'cpu', 'cuda' or 'cuda:N'")
     if kind == "cuda" and importlib.util.find_spec("torch") is None:
-        raise DeviceError(f"device='{device}' gives torch tensors; run `pip install torch`")
+        raise DeviceError(f"device='{device}' gives torch tensors", "run `pip install torch`")
     return kind == "cuda"
 
 
 def refuse_cache(cache: object) -> None:
     if cache:
-        raise UsageError("cache= keeps frames in host memory, so it does not go with a GPU; drop one")
+        raise UsageError("cache= keeps frames in host memory, so it does not go with a GPU", "drop one")

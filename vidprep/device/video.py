@@ -130,7 +130,7 @@ class TensorVideo(Video):
         wanted = (shape, getattr(torch, view.dtype), self._engines.device)
         if not (isinstance(out, torch.Tensor) and (out.shape, out.dtype, out.device) == wanted):
             raise UsageError(
-                f"{self.path}: give out= a {view.dtype} tensor of shape {shape} on {self.device}"
+                f"give out= a {view.dtype} tensor of shape {shape} on {self.device}", path=self.path
             )
         return out
 
@@ -169,7 +169,7 @@ class TensorVideo(Video):
 
     def _fall_back(self, reason: str, way_out: str = "") -> None:
         if not self._options["fallback"]:
-            raise DeviceError(f"{self.path}: {reason}; {way_out}allow the CPU with fallback=True")
+            raise DeviceError(reason, f"{way_out}allow the CPU with fallback=True", path=self.path)
         self.decoded_by, self.fallback_reason = "cpu", reason
         if reason not in _told:
             _told.add(reason)

@@ -55,14 +55,14 @@ def _load_encoder(name: str) -> Any:
             ) from None
         cause = str(error).partition("\n")[0].rstrip(".")
         way_out = "check the folder" if os.path.exists(name) else "check the name, the network and your login"
-        raise ModelError(f"{name}: the model cannot be loaded ({cause}); {way_out}") from error
+        raise ModelError(f"the model cannot be loaded ({cause})", way_out, path=name) from error
     # transformers fills in missing weights at random. The pooler plays no part in the features.
     if missing := sorted(each for each in report["missing_keys"] if "pooler" not in each):
-        raise ModelError(f"{name}: its checkpoint lacks weights, such as {missing[0]}; fetch it again")
+        raise ModelError(f"its checkpoint lacks weights, such as {missing[0]}", "fetch it again", path=name)
     encoder = getattr(model, "vision_model", model)  # of CLIP and its like
     if encoder.main_input_name != "pixel_values" or hasattr(encoder.config, "num_frames"):
         raise ModelError(
-            f"{name}: it is no image encoder; name one such as facebook/dinov2-small, {_OR_A_FUNCTION}"
+            "it is no image encoder", f"name one such as facebook/dinov2-small, {_OR_A_FUNCTION}", path=name
         )
     return encoder
 

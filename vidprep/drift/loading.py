@@ -23,8 +23,8 @@ _SIDES = range(32, 4097)  # from VMAF's smallest
 def check_train_size(train_size: object) -> None:
     if train_size is not None and (type(train_size) is not int or train_size not in _SIDES):
         raise UsageError(
-            f"--train-size {train_size!r} is not valid; give the side of the model's input, "
-            f"from {_SIDES[0]} to {_SIDES[-1]}"
+            f"--train-size {train_size!r} is not valid",
+            f"give the side of the model's input, from {_SIDES[0]} to {_SIDES[-1]}",
         )
 
 
@@ -32,10 +32,10 @@ def load_model(model: ModelLike, train_size: int | None = None) -> "FeatureModel
     """Without `train_size`, frames have the size that the model's preprocessor gives them, or 224."""
     check_train_size(train_size)
     if not (isinstance(model, str | os.PathLike) or callable(model)):
-        raise UsageError(f"model={model!r} is not valid; give a Hugging Face name, a folder or a function")
+        raise UsageError(f"model={model!r} is not valid", "give a Hugging Face name, a folder or a function")
     for package in ("torch",) if callable(model) else ("torch", "transformers"):
         if importlib.util.find_spec(package) is None:
-            raise ModelError(f"drift needs {package}; run `pip install 'vidprep[models]'`")
+            raise ModelError(f"drift needs {package}", "run `pip install 'vidprep[models]'`")
     if not callable(model):
         from vidprep.drift.hub import load_from_hub
 

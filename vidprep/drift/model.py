@@ -51,15 +51,16 @@ class FeatureModel:
             found = self._function(batch)
         except Exception as error:  # the function is the user's
             raise ModelError(
-                f"{self.name}: it fails on {self.side}x{self.side} frames ({type(error).__name__}: {error}); "
-                "give another --train-size, or a function of N x 3 x height x width floats from 0 to 1"
+                f"it fails on {self.side}x{self.side} frames ({type(error).__name__}: {error})",
+                "give another --train-size, or a function of N x 3 x height x width floats from 0 to 1",
+                path=self.name,
             ) from error
         if not isinstance(found, torch.Tensor | np.ndarray) or found.ndim < 2 or len(found) != len(batch):
             kind = f"shape {tuple(found.shape)}" if hasattr(found, "shape") else f"a {type(found).__name__}"
-            raise ModelError(f"{self.name}: it gives {kind} for {len(batch)} frames; return {_SHAPES}")
+            raise ModelError(f"it gives {kind} for {len(batch)} frames", f"return {_SHAPES}", path=self.name)
         features = torch.as_tensor(found).float().cpu()
         if not features.isfinite().all():
-            raise ModelError(f"{self.name}: its features are not finite; run it in float32")
+            raise ModelError("its features are not finite", "run it in float32", path=self.name)
         if features.ndim > 3:
             features = features.flatten(2).mT
         return torch.nn.functional.normalize(features.reshape(len(batch), -1, features.shape[-1]), dim=-1)
@@ -71,11 +72,14 @@ class FeatureModel:
         again, other = self.drift([ramp, noise], self.features([ramp]))
         if again > _NOISE:
             raise ModelError(
-                f"{self.name}: it gives other features for the same frame; call its eval(), and for a VAE "
-                "return the mean and not a sample"
+                "it gives other features for the same frame",
+                "call its eval(), and for a VAE return the mean and not a sample",
+                path=self.name,
             )
         if not other > again:
-            raise ModelError(f"{self.name}: it gives the same features for unlike frames; return {_SHAPES}")
+            raise ModelError(
+                "it gives the same features for unlike frames", f"return {_SHAPES}", path=self.name
+            )
 
 
 def _as_jpeg(frame: Pixels) -> Pixels:

@@ -19,10 +19,10 @@ def read_document(path: Path | str) -> dict[str, Any]:
     except StorageError as error:
         raise ProfileError(str(error)) from None
     except OSError as error:
-        raise ProfileError(f"{path}: cannot be read ({error.strerror}); check the path") from None
+        raise ProfileError(f"cannot be read ({error.strerror})", "check the path", path=path) from None
     if data is None or len(data) > MAX_PROFILE_BYTES:
         raise ProfileError(
-            f"{path}: over {MAX_PROFILE_BYTES // 1024} KiB, so no profile; give a YAML profile"
+            f"over {MAX_PROFILE_BYTES // 1024} KiB, so no profile", "give a YAML profile", path=path
         )
     data = data.replace(b"\xc2\xa0", b" ")  # no-break spaces, as text copied from a web page has
     try:
@@ -30,14 +30,14 @@ def read_document(path: Path | str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "a tab where YAML needs spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise ProfileError(f"{path}, line {line}: {cause}; write one `key: value` a line") from None
+        raise ProfileError(f"{path}, line {line}: {cause}", "write one `key: value` a line") from None
     except yaml.YAMLError:
-        raise ProfileError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        raise ProfileError("not UTF-8 text", "save it as UTF-8", path=path) from None
     except RecursionError:
         documents = []
     if len(documents) != 1 or not isinstance(documents[0], yaml.MappingNode):
         raise ProfileError(
-            f"{path}: not one profile; write lines of `key: value`, with a space after the colon"
+            "not one profile", "write lines of `key: value`, with a space after the colon", path=path
         )
     keys: dict[str, Any] = _plain(documents[0], path, depth=0)
     return keys
@@ -58,12 +58,12 @@ def _plain(node: yaml.Node, path: Path | str, depth: int) -> Any:
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if not isinstance(node, yaml.MappingNode) or depth >= _MAX_DEPTH:
-        raise ProfileError(f"{where}: a list or nested value; give a single value, such as `size: 640x360`")
+        raise ProfileError(f"{where}: a list or nested value", "give a single value, such as `size: 640x360`")
     keys: dict[str, Any] = {}
     for key, value in node.value:
         name = _plain(key, path, _MAX_DEPTH)
         if name in keys:
-            raise ProfileError(f"{path}, line {key.start_mark.line + 1}: '{name}' is set twice; keep one")
+            raise ProfileError(f"{path}, line {key.start_mark.line + 1}: '{name}' is set twice", "keep one")
         if depth == 0 and isinstance(value, yaml.MappingNode) and name.lower() != "options":
             raise ProfileError(f"{path}, line {key.start_mark.line + 1}: '{name}' takes a single value")
         keys[name] = _plain(value, path, depth + 1)

@@ -115,9 +115,7 @@ def find_profile(name_or_path: StrPath, extending: Path | str | None = None) -> 
     for candidate in (str(path), f"{path}.yaml", f"{path}.yml"):
         if os.path.exists(candidate) and not os.path.isdir(candidate):
             return Path(candidate)
-    raise ProfileError(
-        f"{where}'{text}' is no built-in profile and no file; {suggest(text, builtin_names())}"
-    )
+    raise ProfileError(f"{where}'{text}' is no built-in profile and no file", suggest(text, builtin_names()))
 
 
 def _find_object(url: str, where: str) -> str:
@@ -155,11 +153,13 @@ def _derivation_of(profile: Profile) -> Derivation:
 def _load_keys(path: Path | str, heirs: list[Path | str]) -> tuple[dict[str, Any], Derivation]:
     real = path.resolve() if isinstance(path, Path) else path
     if real in heirs or len(heirs) > _MAX_EXTENDS:
-        raise ProfileError(f"{path}: extends: the profiles extend each other without end; break the chain")
+        raise ProfileError(
+            "extends: the profiles extend each other without end", "break the chain", path=path
+        )
     layer = _normalise(read_document(path), str(path), also=("version", "extends"))
     version = _read(values.whole_number(1, 1000), "version", layer.pop("version", None) or 1, str(path))
     if version > FORMAT_VERSION:
-        raise ProfileError(f"{path}: version: it is of format {version}; upgrade vidprep to use it")
+        raise ProfileError(f"version: it is of format {version}", "upgrade vidprep to use it", path=path)
     base = layer.pop("extends", None)
     inherited, beneath = _load_keys(find_profile(base, path), [*heirs, real]) if base else ({}, Derivation())
     inherited.pop("description", None)
@@ -174,7 +174,7 @@ def _overlay(inherited: Mapping[str, Any], changes: Mapping[str, Any], origin: s
     keys, layer = dict(inherited), _normalise(changes, origin)
     codec = layer.get("codec", keys.get("codec"))
     if codec is None:
-        raise ProfileError(f"{origin}: codec: missing; add `codec: h264`, or `extends: {DEFAULT_PROFILE}`")
+        raise ProfileError(f"{origin}: codec: missing", f"add `codec: h264`, or `extends: {DEFAULT_PROFILE}`")
     if "codec" in layer:
         layer["codec"] = _read(read_codec, "codec", codec, origin)
         if keys and layer["codec"] != keys["codec"]:
@@ -182,7 +182,7 @@ def _overlay(inherited: Mapping[str, Any], changes: Mapping[str, Any], origin: s
     if (all_intra := layer.pop("all_intra", None)) is not None:
         if _read(values.switch, "all_intra", all_intra, origin):
             if str(layer.setdefault("gop", 1)) != "1":
-                raise ProfileError(f"{origin}: all_intra means gop 1, not {layer['gop']}; keep one of them")
+                raise ProfileError(f"{origin}: all_intra means gop 1, not {layer['gop']}", "keep one of them")
         elif str(keys.get("gop")) == "1":
             layer.setdefault("gop", None)
     if any(key in layer for key in _SHAPES_BOUND):
@@ -223,9 +223,9 @@ def _normalise(layer: Mapping[str, Any], origin: str, also: tuple[str, ...] = ()
         elif key not in (*KEYS, *also) or dot:
             other = _OTHER_NAMES.get(key)
             way_out = f"did you mean '{other}'?" if other else suggest(key, (*KEYS, *also))
-            raise ProfileError(f"{origin}: unknown key '{written}'; {way_out}")
+            raise ProfileError(f"{origin}: unknown key '{written}'", way_out)
         elif key in keys:
-            raise ProfileError(f"{origin}: '{key}' is set twice; keep one")
+            raise ProfileError(f"{origin}: '{key}' is set twice", "keep one")
         else:
             text = value.strip().lower() if isinstance(value, str) else None
             keeps_source = text == "source" and key in ("size", "short_side", "fps")

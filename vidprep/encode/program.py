@@ -45,9 +45,9 @@ def find_ffmpeg(chosen: StrPath | None, profile: Profile | None, filters: Collec
             return Ffmpeg(path, _ask(path, "-version").split()[2])
         faults.append(f"{path} {fault}")
     if chosen:
-        raise UsageError(f"{faults[0]}; name another with --ffmpeg or VIDPREP_FFMPEG, or leave both unset")
+        raise UsageError(faults[0], "name another with --ffmpeg or VIDPREP_FFMPEG, or leave both unset")
     raise EncodeError(
-        f"no ffmpeg serves ({'; '.join(faults) or 'none found'}); install one, or pass --ffmpeg"
+        f"no ffmpeg serves ({'; '.join(faults) or 'none found'})", "install one, or pass --ffmpeg"
     )
 
 
@@ -66,8 +66,9 @@ def settle_encoder(profile: Profile, chosen: StrPath | None) -> tuple[Profile, F
         return _fitted_to_nvenc(profile, program), program
     if profile.options and (refusal := _try_encoder(program, profile)):
         raise ProfileError(
-            f"{profile.name}: options: {encoder_for(profile).name} refuses them ({cause_in(refusal)}); "
-            "check their spelling"
+            f"options: {encoder_for(profile).name} refuses them ({cause_in(refusal)})",
+            "check their spelling",
+            path=profile.name,
         )
     return profile, program
 
@@ -129,8 +130,9 @@ def _fitted_to_nvenc(asked: Profile, program: Ffmpeg) -> Profile:
     while refusal := _try_encoder(program, profile):
         if (nearest := nvenc.within_limits(profile, refusal)) is None:
             raise ProfileError(
-                f"{asked.name}: encoder: {name} does not run with these settings here ({cause_in(refusal)}); "
-                "use encoder=software, or auto"
+                f"encoder: {name} does not run with these settings here ({cause_in(refusal)})",
+                "use encoder=software, or auto",
+                path=asked.name,
             )
         profile = nearest
     if changes := nvenc.describe_changes(asked, profile):

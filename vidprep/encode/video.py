@@ -84,7 +84,7 @@ class VideoEncoder:
             self.encode = dataclasses.replace(self.encode, profile=profile)
             index = self._write_every_frame(output, report)
         if fault := structure_fault(index, profile):
-            raise EncodeError(f"{self._source.name}: {fault}")
+            raise EncodeError(str(fault), path=self._source.name)
         return index
 
     def _write_every_frame(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
@@ -96,7 +96,7 @@ class VideoEncoder:
         try:
             return self._attempt(output, report)
         except EncodeError as error:
-            raise EncodeError(f"{self._source.name}: {error}; try another profile or --ffmpeg") from None
+            raise EncodeError(str(error), "try another profile or --ffmpeg", path=self._source.name) from None
 
     def write_raw(self, output: Path, report: Callable[[float | None], None]) -> None:
         """Writes the frames as the encoder would get them: the reference that quality is measured against."""
@@ -106,7 +106,7 @@ class VideoEncoder:
                 self.program, encode_arguments(encode, os.fspath(output)), self._feed, lambda _: report(None)
             )
         except EncodeError as error:
-            raise EncodeError(f"{self._source.name}: {error}; try another --ffmpeg") from None
+            raise EncodeError(str(error), "try another --ffmpeg", path=self._source.name) from None
 
     def _needs_pipe(self) -> bool:
         """Whether ffmpeg, decoding by itself, might choose, time or turn the frames otherwise than we do."""

@@ -31,8 +31,8 @@ def find_gpu(name: str) -> Gpu:
         near = _near_names(name)
         hint = f"near names: {', '.join(near)}. " if near else "write one such as H100, L4 or p5.48xlarge. "
         raise UsageError(
-            f"unknown GPU '{name}'; {hint}`vidprep gpus` lists them all: "
-            "name any board of the same generation, or none"
+            f"unknown GPU '{name}'",
+            f"{hint}`vidprep gpus` lists them all: name any board of the same generation, or none",
         )
     return gpu
 
@@ -91,7 +91,7 @@ def _by_board(name: str, tokens: list[str]) -> Gpu | None:
     ]
     boards = list(dict.fromkeys(found))
     if len(boards) > 1:
-        raise UsageError(f"'{name}' names both {join_names(boards)}; give --gpu once for each")
+        raise UsageError(f"'{name}' names both {join_names(boards)}", "give --gpu once for each")
     return boards[0] if boards else None
 
 

@@ -80,5 +80,5 @@ READERS = {
 def find_reader(name: str) -> Reader:
     reader = READERS.get(name.strip().lower())
     if reader is None:
-        raise UsageError(f"unknown reader '{name}'; {suggest(name, READERS)}")
+        raise UsageError(f"unknown reader '{name}'", suggest(name, READERS))
     return reader

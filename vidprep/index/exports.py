@@ -43,7 +43,7 @@ def _torchcodec_json(index: Index) -> str:
     timing = index.info.timing
     if timing.repaired:
         raise VidprepError(
-            "its times are missing or out of order, and TorchCodec finds frames by them; transcode it first"
+            "its times are missing or out of order, and TorchCodec finds frames by them", "transcode it first"
         )
     pts = index.all_pts()
     keyframes = set(index.keyframes())

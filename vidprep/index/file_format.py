@@ -62,7 +62,7 @@ class StoredIndex(Index):
         )
         if version > FORMAT_VERSION:
             raise IndexFormatError(
-                f"{source.name}: its index is of format {version}; upgrade vidprep to use it"
+                f"its index is of format {version}", "upgrade vidprep to use it", path=source.name
             )
         if version < 1:
             raise self._damaged()
@@ -201,7 +201,7 @@ class StoredIndex(Index):
 
     def _damaged(self) -> IndexFormatError:
         return IndexFormatError(
-            f"{self._source.name}: the index is damaged; rebuild it with `vidprep index --force`"
+            "the index is damaged", "rebuild it with `vidprep index --force`", path=self._source.name
         )
 
 

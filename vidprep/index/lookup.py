@@ -164,7 +164,7 @@ def _open_quietly(source: ByteSource, *, expected: bool = False) -> StoredIndex 
     try:
         index = open_stored(source)
         if index is None and expected:
-            raise IndexFormatError(f"{source.name}: not a whole index; rebuild it with `vidprep index`")
+            raise IndexFormatError("not a whole index", "rebuild it with `vidprep index`", path=source.name)
     except IndexFormatError as error:
         warnings.warn(str(error), VidprepWarning, stacklevel=2)
         return None

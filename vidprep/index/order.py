@@ -79,7 +79,7 @@ def order_from_decoding(source: ByteSource, found: Survey) -> Order:
 
     positions = np.array([each for each in outputs if not found.hidden[each]], np.int64)
     if not len(positions):
-        raise UnreadableVideoError(f"{source.name}: its video shows no frames; fetch it again")
+        raise UnreadableVideoError("its video shows no frames", "fetch it again", path=source.name)
     stored = [found.pts[each] for each in positions]
     times = stored
     if found.demuxer.format_name == "avi":  # its slots, in storage order, are the times of the frames
@@ -111,8 +111,9 @@ def _decode_all(source: ByteSource, found: Survey) -> tuple[DecoderSetup, dict[i
                 del checksums[frame.pts]
             if frame.pts is None or frame.pts in checksums:
                 raise UnreadableVideoError(
-                    f"{source.name}: its packets do not hold one frame each, so frames cannot be told apart; "
-                    "convert it with `ffmpeg -i IN -c:v ffv1 OUT.mkv` first"
+                    "its packets do not hold one frame each, so frames cannot be told apart",
+                    "convert it with `ffmpeg -i IN -c:v ffv1 OUT.mkv` first",
+                    path=source.name,
                 )
             checksums[frame.pts] = frame_checksum(frame)
             if frame.is_corrupt:
@@ -123,7 +124,7 @@ def _decode_all(source: ByteSource, found: Survey) -> tuple[DecoderSetup, dict[i
         try:
             decoder = Decoder(setup)
         except UnreadableVideoError as error:
-            raise UnreadableVideoError(f"{source.name}: {error}") from error
+            raise UnreadableVideoError(str(error), path=source.name) from error
         position = 0
         for packet in demuxer.packets():
             start = 0

@@ -172,6 +172,7 @@ class _Filler:
         except NotUnderstood:
             pass
         raise StaleIndexError(
-            f"{self._source.name}: the bytes at offset {self._offsets[position]} have changed since it was "
-            "opened; open it again"
+            f"the bytes at offset {self._offsets[position]} have changed since it was opened",
+            "open it again",
+            path=self._source.name,
         )

@@ -64,8 +64,10 @@ def survey(source: ByteSource, stream_index: int | None, *, partial: bool = Fals
         found = _survey(source, stream_index, parse=False, partial=partial)
     if found.demuxer.appearance is None:
         raise UnreadableVideoError(
-            f"{source.name}: no frame of its video decodes, so it is damaged, encrypted or over the limit of "
-            f"{MAX_FRAME_PIXELS:,} pixels a frame; fetch it again, or convert it with ffmpeg"
+            "no frame of its video decodes, so it is damaged, encrypted or over the limit of "
+            f"{MAX_FRAME_PIXELS:,} pixels a frame",
+            "fetch it again, or convert it with ffmpeg",
+            path=source.name,
         )
     return found
 
@@ -90,7 +92,7 @@ def _survey(source: ByteSource, stream_index: int | None, *, parse: bool, partia
             packet_offsets.append(packet.offset_bytes)
             _add_pictures(found, packet, offset or 0)
         if demuxer.is_cut_off() and not partial:
-            raise CutOffError(f"{source.name}: {_describe_cut(demuxer, len(packet_offsets))}")
+            raise CutOffError(_describe_cut(demuxer, len(packet_offsets)), path=source.name)
     if not found.direct:
         if len(packet_offsets) != len(found.offsets):
             raise NotUnderstood("parts of packets cannot be fetched through a demuxer")

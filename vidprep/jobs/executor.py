@@ -50,13 +50,13 @@ def execution_of(
 ) -> Execution:
     """Checks the choices, and starts nothing."""
     if executor not in EXECUTORS:
-        raise UsageError(f"there is no executor '{executor}'; {suggest(executor, EXECUTORS)}")
+        raise UsageError(f"there is no executor '{executor}'", suggest(executor, EXECUTORS))
     if address is not None and executor != "ray":
-        raise UsageError("--address names a Ray cluster; add --executor ray")
+        raise UsageError("--address names a Ray cluster", "add --executor ray")
     if jobs is not None and jobs < 1:
-        raise UsageError(f"jobs={jobs} is not valid; give 1 or more")
+        raise UsageError(f"jobs={jobs} is not valid", "give 1 or more")
     if executor == "ray" and importlib.util.find_spec("ray") is None:
-        raise UsageError("--executor ray needs Ray; run `pip install ray`")
+        raise UsageError("--executor ray needs Ray", "run `pip install ray`")
     return Execution(executor, address, jobs, stall_seconds)
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Container, Generator, Iterable, Mapping
 from multiprocessing.connection import Pipe
 from typing import TypeVar
 
+from vidprep.errors import VidprepError
 from vidprep.jobs.worker import GRACE_SECONDS, SHARE, Outcome, Reporter
 
 DEFAULT_STALL_SECONDS = 600.0
@@ -120,7 +121,7 @@ class Worker:
             way_out = (
                 "try fewer --jobs if memory ran out" if code == -signal.SIGKILL else "the file may be damaged"
             )
-            return _killed(f"the process working on it died ({cause}); {way_out}")
+            return _killed(f"the process working on it died ({cause})", way_out)
         return float(SHARE.unpack(message)[0]) if len(message) == SHARE.size else message
 
     def wait(self, seconds: float, stall_seconds: float) -> bytes | None:
@@ -130,7 +131,7 @@ class Worker:
         if self._silent_seconds < stall_seconds:
             return None
         self.stop()
-        return _killed(f"no progress for {stall_seconds:g} s; raise --stall-timeout if it was only slow")
+        return _killed(f"no progress for {stall_seconds:g} s", "raise --stall-timeout if it was only slow")
 
     def ask_to_stop(self) -> None:
         self._connection.close()
@@ -146,5 +147,5 @@ class Worker:
         return self._process.wait()
 
 
-def _killed(error: str) -> bytes:
-    return pickle.dumps(Outcome(None, error, was_killed=True))
+def _killed(cause: str, remedy: str) -> bytes:
+    return pickle.dumps(Outcome(None, VidprepError(cause, remedy), was_killed=True))

@@ -22,7 +22,7 @@ _REPORT_INTERVAL_SECONDS = 0.05
 
 class Outcome(NamedTuple):
     value: Any
-    error: str | None = None
+    error: VidprepError | None = None
     warnings: tuple[str, ...] = ()
     was_killed: bool = False  # so it may have left temporary files
 
@@ -30,9 +30,11 @@ class Outcome(NamedTuple):
         return about(path, self.error)
 
 
-def about(path: str, error: str | None) -> str | None:
-    """The error, starting with the input's path if it does not already."""
-    return error if error is None or error.startswith(path) else f"{path}: {error}"
+def about(path: str, error: VidprepError | None) -> str | None:
+    """The message, which starts with the input's path even if the fault lies with another file."""
+    if error is None:
+        return None
+    return str(error) if str(error).startswith(path) else f"{path}: {error}"
 
 
 class Reporter:
@@ -81,9 +83,10 @@ def _attempt(function: Any, task: object, report: Reporter) -> Outcome:
         try:
             value = function(task, report)
         except VidprepError as expected:
-            error = str(expected)
+            error = expected
         except Exception as unexpected:  # noqa: BLE001 - one odd file must not end a batch of thousands
-            error = f"unexpected {type(unexpected).__name__} ({unexpected}); please report it with the file"
+            cause = f"unexpected {type(unexpected).__name__} ({unexpected})"
+            error = VidprepError(cause, "please report it with the file")
     ours = (str(each.message) for each in caught if issubclass(each.category, VidprepWarning))
     return Outcome(value, error, tuple(dict.fromkeys(ours)))
 

@@ -26,7 +26,7 @@ def cpu_quota(cgroups: Path = CGROUPS, membership: Path = MEMBERSHIP) -> float |
 def share_cpus(task_count: int, jobs: int | None = None) -> tuple[int, int]:
     """The jobs to run at once, and the threads for each."""
     if jobs is not None and jobs < 1:
-        raise UsageError(f"jobs={jobs} is not valid; give 1 or more")
+        raise UsageError(f"jobs={jobs} is not valid", "give 1 or more")
     cpus = usable_cpus()
     jobs = max(1, min(task_count, jobs or min(cpus, max(_MAX_SINGLE_THREADED_JOBS, cpus // 2))))
     return jobs, max(1, cpus // jobs)

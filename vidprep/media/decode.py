@@ -74,7 +74,7 @@ class Decoder:
             context.open()
         except (av.FFmpegError, ValueError) as error:
             raise UnreadableVideoError(
-                f"the {setup.decoder} decoder does not start ({error}); the file's header may be damaged"
+                f"the {setup.decoder} decoder does not start ({error})", "the file's header may be damaged"
             ) from error
         self._context = context
         _live.add(self)

@@ -49,8 +49,9 @@ class Demuxer:
         head = source.read(0, 512)
         if container.is_playlist(head):
             raise UnreadableVideoError(
-                f"{source.name}: a playlist, and only local HLS ones named .m3u8 can be read; "
-                "join its parts with `ffmpeg -i LIST -c copy OUT.mp4`"
+                "a playlist, and only local HLS ones named .m3u8 can be read",
+                "join its parts with `ffmpeg -i LIST -c copy OUT.mp4`",
+                path=source.name,
             )
         quick = quick and container.has_complete_header(head)
         self._container = self._open(quick)
@@ -116,7 +117,7 @@ class Demuxer:
                     )
         except av.FFmpegError as error:
             raise UnreadableVideoError(
-                f"{self._source.name}: the container is damaged ({error.strerror}); fetch it again"
+                f"the container is damaged ({error.strerror})", "fetch it again", path=self._source.name
             ) from error
 
     def seek_bytes(self, offset_bytes: int) -> bool:
@@ -169,7 +170,7 @@ class Demuxer:
             )
         except av.FFmpegError as error:
             raise UnreadableVideoError(
-                f"{self._source.name}: {container.why_unreadable(self._source)}"
+                container.why_unreadable(self._source), path=self._source.name
             ) from error
         return opened
 
@@ -178,17 +179,19 @@ class Demuxer:
             each.index: each for each in self._container.streams.video if not each.disposition & _STILLS
         }
         if not videos or self._container.format.name == "tty":  # FFmpeg would film any text file
-            raise UnreadableVideoError(f"{self._source.name}: holds no video stream; leave it out")
+            raise UnreadableVideoError("holds no video stream", "leave it out", path=self._source.name)
         if stream_index is None:
             best = self._container.streams.best("video")
             stream_index = best.index if best is not None and best.index in videos else min(videos)
         elif stream_index not in videos:
             raise UsageError(
-                f"{self._source.name}: stream {stream_index} is no video; choose from {list(videos)}"
+                f"stream {stream_index} is no video", f"choose from {list(videos)}", path=self._source.name
             )
         if videos[stream_index].codec_context is None:
             raise UnreadableVideoError(
-                f"{self._source.name}: PyAV cannot decode its codec; convert it with the tool that made it"
+                "PyAV cannot decode its codec",
+                "convert it with the tool that made it",
+                path=self._source.name,
             )
         return videos[stream_index]
 
@@ -196,15 +199,18 @@ class Demuxer:
         context = self._stream.codec_context
         if context.width * context.height > MAX_FRAME_PIXELS:
             raise UnreadableVideoError(
-                f"{self._source.name}: its frames are {context.width}x{context.height}, over the limit of "
-                f"{MAX_FRAME_PIXELS:,} pixels; scale it down with ffmpeg first"
+                f"its frames are {context.width}x{context.height}, over the limit of {MAX_FRAME_PIXELS:,} "
+                "pixels",
+                "scale it down with ffmpeg first",
+                path=self._source.name,
             )
 
     def _check_frame_count(self, count: int) -> None:
         if count > MAX_FRAMES:
             raise UnreadableVideoError(
-                f"{self._source.name}: over the limit of {MAX_FRAMES:,} frames; "
-                "split it with `ffmpeg -i IN -c copy -f segment` first"
+                f"over the limit of {MAX_FRAMES:,} frames",
+                "split it with `ffmpeg -i IN -c copy -f segment` first",
+                path=self._source.name,
             )
 
     def _describe(self, packet: "av.Packet[VideoStream]") -> None:

@@ -37,10 +37,10 @@ def read_rows(file: IO[bytes], name: str, *, is_part: bool) -> Iterator[tuple[li
             continue  # a kill or a full disk cut the line short
         if not rows:
             raise OutputError(
-                f"{name}, line {number}: not a row of vidprep's; move the file, or use another folder"
+                f"{name}, line {number}: not a row of vidprep's", "move the file, or use another folder"
             )
         if rows[0]["version"] > FORMAT_VERSION:
-            raise OutputError(f"{name}: it is of format {rows[0]['version']}; upgrade vidprep to use it")
+            raise OutputError(f"it is of format {rows[0]['version']}", "upgrade vidprep to use it", path=name)
         places = []
         for each in texts:
             places.append(Place(file, offset, len(each)))

@@ -201,7 +201,7 @@ class StoreJournal:
 
     def _too_busy(self) -> OutputError:
         return OutputError(
-            f"{self._url}: other runs keep changing it; no row is lost, so run this again when they end"
+            "other runs keep changing it", "no row is lost, so run this again when they end", path=self._url
         )
 
 

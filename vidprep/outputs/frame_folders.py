@@ -62,7 +62,7 @@ def parse_note(folder: Path | str, data: bytes) -> tuple[Note, set[str]]:
     try:
         note: Note = json.loads(data)
         if note["version"] > FORMAT_VERSION:
-            raise OutputError(f"{folder}: it is of format {note['version']}; upgrade vidprep to use it")
+            raise OutputError(f"it is of format {note['version']}", "upgrade vidprep to use it", path=folder)
         return note, names_of(note["facts"], note["settings"])
     except (ValueError, LookupError, TypeError):
         raise foreign(folder) from None
@@ -84,8 +84,9 @@ def is_finished(note: Note, names: set[str], sizes: Mapping[str, int], origin: N
 def keep_others(folder: Path | str, unknown_names: set[str]) -> None:
     if others := sorted(unknown_names - _DESKTOP_LITTER - {NOTE_NAME}):
         raise OutputError(
-            f"{folder}: it must be made again, but holds {others[0]}, which vidprep did not write; "
-            "move that, or use another folder"
+            f"it must be made again, but holds {others[0]}, which vidprep did not write",
+            "move that, or use another folder",
+            path=folder,
         )
 
 
@@ -93,14 +94,15 @@ def keep_if_of_another_source(folder: Path | str, note: Note, origin: Note, *, o
     is_same = any(note.get(key) == origin[key] for key in ("source_fingerprint", "source_path_digest"))
     if not (is_same or overwrite):
         raise OutputError(
-            f"{folder}: it was made from another source; keep both with --root or another folder, "
-            "or pass --overwrite"
+            "it was made from another source",
+            "keep both with --root or another folder, or pass --overwrite",
+            path=folder,
         )
 
 
 def foreign(folder: Path | str) -> OutputError:
     return OutputError(
-        f"{folder}: something that vidprep did not write is there; move it, or use another folder"
+        "something that vidprep did not write is there", "move it, or use another folder", path=folder
     )
 
 

@@ -48,7 +48,7 @@ def output_folder(output: StrPath, contents: str) -> str:
     folder = folder if is_url(folder) else os.fspath(Path(folder))
     check_writable(folder)
     if stat(folder) if _may_be_an_object(folder) else os.path.lexists(folder) and not os.path.isdir(folder):
-        raise UsageError(f"{folder}: not a folder; give a folder for the {contents}")
+        raise UsageError("not a folder", f"give a folder for the {contents}", path=folder)
     return folder
 
 
@@ -159,7 +159,7 @@ def finished_facts(
         return None
     if not (is_url(output) or os.path.isfile(output)):
         raise OutputError(
-            f"{output}: something that is no video is in the way; move it, or use another folder"
+            "something that is no video is in the way", "move it, or use another folder", path=output
         )
     with contextlib.closing(_open(output)) as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", VidprepWarning)  # a damaged index is about to be replaced
@@ -178,17 +178,20 @@ def finished_facts(
             same_source = same_bytes or path_digest(row["source"]) == wanted.source_path_digest
         else:
             raise OutputError(
-                f"{output}: a file that vidprep did not write is there; move it, or use another folder"
+                "a file that vidprep did not write is there", "move it, or use another folder", path=output
             )
         # One object can have several URLs, such as s3:// and https://, and no link tells so.
         if file.is_remote and overwrite and fingerprint(file) == wanted.source_fingerprint:
             raise OutputError(
-                f"{output}: inputs are never overwritten, and it has the input's bytes; use another folder"
+                "inputs are never overwritten, and it has the input's bytes",
+                "use another folder",
+                path=output,
             )
     if not (same_source or overwrite):
         raise OutputError(
-            f"{output}: it was made from another source; "
-            "keep both with --root or another folder, or pass --overwrite"
+            "it was made from another source",
+            "keep both with --root or another folder, or pass --overwrite",
+            path=output,
         )
     return None
 

@@ -64,7 +64,7 @@ def _staging_place(output: str) -> Path:
     except OSError as error:
         raise no_room_for(f"{output}: its temporary file", error) from None
     if not _is_ours(folder):
-        raise OutputError(f"{folder}: it is not a folder of yours; set TMPDIR to another place")
+        raise OutputError("it is not a folder of yours", "set TMPDIR to another place", path=folder)
     _clear_once(folder)
     return folder / uuid.uuid4().hex
 

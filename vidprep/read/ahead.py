@@ -57,7 +57,7 @@ def ahead(chunks: Generator[list[Pixels], None, None]) -> Generator[Pixels, None
             pending.append(next(orders))
             yield from chunk
             if os.getpid() != process:
-                raise UsageError("a stream cannot go on after a fork; call stream() in the new process")
+                raise UsageError("a stream cannot go on after a fork", "call stream() in the new process")
     finally:
         # The garbage collector can bring us here inside a read, whose lock the thread is waiting for.
         if os.getpid() == process:

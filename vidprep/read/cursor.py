@@ -176,7 +176,7 @@ class Cursor:
         try:
             self._pass = DecodePass(self._index, self._fetcher, root, threads, self._acquire)
         except UnreadableVideoError as error:
-            raise UnreadableVideoError(f"{self._name}: {error}") from error
+            raise UnreadableVideoError(str(error), path=self._name) from error
         return self._pass
 
     def _run_pass(
@@ -201,7 +201,7 @@ class Cursor:
             cause = f"{relation} (at byte {picture.offset_bytes})"
         following = next((each for each in self._index.keyframes() if each > number), None)
         way_out = "fetch the file again" + (f", or go on from frame {following}" if following else "")
-        return DamagedFrameError(f"{self._name}: frame {number} {cause}; {way_out}")
+        return DamagedFrameError(f"frame {number} {cause}", way_out, path=self._name)
 
 
 _waiting: weakref.WeakSet[Cursor] = weakref.WeakSet()

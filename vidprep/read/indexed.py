@@ -48,7 +48,7 @@ class IndexedVideo:
         index: Index | None = None,
     ) -> None:
         if not isinstance(threads, int | np.integer) or threads < 1:
-            raise UsageError(f"threads={threads!r} is not valid; give 1 or more")
+            raise UsageError(f"threads={threads!r} is not valid", "give 1 or more")
         index_dir = resolve_index_dir(index_dir)
         self._source = as_source(path)
         self.path = str(self._source.name)
@@ -79,12 +79,13 @@ class IndexedVideo:
         try:
             times = np.asarray(seconds, np.float64)
         except (TypeError, ValueError):
-            raise UsageError(f"{self.path}: {seconds!r} is no time; give numbers of seconds") from None
+            raise UsageError(f"{seconds!r} is no time", "give numbers of seconds", path=self.path) from None
         outside = ~((times >= 0) & (times < self.duration))
         if outside.any():
             raise FrameRangeError(
-                f"{self.path}: {times[outside].flat[0]} s is outside the video; "
-                f"times run from 0 up to, but not including, {self.duration} s"
+                f"{times[outside].flat[0]} s is outside the video",
+                f"times run from 0 up to, but not including, {self.duration} s",
+                path=self.path,
             )
         return frames_at(self._all_pts(), self._index.info.timing, times)
 
@@ -190,14 +191,14 @@ class IndexedVideo:
         """Runs `action` alone. An index is read lazily, so it may prove unfit only now, and be replaced."""
         with self._lock:
             if self._closed:
-                raise UsageError(f"{self.path}: the video is closed; open it again")
+                raise UsageError("the video is closed", "open it again", path=self.path)
             while True:
                 try:
                     return action(*arguments)
                 except IndexFormatError as error:
                     if self._keeps_index:
                         raise StaleIndexError(
-                            f"{self.path}: it no longer matches its index; restore the file that holds it"
+                            "it no longer matches its index", "restore the file that holds it", path=self.path
                         ) from error
                     warnings.warn(str(error), VidprepWarning, stacklevel=3)
                     self._rescan(decode=False)
@@ -208,8 +209,9 @@ class IndexedVideo:
         index = scan(self._source, self._options["stream"], decode=decode)
         if index.info.frame_count != len(self):
             raise UnreadableVideoError(
-                f"{self.path}: it shows {index.info.frame_count} frames, not {len(self)}; "
-                "run `vidprep index --force` on it and open it again"
+                f"it shows {index.info.frame_count} frames, not {len(self)}",
+                "run `vidprep index --force` on it and open it again",
+                path=self.path,
             )
         self._index.close()
         self._index, self._pts, self.is_indexed = index, None, False

@@ -56,8 +56,9 @@ class Fetcher:
 
     def _changed(self, picture: Picture) -> StaleIndexError:
         return StaleIndexError(
-            f"{self._source.name}: the bytes at offset {picture.offset_bytes} have changed since it was "
-            "indexed; restore the file, or run `vidprep index --force` on it if the change was meant"
+            f"the bytes at offset {picture.offset_bytes} have changed since it was indexed",
+            "restore the file, or run `vidprep index --force` on it if the change was meant",
+            path=self._source.name,
         )
 
 

@@ -87,10 +87,12 @@ def parse_pattern(text: str) -> Pattern:
     match = re.fullmatch(_SPELLINGS[kind], compact) if kind in _SPELLINGS else None
     numbers = {name: float(value) for name, value in match.groupdict().items() if value} if match else {}
     if match is None or 0 in numbers.values():
-        raise UsageError(f"'{text}' is no read pattern; write {', '.join(EXAMPLES[:-1])} or {EXAMPLES[-1]}")
+        raise UsageError(
+            f"'{text}' is no read pattern", f"write {', '.join(EXAMPLES[:-1])} or {EXAMPLES[-1]}"
+        )
     count = int(numbers["count"]) if "count" in numbers else None if kind == "fps" else 1
     stride = int(numbers.get("stride", 1))
     widest = int(numbers.get("max_stride", stride))
     if widest < stride:
-        raise UsageError(f"'{text}' has its strides backwards; write clip:{count}x{widest}-{stride}")
+        raise UsageError(f"'{text}' has its strides backwards", f"write clip:{count}x{widest}-{stride}")
     return Pattern(kind, count, stride, numbers.get("rate", 0.0), widest if widest > stride else None)  # type: ignore[arg-type]

@@ -20,32 +20,36 @@ def frame_numbers_of(keys: Iterable[Any], frame_count: int, name: str) -> list[i
     try:
         each_key = iter(keys)
     except TypeError:
-        raise UsageError(f"{name}: {keys!r} is no list of frame numbers; put it in one") from None
+        raise UsageError(f"{keys!r} is no list of frame numbers", "put it in one", path=name) from None
     return [frame_number_of(key, frame_count, name) for key in each_key]
 
 
 def frame_number_of(key: Any, frame_count: int, name: str) -> int:
     # A mask would otherwise be taken for frames 0 and 1.
     if type(key) is not int and "bool" in str(getattr(key, "dtype", type(key))):
-        raise UsageError(f"{name}: {key!r} is no frame number; for a mask, use numpy.flatnonzero")
+        raise UsageError(f"{key!r} is no frame number", "for a mask, use numpy.flatnonzero", path=name)
     try:
         number = operator.index(key)
     except TypeError:
-        raise UsageError(f"{name}: {key!r} is no frame number; for seconds, use get_at") from None
+        raise UsageError(f"{key!r} is no frame number", "for seconds, use get_at", path=name) from None
     if not -frame_count <= number < frame_count:
-        raise FrameRangeError(f"{name}: there is no frame {number}; its frames are 0 to {frame_count - 1}")
+        raise FrameRangeError(
+            f"there is no frame {number}", f"its frames are 0 to {frame_count - 1}", path=name
+        )
     return number % frame_count
 
 
 def check_out(out: object, shape: tuple[int, ...], dtype: str, name: str) -> None:
     if not isinstance(out, np.ndarray):
         raise UsageError(
-            f"{name}: out= is a {type(out).__name__}; give a NumPy array, such as tensor.numpy()"
+            f"out= is a {type(out).__name__}", "give a NumPy array, such as tensor.numpy()", path=name
         )
     if out.shape != shape or out.dtype != dtype:
-        raise UsageError(f"{name}: out= is {out.dtype} of shape {out.shape}; give {dtype} of shape {shape}")
+        raise UsageError(
+            f"out= is {out.dtype} of shape {out.shape}", f"give {dtype} of shape {shape}", path=name
+        )
     if not out.flags.writeable:
-        raise UsageError(f"{name}: out= is read-only; give an array that can be written")
+        raise UsageError("out= is read-only", "give an array that can be written", path=name)
 
 
 class Targets(Generic[_Frame]):

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 from vidprep.errors import IndexFormatError
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex
 from vidprep.index.lookup import find_index, save_index
 from vidprep.index.scan import scan_fully
-from vidprep.output_manifest.rows import Row
 from vidprep.read.plan import cost_of
 from vidprep.storage.files import copy_of
 from vidprep.storage.images import DEFAULT_IMAGE_RATE
@@ -118,7 +118,7 @@ def index_for_work(source: Watched, index_dir: str | None, stream: int | None, c
     return scanned
 
 
-def shape_of(index: Index) -> Row:
+def shape_of(index: Index) -> dict[str, Any]:
     timing, (width, height) = index.info.timing, index.info.appearance.upright_size
     return {
         "frames": index.info.frame_count,
@@ -129,7 +129,7 @@ def shape_of(index: Index) -> Row:
     }
 
 
-def source_facts(index: Index, frames: range) -> Row:
+def source_facts(index: Index, frames: range) -> dict[str, Any]:
     timing = index.info.timing
     end_pts = index.frame(frames.stop).pts if frames.stop < index.info.frame_count else timing.end_pts
     ticks = (index.frame(frames.start).pts - timing.start_pts, end_pts - timing.start_pts)

@@ -71,9 +71,9 @@ class Video(IndexedVideo):
         index: Index | None = None,
     ) -> None:
         if not isinstance(cache, int | float | np.number | None) or (cache or 0) < 0 or cache is True:
-            raise UsageError(f"cache={cache!r} is not valid; give a number of bytes, such as 256 * 2**20")
+            raise UsageError(f"cache={cache!r} is not valid", "give a number of bytes, such as 256 * 2**20")
         if untagged_matrix not in (None, *UNTAGGED_MATRICES):
-            raise UsageError(f"untagged_matrix={untagged_matrix!r} is not valid; give 'bt601' or 'bt709'")
+            raise UsageError(f"untagged_matrix={untagged_matrix!r} is not valid", "give 'bt601' or 'bt709'")
         super().__init__(path, threads=threads, index_dir=index_dir, stream=stream, index=index)
         self._options.update(cache=cache, untagged_matrix=untagged_matrix)
         try:
@@ -89,7 +89,7 @@ class Video(IndexedVideo):
         if isinstance(key, slice):
             return self.get_batch(range(len(self))[key])
         if isinstance(key, tuple):  # which NumPy users mean as a frame and a row
-            raise UsageError(f"{self.path}: {key!r} is no frame number; for several, give a list")
+            raise UsageError(f"{key!r} is no frame number", "for several, give a list", path=self.path)
         if isinstance(key, Iterable) and getattr(key, "ndim", None) != 0:
             return self.get_batch(key)
         number = frame_number_of(key, len(self), self.path)
@@ -157,9 +157,9 @@ class Video(IndexedVideo):
         A thread decodes ahead. With `batch_size`, batches come out, of which the last may be shorter.
         """
         if fps is not None and frames is not None:
-            raise UsageError("fps= and frames= both choose the frames; give one")
+            raise UsageError("fps= and frames= both choose the frames", "give one")
         if batch_size is not None and (not isinstance(batch_size, int | np.integer) or batch_size < 1):
-            raise UsageError(f"batch_size={batch_size!r} is not valid; give 1 or more")
+            raise UsageError(f"batch_size={batch_size!r} is not valid", "give 1 or more")
         numbers: Sequence[int] = range(len(self)) if fps is None else self.frames_at_rate(fps)
         if frames is not None:
             numbers = self._frame_numbers(frames)
@@ -189,7 +189,7 @@ class Video(IndexedVideo):
         try:
             self._convert = converter_for(self._appearance, size, crop, dtype)
         except UsageError as error:
-            raise UsageError(f"{self.path}: {error}") from None
+            raise UsageError(str(error), path=self.path) from None
         self._view = self._convert.view
         self._options.update(size=size, crop=crop, dtype=self._view.dtype)
         self._cache: FrameStore | None = (
@@ -210,7 +210,7 @@ class Video(IndexedVideo):
         try:
             return cropped(self._view, *crop)
         except UsageError as error:
-            raise UsageError(f"{self.path}: {error}") from None
+            raise UsageError(str(error), path=self.path) from None
 
     def _converter_for(self, view: View) -> Converter:
         view = composed(view)

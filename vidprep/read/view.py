@@ -61,7 +61,7 @@ def cropped(
 
 def _checked_size(given: Extent, height: int, width: int) -> Size:
     if not (0 < height <= _MAX_SIDE and 0 < width <= _MAX_SIDE):
-        raise UsageError(f"size={given!r} gives {width}x{height}; each side must be from 1 to {_MAX_SIDE}")
+        raise UsageError(f"size={given!r} gives {width}x{height}", f"each side must be from 1 to {_MAX_SIDE}")
     return height, width
 
 
@@ -82,7 +82,7 @@ def integers(name: str, value: Any, expected: str, lengths: tuple[int, ...]) -> 
     except TypeError:
         numbers = []
     if len(numbers) not in lengths:
-        raise UsageError(f"{name}={value!r} is not valid; give {expected}, in whole numbers")
+        raise UsageError(f"{name}={value!r} is not valid", f"give {expected}, in whole numbers")
     return numbers
 
 
@@ -94,5 +94,5 @@ def dtype_name(dtype: DTypeLike) -> str:
     except TypeError:
         name = str(dtype).removeprefix("torch.")
     if name not in DTYPES:
-        raise UsageError(f"dtype={dtype!r} is not supported; choose from {', '.join(DTYPES)}")
+        raise UsageError(f"dtype={dtype!r} is not supported", f"choose from {', '.join(DTYPES)}")
     return name

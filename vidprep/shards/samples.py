@@ -80,7 +80,7 @@ def open_sample(extent: ByteSource, sample: Sample) -> OpenSample:
     source: ByteSource = part(sample.video, name)
     if description.extension == "npy":
         raise UsageError(
-            f"{name}: its frames are .npy arrays; extract them as jpg or png, or pack the videos"
+            "its frames are .npy arrays", "extract them as jpg or png, or pack the videos", path=name
         )
     if description.images:
         source = _PackedImages(source, [Member(*each) for each in description.images], shard)
@@ -133,7 +133,8 @@ def _description(data: bytes) -> Description:
 def _checked(data: bytes, member: Member, shard: str) -> bytes:
     if not data or zlib.crc32(data) != member.crc:
         raise StaleIndexError(
-            f"{shard}: it does not hold the sample that the folder's table names; "
-            "restore the shard, or pack the videos again"
+            "it does not hold the sample that the folder's table names",
+            "restore the shard, or pack the videos again",
+            path=shard,
         )
     return data

@@ -82,7 +82,7 @@ class Table:
         header_bytes, crc, _, _ = TRAILER.unpack(data[-TRAILER.size :])
         if self._crc not in (None, crc):
             raise StaleIndexError(
-                f"{self.location}: it has changed since it was opened; make the dataset anew"
+                "it has changed since it was opened", "make the dataset anew", path=self.location
             )
         self._crc = crc
         try:
@@ -97,7 +97,7 @@ class Table:
                 file = stack.enter_context(open(stack.enter_context(files.local_copy(self.location)), "rb"))
             except OSError as error:
                 raise UsageError(
-                    f"{self.location}: cannot be read ({error.strerror}); check the path and permissions"
+                    f"cannot be read ({error.strerror})", "check the path and permissions", path=self.location
                 ) from error
             size_bytes = os.fstat(file.fileno()).st_size
             file.seek(max(0, size_bytes - TRAILER.size))
@@ -121,7 +121,9 @@ class Table:
             raise self._damaged()
         _, crc, version, _ = TRAILER.unpack(trailer)
         if version > FORMAT_VERSION:
-            raise IndexFormatError(f"{self.location}: it is of format {version}; upgrade vidprep to use it")
+            raise IndexFormatError(
+                f"it is of format {version}", "upgrade vidprep to use it", path=self.location
+            )
         if version < 1:
             raise self._damaged()
         return int(crc)
@@ -148,5 +150,5 @@ class Table:
 
     def _damaged(self) -> IndexFormatError:
         return IndexFormatError(
-            f"{self.location}: the table is damaged; fetch it again, or remove it and pack again"
+            "the table is damaged", "fetch it again, or remove it and pack again", path=self.location
         )

@@ -23,7 +23,9 @@ def output_errors(path: StrPath) -> Iterator[None]:
         yield
     except OSError as error:
         raise OutputError(
-            f"{path}: cannot be written ({error.strerror or error}); check the folder's space and permissions"
+            f"cannot be written ({error.strerror or error})",
+            "check the folder's space and permissions",
+            path=path,
         ) from error
 
 

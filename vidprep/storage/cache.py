@@ -173,7 +173,7 @@ class CachedFile(ByteSource):
             data = piece.data[start - piece.offset_bytes : end - piece.offset_bytes]
             if len(data) != end - start:
                 raise StaleIndexError(
-                    f"{self.name}: {self._object.url} ends too early for it; restore that file"
+                    f"{self._object.url} ends too early for it", "restore that file", path=self.name
                 )
             self._cache.write(key, data)
             if self._cache.read(key, 0, 0) is None:
@@ -203,7 +203,7 @@ def open_cached(
     cache = DiskCache(os.path.expanduser(folder), parse_bytes(limit, "VIDPREP_STORAGE_CACHE_SIZE"))
     size_bytes, version = _current(cache, url, checked_since)
     if size_bytes < 0:
-        raise MissingObjectError(f"{url}: cannot be fetched (there is no such object); check the URL")
+        raise MissingObjectError("cannot be fetched (there is no such object)", "check the URL", path=url)
     if not version:
         message = f"{url}: its server tells no ETag or date, so it is not cached"
         warnings.warn(message, VidprepWarning, stacklevel=2)

@@ -123,7 +123,9 @@ def _downloaded(url: str, pieces: Iterable[bytes], on_progress: Callable[[], Non
                     on_progress()
         except OSError as error:
             raise OutputError(
-                f"{url}: cannot be downloaded ({error.strerror or error}); set TMPDIR to a folder with room"
+                f"cannot be downloaded ({error.strerror or error})",
+                "set TMPDIR to a folder with room",
+                path=url,
             ) from None
         yield path
 
@@ -134,7 +136,7 @@ def upload(path: StrPath, url: str) -> Entry:
     request(url, lambda store, whole: store.put(Path(path), whole), is_write=True)
     entry = stat(url)
     if entry is None:
-        raise OutputError(f"{url}: it was uploaded, but is not there; check the store's rules")
+        raise OutputError("it was uploaded, but is not there", "check the store's rules", path=url)
     return entry
 
 
@@ -150,7 +152,9 @@ def remove(location: StrPath) -> None:
 def check_writable(location: StrPath) -> None:
     text = os.fspath(location)
     if is_url(text) and not store_for(text).is_writable:
-        raise UsageError(f"{text}: a web address cannot be written to; give a folder, or a URL such as s3://")
+        raise UsageError(
+            "a web address cannot be written to", "give a folder, or a URL such as s3://", path=text
+        )
 
 
 def _listed(url: str, *, deep: bool, first_page: int = _ENTRIES_A_PAGE) -> Iterator[Entry]:

@@ -63,7 +63,7 @@ class ImageSequence(ByteSource):
         tag = _CODEC_TAGS.get(self._read_image(0, 0, min(2, self._sizes[0])))
         if tag is None or 0 in self._sizes:
             faulty = self._paths[self._sizes.index(0) if tag else 0]
-            raise UnreadableVideoError(f"{self.name}: {faulty} is no JPEG or PNG image; fetch it again")
+            raise UnreadableVideoError(f"{faulty} is no JPEG or PNG image", "fetch it again", path=self.name)
         # A fingerprint samples few images, so IVF's unused field is made to tell when others change places.
         sizes_crc = zlib.crc32(struct.pack(f"<{len(self._sizes)}Q", *self._sizes))
         timing = (rate.numerator, rate.denominator, len(self._paths))
@@ -90,11 +90,13 @@ class ImageSequence(ByteSource):
         images = numbered_images(names)
         if not images:
             raise UnreadableVideoError(
-                f"{self.name}: a folder with no numbered JPEG or PNG images; give the path of a video file"
+                "a folder with no numbered JPEG or PNG images",
+                "give the path of a video file",
+                path=self.name,
             )
         chosen = [name for _, name in images]
         if len({number for number, _ in images}) < len(images):
-            raise UnreadableVideoError(f"{self.name}: two of its images have the same number; keep one")
+            raise UnreadableVideoError("two of its images have the same number", "keep one", path=self.name)
         if not is_evenly_numbered(images):
             self._warn("the images' numbers have gaps, so frame numbers count only those that are there")
         if others := sorted(set(filter(_NUMBERED.fullmatch, names)).difference(chosen)):
@@ -113,12 +115,14 @@ class ImageSequence(ByteSource):
                         _JPEG_START + file.read()
                     ):
                         raise UnreadableVideoError(
-                            f"{self.name}: {self._paths[number]} is cut off; fetch it again, or remove it"
+                            f"{self._paths[number]} is cut off",
+                            "fetch it again, or remove it",
+                            path=self.name,
                         )
         except OSError as error:
             raise self._unreadable(error) from error
         if len(data) < size_bytes:
-            raise UnreadableVideoError(f"{self.name}: {self._paths[number]} has shrunk; open it again")
+            raise UnreadableVideoError(f"{self._paths[number]} has shrunk", "open it again", path=self.name)
         return data
 
     def _warn(self, concern: str) -> None:
@@ -126,5 +130,7 @@ class ImageSequence(ByteSource):
 
     def _unreadable(self, error: OSError) -> UnreadableVideoError:
         return UnreadableVideoError(
-            f"{self.name}: cannot read {error.filename} ({error.strerror}); check the path and permissions"
+            f"cannot read {error.filename} ({error.strerror})",
+            "check the path and permissions",
+            path=self.name,
         )

@@ -13,7 +13,7 @@ _URL = re.compile(r"(?:[a-z]+::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _HOST = re.compile(r"(\[.*\]|[^:]*)(:\d*)?")
 _PAGE_EXTENSIONS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
 #: What S3, CloudFront, Google and Azure add to a URL to sign it. None of it says which object is meant.
-#: What must be hidden is more (datasets/manifests/credentials.py), as a `key` can be a secret or a video's name.
+#: More is hidden (datasets/manifests/credentials.py), as a `key` can be a secret or a video's name.
 _SIGNING = re.compile(
     r"x-amz-.*|x-goog-.*|x-id|response-.*|signature|sig|key-pair-id|awsaccesskeyid|googleaccessid"
 )

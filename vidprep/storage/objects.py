@@ -31,7 +31,7 @@ def as_source(location: Location, *, checked_since: float | None = None) -> Byte
         return thing  # type: ignore[no-any-return]
     if not hasattr(thing, "read") or isinstance(thing, io.TextIOBase):
         raise UsageError(
-            f"a {type(thing).__name__} is no video; give a path, bytes or a file opened with 'rb'"
+            f"a {type(thing).__name__} is no video", "give a path, bytes or a file opened with 'rb'"
         )
     name = own if isinstance(own := getattr(thing, "name", None), str) else "<file>"
     if is_url(name):  # which must be neither shown whole nor asked for an index
@@ -47,7 +47,7 @@ def as_source(location: Location, *, checked_since: float | None = None) -> Byte
             return _OpenFile(thing, name, is_ours=False)
         return MemoryBytes(thing.read(), name)
     except (OSError, ValueError) as error:
-        raise UnreadableVideoError(f"{name}: cannot be read ({error}); open it again") from error
+        raise UnreadableVideoError(f"cannot be read ({error})", "open it again", path=name) from error
 
 
 def open_beside(source: ByteSource, url: str) -> ByteSource:
@@ -74,7 +74,7 @@ class _OpenFile(ByteSource):
                 parts.append(part)
                 offset_bytes += len(part)
         except (OSError, ValueError) as error:
-            raise UnreadableVideoError(f"{self.name}: cannot be read ({error}); keep it open") from error
+            raise UnreadableVideoError(f"cannot be read ({error})", "keep it open", path=self.name) from error
         return b"".join(parts)
 
     def close(self) -> None:

@@ -46,10 +46,12 @@ def read_playlist(path: str) -> list[Segment]:
             lines = _lines(media_path)
         return _segments(lines, media_path, folders)
     except _Refused as refusal:
-        raise UnreadableVideoError(f"{path}: {refusal}") from None
+        raise UnreadableVideoError(str(refusal), path=path) from None
     except OSError as error:
         raise UnreadableVideoError(
-            f"{path}: cannot read {error.filename} ({error.strerror}); fetch the playlist and all its parts"
+            f"cannot read {error.filename} ({error.strerror})",
+            "fetch the playlist and all its parts",
+            path=path,
         ) from error
 
 

@@ -58,7 +58,7 @@ class RemoteObject:
         return data[start - offset_bytes : end - offset_bytes]
 
     def changed(self) -> StaleIndexError:
-        return StaleIndexError(f"{self.url}: it has changed since it was opened; open it again")
+        return StaleIndexError("it has changed since it was opened", "open it again", path=self.url)
 
 
 class RemoteFile(ByteSource):
@@ -111,7 +111,9 @@ class RemoteFile(ByteSource):
         pieces = self._pieces_for(ranges, least_bytes)
         found = [_cut(pieces, *self._span(*each)) for each in ranges]
         if None in found:
-            raise StaleIndexError(f"{self.name}: {self._object.url} ends too early for it; restore that file")
+            raise StaleIndexError(
+                f"{self._object.url} ends too early for it", "restore that file", path=self.name
+            )
         return [each or b"" for each in found]
 
     def _span(self, offset_bytes: int, size_bytes: int) -> tuple[int, int]:

@@ -32,7 +32,7 @@ def scratch_file(suffix: str = "") -> Iterator[Path]:
 
 def no_room_for(what: str, error: Exception) -> OutputError:
     cause = getattr(error, "strerror", None) or error
-    return OutputError(f"{what} cannot be written ({cause}); set TMPDIR to a folder with room")
+    return OutputError(f"{what} cannot be written ({cause})", "set TMPDIR to a folder with room")
 
 
 def sweep_scratch() -> None:

@@ -43,13 +43,13 @@ class LocalFile(ByteSource):
             # O_NONBLOCK: opening a named pipe would otherwise wait for a writer.
             self._descriptor = os.open(self.name, os.O_RDONLY | os.O_NONBLOCK)
         except FileNotFoundError:
-            raise UnreadableVideoError(f"{self.name}: no such file; check the path") from None
+            raise UnreadableVideoError("no such file", "check the path", path=self.name) from None
         except (OSError, ValueError) as error:
             raise self._unreadable(error) from error
         status = os.fstat(self._descriptor)
         if not stat.S_ISREG(status.st_mode):
             self.close()
-            raise UnreadableVideoError(f"{self.name}: not a regular file; give the path of a video file")
+            raise UnreadableVideoError("not a regular file", "give the path of a video file", path=self.name)
         self.size_bytes = status.st_size
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
@@ -82,7 +82,9 @@ class LocalFile(ByteSource):
 
     def _unreadable(self, error: Exception) -> UnreadableVideoError:
         cause = getattr(error, "strerror", None) or error
-        return UnreadableVideoError(f"{self.name}: cannot be read ({cause}); check the path and permissions")
+        return UnreadableVideoError(
+            f"cannot be read ({cause})", "check the path and permissions", path=self.name
+        )
 
 
 class MemoryBytes(ByteSource):
@@ -117,7 +119,7 @@ class JoinedSegments(ByteSource):
                 parts.append(file.read(segment.offset_bytes + within, count))
             if len(parts[-1]) < count:
                 raise UnreadableVideoError(
-                    f"{self.name}: the segment {segment.path} has shrunk; open it again"
+                    f"the segment {segment.path} has shrunk", "open it again", path=self.name
                 )
             offset_bytes += count
         return b"".join(parts)

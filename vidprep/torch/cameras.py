@@ -17,7 +17,7 @@ def by_camera(rows: list[Row], key: str) -> list[list[Row]]:
             name = by_path[key](row.path)
         elif row.labels.get(key) in (None, ""):
             choices = suggest(key, [*by_path, *row.labels])
-            raise UsageError(f"{row.path}: its row has no '{key}' to group cameras by; {choices}")
+            raise UsageError(f"its row has no '{key}' to group cameras by", choices, path=row.path)
         else:
             name = str(row.labels[key])
         # The clips that `transcode` cut from one video are not its cameras. Their names end in their frames.
@@ -30,12 +30,15 @@ def by_camera(rows: list[Row], key: str) -> list[list[Row]]:
     if len(most) == 1 and len(apart := max(videos.values(), key=len)) > 1:
         raise UsageError(
             f"{min(apart)} and {max(apart)}: cameras='{key}' joins only rows with the same start and end, "
-            "or clips of the same frames; give them those, or use the whole videos"
+            "or clips of the same frames",
+            "give them those, or use the whole videos",
         )
     for group in found:
         if len({row.path for row in group}) < len(most):
             raise UsageError(
-                f"{group[0].path}: it is one of {len({row.path for row in group})} cameras by "
-                f"cameras='{key}', where {most[0].path} is one of {len(most)}; give every group as many"
+                f"it is one of {len({row.path for row in group})} cameras by cameras='{key}', where "
+                f"{most[0].path} is one of {len(most)}",
+                "give every group as many",
+                path=group[0].path,
             )
     return found

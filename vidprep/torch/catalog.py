@@ -110,8 +110,8 @@ class Catalog:
             return np.full(len(self), columns.NO_LABEL, np.int64)
         if kind not in ("same", "float"):
             raise UsageError(
-                "the dataset's labels are not one class or number for each video; "
-                "name another column as the label, or work from the manifest's own"
+                "the dataset's labels are not one class or number for each video",
+                "name another column as the label, or work from the manifest's own",
             )
         labels = self._by_item(each.labels(self._typed_label) for each in self._sections)
         return labels.astype(np.int64 if kind == "same" else np.float64, copy=False)

@@ -29,13 +29,14 @@ def collate(items: Sequence[Item]) -> Any:
             if unshared := each.keys() ^ items[0].keys():
                 raise UsageError(
                     f"only one of {each['path']} and {items[0]['path']} has {', '.join(sorted(unshared))}, "
-                    "so they cannot share a batch; give their datasets the same columns (only loader's own "
-                    "collate_fn fills in missing ones, and not for a subclass's or a wrapper's samples)"
+                    "so they cannot share a batch",
+                    "give their datasets the same columns (only loader's own collate_fn fills in missing "
+                    "ones, and not for a subclass's or a wrapper's samples)",
                 )
             if getattr(each["video"], "shape", None) != getattr(items[0]["video"], "shape", None):
                 raise UsageError(
-                    f"{each['path']} and {items[0]['path']} differ in size, so they cannot share a batch; "
-                    "resize or crop all videos to one size, as size=N or size=(height, width) alone does"
+                    f"{each['path']} and {items[0]['path']} differ in size, so they cannot share a batch",
+                    "resize or crop all videos to one size, as size=N or size=(height, width) alone does",
                 )
     functions = torch_collate.default_collate_fn_map | {torch.Tensor: _collate_tensors}
     batch = torch_collate.collate(list(items), collate_fn_map=functions)

@@ -101,8 +101,9 @@ class Cropping:
     def _too_small(self, frame: Frame, resized: Size) -> UsageError:
         state, way_out = ("resized to", "a larger size") if self.size else ("only", "size= to enlarge them")
         return UsageError(
-            f"{frame.path}: its frames are {state} {resized[0]} high and {resized[1]} wide, too small for "
-            f"{self.given}; give a smaller crop, or {way_out}"
+            f"its frames are {state} {resized[0]} high and {resized[1]} wide, too small for {self.given}",
+            f"give a smaller crop, or {way_out}",
+            path=frame.path,
         )
 
 

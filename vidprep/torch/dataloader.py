@@ -259,7 +259,7 @@ class _RebuildGuard:
         cause = "the loader was rebuilt as a plain DataLoader, as by Accelerate's prepare()"
         way_out = "iterate over the loader itself, which splits across ranks and resumes"
         if self.lost_options:
-            raise UsageError(f"{cause}, which drops {'= and '.join(self.lost_options)}=; {way_out}")
+            raise UsageError(f"{cause}, which drops {'= and '.join(self.lost_options)}=", way_out)
         if not self.has_warned:
             self.has_warned = True
             _warn(f"{cause}, which may split this rank's part again; give rank=0, world_size=1, or {way_out}")

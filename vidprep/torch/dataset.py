@@ -141,7 +141,7 @@ class VideoDataset(SeededDataset):
         self._catalog.count_items(clips_each, measure, keep)
         if keep and not len(self._catalog):
             raise UsageError(
-                f"pad='skip' leaves no video for {pattern}; shorten the clip, or give pad='last'"
+                f"pad='skip' leaves no video for {pattern}", "shorten the clip, or give pad='last'"
             )
 
     @property
@@ -186,7 +186,9 @@ class VideoDataset(SeededDataset):
         """The path or whole URL of an item's video, or of its first camera's."""
         video = video_behind(self, item)
         if not isinstance(video, str):
-            raise UsageError(f"{video.shard}: a packed video has no file of its own; give the loose videos")
+            raise UsageError(
+                "a packed video has no file of its own", "give the loose videos", path=video.shard
+            )
         return with_secrets(video)
 
     def _is_kept(self, clips: Clips, rows: Extents) -> NDArray[np.bool_]:

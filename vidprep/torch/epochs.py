@@ -38,7 +38,7 @@ class Epoch:
 
     def set(self, number: int) -> None:
         if not 0 <= number < 2**63:
-            raise UsageError(f"epoch {number} is not valid; count from 0")
+            raise UsageError(f"epoch {number} is not valid", "count from 0")
         if self._owner != os.getpid():  # a copy, as in another rank, counts for itself and its own workers
             self._memory, self._owner = SharedBytes(_SIZE_BYTES), os.getpid()
         self._cells[_NUMBER] = int(number)
@@ -84,6 +84,6 @@ def check_state(state: Any, *keys: str) -> None:
     """Of a loader, a sampler or a dataset. Each has a version and an epoch (docs/loading.md)."""
     version = state.get("version") if isinstance(state, Mapping) else None
     if isinstance(version, int) and version > STATE_VERSION:
-        raise UsageError(f"the state is of version {version}; upgrade vidprep to use it")
+        raise UsageError(f"the state is of version {version}", "upgrade vidprep to use it")
     if version != STATE_VERSION or not all(each in state for each in ("epoch", *keys)):
-        raise UsageError("that is not a state of this kind of object; give what its state_dict() returned")
+        raise UsageError("that is not a state of this kind of object", "give what its state_dict() returned")

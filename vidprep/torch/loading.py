@@ -55,16 +55,16 @@ def loader(
     """
     parts = parts_of(dataset)
     if not parts:
-        raise UsageError(f"a {type(dataset).__name__} holds no VideoDataset; use torch's DataLoader for it")
+        raise UsageError(f"a {type(dataset).__name__} holds no VideoDataset", "use torch's DataLoader for it")
     on_gpu = decodes_on_gpu(parts)
     if on_gpu and num_workers:
         raise UsageError(
-            "a GPU decodes on threads of the training process; give num_workers=0, or leave it out"
+            "a GPU decodes on threads of the training process", "give num_workers=0, or leave it out"
         )
     if num_workers is None:
         num_workers = 0 if on_gpu else default_workers()
     if batch_transform is not None and not callable(batch_transform):
-        raise UsageError(f"batch_transform={batch_transform!r} is not valid; give a function of the batch")
+        raise UsageError(f"batch_transform={batch_transform!r} is not valid", "give a function of the batch")
     target, ranks = None if device is None else resolve_device(device), _given_ranks(rank, world_size)
     is_for_gpu = torch.cuda.is_available() if target is None else target.type == "cuda"
     chosen: dict[str, Any] = {"batch_size": batch_size, "pin_memory": is_for_gpu and not on_gpu}
@@ -78,7 +78,7 @@ def loader(
     given = [name for name, value in drawing.items() if value is not None]
     own = [name for name in ("sampler", "batch_sampler") if name in options]
     if own and given:
-        raise UsageError(f"{given[0]}= and {own[0]}= both choose the samples; give one of them")
+        raise UsageError(f"{given[0]}= and {own[0]}= both choose the samples", "give one of them")
     if not own:
         chosen["sampler"] = _sampler(dataset, ranks, shuffle, weights, source_weights, num_samples)
     chosen |= {"num_workers": num_workers, "ranks": ranks}
@@ -110,17 +110,18 @@ def _sampler(
         raise UsageError(f"{weighting or 'num_samples'}= has nothing to draw from: the dataset is empty")
     if weighting and not train:
         raise UsageError(
-            f"{weighting}= repeats items, which with train=False are the same each time; drop one"
+            f"{weighting}= repeats items, which with train=False are the same each time", "drop one"
         )
     if weighting and not shuffle:
-        raise UsageError(f"{weighting}= draws at random; leave out shuffle=False")
+        raise UsageError(f"{weighting}= draws at random", "leave out shuffle=False")
     length = None if num_samples is None else as_index(num_samples)
     if num_samples is not None and (length is None or length < 1 or num_samples is True):
-        raise UsageError(f"num_samples={num_samples!r} is not valid; give a whole number, from 1")
+        raise UsageError(f"num_samples={num_samples!r} is not valid", "give a whole number, from 1")
     if length and not train and length > len(dataset):
         raise UsageError(
             f"num_samples={length} would repeat the very same samples, as train=False has only "
-            f"{len(dataset):,}; give at most that"
+            f"{len(dataset):,}",
+            "give at most that",
         )
     chances = item_weights(dataset, weights, source_weights) if weighting else None
     return EpochSampler(dataset, ranks or distributed_ranks(), shuffle, chances, length)
@@ -130,5 +131,7 @@ def _given_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] | 
     if rank is None and world_size is None:
         return None
     if rank is None or world_size is None or not 0 <= rank < world_size:
-        raise UsageError(f"rank={rank} of world_size={world_size} is not valid; give both, with ranks from 0")
+        raise UsageError(
+            f"rank={rank} of world_size={world_size} is not valid", "give both, with ranks from 0"
+        )
     return int(rank), int(world_size)

@@ -29,7 +29,8 @@ def collate_for(dataset: Any) -> Callable[[Sequence[Item]], Any]:
         if len({key in each for each in own}) > 1:
             raise UsageError(
                 f"only some of the datasets have a column '{key}', and in the others' samples that key is "
-                "the dataset's own; rename the column"
+                "the dataset's own",
+                "rename the column",
             )
     kinds = [{key: [_KINDS[name]] for key, name in each.items()} for each in own]
     if any("label" in each for each in kinds):
@@ -90,8 +91,10 @@ def _retyped(sample: Item, types: Mapping[str, str]) -> Item:
     for key, value in row.items():
         if types[key] == "float" and columns.kind_of(value) == "long":
             raise UsageError(
-                f"{sample['path']}: its {key} of {value} would be rounded, as another dataset lacks that "
-                "column or has fractions in it; give all datasets whole numbers there, or text"
+                f"its {key} of {value} would be rounded, as another dataset lacks that column or has "
+                "fractions in it",
+                "give all datasets whole numbers there, or text",
+                path=sample["path"],
             )
     return columns.batchable(row, types)
 

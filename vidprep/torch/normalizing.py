@@ -23,8 +23,8 @@ def normalize(
     """
     if video.ndim < 3 or video.shape[-3] != 3 or not (video.dtype in _WHITE or video.is_floating_point()):
         raise UsageError(
-            f"a {video.dtype} tensor of shape {tuple(video.shape)} is no video; "
-            "give uint8, uint16 or floats, as ... x 3 x height x width"
+            f"a {video.dtype} tensor of shape {tuple(video.shape)} is no video",
+            "give uint8, uint16 or floats, as ... x 3 x height x width",
         )
     if device is not None:
         video = video.to(device, non_blocking=torch.device(device).type != "cpu")

@@ -30,7 +30,8 @@ class Preloaded:
         if total_bytes > _MOST_OF_MEMORY * memory_bytes:
             raise UsageError(
                 f"preload: the videos take {size_text(total_bytes)}, and this machine or container has "
-                f"{size_text(memory_bytes)}; leave preload out, or transcode them to a smaller size"
+                f"{size_text(memory_bytes)}",
+                "leave preload out, or transcode them to a smaller size",
             )
         self._memory = SharedBytes(total_bytes)
         self._load()

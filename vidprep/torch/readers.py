@@ -71,7 +71,9 @@ class Readers:
         frames = frames_in(span, index_behind(first), first.path) if span else range(len(first))
         frames = while_all_run([each.video for each in readers], frames)
         if not frames:
-            raise FrameRangeError(f"{first.path}: another camera ends before the row starts; check the row")
+            raise FrameRangeError(
+                "another camera ends before the row starts", "check the row", path=first.path
+            )
         return readers, frames
 
     def measure(self, entries: Iterable[Entry], *, at_average_rate: bool = False) -> Iterable[Extent]:

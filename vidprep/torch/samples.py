@@ -74,12 +74,13 @@ def plan_sample(
     placements = [[cropping.place(frame, each) for each in draws] for frame in frames]
     if len({len(each.frame_numbers) for each in clips}) > 1:
         raise UsageError(
-            f"{frames[0].path}: the pattern function chose views of differing lengths; make them equal"
+            "the pattern function chose views of differing lengths", "make them equal", path=frames[0].path
         )
     if len({each[0].size for each in placements}) > 1:
         raise UsageError(
-            f"{frames[0].path}: its cameras differ in size with {cropping.given or 'no size or crop'}; "
-            "give size=(height, width), or a crop"
+            f"its cameras differ in size with {cropping.given or 'no size or crop'}",
+            "give size=(height, width), or a crop",
+            path=frames[0].path,
         )
     decodes = [
         [

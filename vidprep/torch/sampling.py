@@ -265,14 +265,17 @@ def _checked_choice(chosen: Any, segment: Segment, *, can_pad: bool) -> list[int
     # A mask would otherwise be taken for frames 0 and 1.
     if not values or not all(isinstance(each, SupportsIndex) and type(each) is not bool for each in values):
         raise UsageError(
-            f"{segment.path}: the pattern function returned {reprlib.repr(values or plain)}; "
-            "return a list or an array of one or more frame numbers, as integers"
+            f"the pattern function returned {reprlib.repr(values or plain)}",
+            "return a list or an array of one or more frame numbers, as integers",
+            path=segment.path,
         )
     places = list(map(operator.index, values))
     valid = f"return numbers from 0 to {segment.frame_count - 1}"
     if min(places) < 0:
-        raise UsageError(f"{segment.path}: the pattern function chose frame {min(places)}; {valid}")
+        raise UsageError(f"the pattern function chose frame {min(places)}", valid, path=segment.path)
     if (min if can_pad else max)(places) >= segment.frame_count:
         way_out = "" if can_pad else ", or give pad='last' or pad='loop'"
-        raise UsageError(f"{segment.path}: the pattern function chose frame {max(places)}; {valid}{way_out}")
+        raise UsageError(
+            f"the pattern function chose frame {max(places)}", f"{valid}{way_out}", path=segment.path
+        )
     return places

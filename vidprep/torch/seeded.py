@@ -67,7 +67,7 @@ class SeededDataset(Dataset[Item]):
 
     def _draw(self, item: int, epoch: int) -> Draw:
         if not -len(self) <= item < len(self):
-            raise FrameRangeError(f"there is no item {item}; the dataset has {len(self)}")
+            raise FrameRangeError(f"there is no item {item}", f"the dataset has {len(self)}")
         occurrence, item = tag_of(item).occurrence, int(item) % len(self)
         key = f"{self.seed} {epoch if self.train else 0} {item}"
         return Draw(item, random.Random(f"{key} {occurrence}" if occurrence and self.train else key))

@@ -27,7 +27,7 @@ _LEAST_CACHE_BYTES = 10_000  # so `True`, or 4 for 4 GB, does not quietly cache 
 
 def choice(name: str, value: object, choices: Sequence[str]) -> str:
     if value not in choices:
-        raise UsageError(f"{name}={value!r} is not valid; {suggest(str(value), choices)}")
+        raise UsageError(f"{name}={value!r} is not valid", suggest(str(value), choices))
     return str(value)
 
 
@@ -38,8 +38,8 @@ def sampling(pattern: str | Pattern | FrameChooser, pad: Pad | None, snap: int) 
         _check_arity("pattern", pattern, "a Segment")
         if pad == "skip":
             raise UsageError(
-                "pad='skip' cannot tell how many frames a pattern function needs; "
-                "take a Subset of the items whose dataset.lengths suffice"
+                "pad='skip' cannot tell how many frames a pattern function needs",
+                "take a Subset of the items whose dataset.lengths suffice",
             )
     elif not isinstance(pattern, Pattern):
         pattern = parse_pattern(str(pattern))
@@ -57,10 +57,12 @@ def cropping(
     areas, ratios, jitter = None, _TORCHVISION_RATIO, None
     if scale is not None or ratio is not None:
         if short_side is not None:
-            raise UsageError(f"{given}: a random resized crop and short-side jitter do not combine; give one")
+            raise UsageError(
+                "a random resized crop and short-side jitter do not combine", "give one", path=given
+            )
         if size is None or not (crop is None or crop is True):
             raise UsageError(
-                f"{given}: a random resized crop goes straight to its size; give size= and no crop"
+                "a random resized crop goes straight to its size", "give size= and no crop", path=given
             )
         areas = _TORCHVISION_SCALE if scale is None else _bounds("scale", scale, _SCALE_HELP, most=1)
         ratios = ratios if ratio is None else _bounds("ratio", ratio, "width over height, as in (3/4, 4/3)")
@@ -68,15 +70,17 @@ def cropping(
         lengths = _sides("short_side", short_side, "the least and the most, as in (256, 320)")
         jitter = lengths[0], lengths[-1]
         if jitter[0] > jitter[1]:
-            raise UsageError(f"short_side={short_side!r} is backwards; give {jitter[::-1]}")
+            raise UsageError(f"short_side={short_side!r} is backwards", f"give {jitter[::-1]}")
         if (crop is None or crop is True) and sides:  # then `size` is that of the sample
             window, resized = (sides[0], sides[-1]), None
         if window is None or isinstance(resized, tuple):
             raise UsageError(
-                f"{given}: short-side jitter resizes and then crops; give just the crop's size too"
+                "short-side jitter resizes and then crops", "give just the crop's size too", path=given
             )
         if min(window) > jitter[0]:
-            raise UsageError(f"{given}: a sample does not fit in a side of {jitter[0]}; raise short_side")
+            raise UsageError(
+                f"a sample does not fit in a side of {jitter[0]}", "raise short_side", path=given
+            )
         resized = resized or jitter[0]
     if not train:
         areas = jitter = None
@@ -87,19 +91,21 @@ def repeats(value: object, train: bool) -> int | None:
     if value is None:
         return None
     if not train:
-        raise UsageError(f"repeats={value!r} are random augmentations; with train=False, give views= instead")
+        raise UsageError(
+            f"repeats={value!r} are random augmentations", "with train=False, give views= instead"
+        )
     return _counts("repeats", value, "a count of views")[0]
 
 
 def transform(function: Transform | None) -> Transform | None:
     if function is not None and not callable(function):
-        raise UsageError(f"transform={function!r} is not valid; give one function, such as a Compose")
+        raise UsageError(f"transform={function!r} is not valid", "give one function, such as a Compose")
     return function
 
 
 def channels_last(value: object) -> bool | None:
     if value is not None and not isinstance(value, bool):
-        raise UsageError(f"channels_last={value!r} is not valid; give True or False")
+        raise UsageError(f"channels_last={value!r} is not valid", "give True or False")
     return value
 
 
@@ -111,12 +117,12 @@ def views(value: object, train: bool, cropping: Cropping) -> tuple[int, int] | N
     if value is None:
         return None
     if train:
-        raise UsageError("views= are fixed clips and crops for evaluation; add train=False")
+        raise UsageError("views= are fixed clips and crops for evaluation", "add train=False")
     clips, crops, *_ = *_counts("views", value, "a count of clips, or (clips, crops)", most=2), 1
     if crops > 1 and cropping.crop is None:
         raise UsageError(
-            f"views={value!r} would give the whole frame {crops} times with {cropping.given or 'no crop'}; "
-            "give size=N alone, or a crop"
+            f"views={value!r} would give the whole frame {crops} times with {cropping.given or 'no crop'}",
+            "give size=N alone, or a crop",
         )
     return clips, crops
 
@@ -131,7 +137,7 @@ def clips(value: int | str) -> tuple[int, float]:
 def cache(value: float | str) -> int:
     size_bytes = parse_bytes(value if isinstance(value, str) else int(value), "cache") if value else 0
     if 0 < size_bytes < _LEAST_CACHE_BYTES:
-        raise UsageError(f"cache={value!r} holds no frame; give bytes, or a size such as '4GB'")
+        raise UsageError(f"cache={value!r} holds no frame", "give bytes, or a size such as '4GB'")
     return size_bytes
 
 
@@ -158,17 +164,21 @@ def _window(sides: list[int], crop: object, given: str) -> Size | None:
     if crop is False or (crop is None and len(sides) != 1):
         return None
     if crop is True and len(sides) != 1:
-        raise UsageError(f"{given}: the square takes its side from size=N; give that, or the crop's own size")
+        raise UsageError(
+            "the square takes its side from size=N", "give that, or the crop's own size", path=given
+        )
     box = sides if crop is None or crop is True else _sides("crop", crop, "a side, or (height, width)")
     if sides and (min(box) > min(sides) or (len(sides) == 2 and (box[0] > sides[0] or box[-1] > sides[1]))):
-        raise UsageError(f"{given}: the crop does not fit, as frames are resized first; give a larger size")
+        raise UsageError(
+            "the crop does not fit, as frames are resized first", "give a larger size", path=given
+        )
     return box[0], box[-1]
 
 
 def _sides(name: str, value: object, expected: str) -> list[int]:
     sides = _counts(name, value, expected, most=2)
     if max(sides) > _MAX_SIDE:
-        raise UsageError(f"{name}={value!r} is not valid; give {expected}, up to {_MAX_SIDE}")
+        raise UsageError(f"{name}={value!r} is not valid", f"give {expected}, up to {_MAX_SIDE}")
     return sides
 
 
@@ -178,7 +188,7 @@ def _bounds(name: str, value: Any, expected: str, most: float = sys.float_info.m
     except (TypeError, ValueError):
         low = high = math.nan
     if not 0 < low <= high <= most:
-        raise UsageError(f"{name}={value!r} is not valid; give the least and the most {expected}")
+        raise UsageError(f"{name}={value!r} is not valid", f"give the least and the most {expected}")
     return low, high
 
 
@@ -187,7 +197,7 @@ def _check_arity(name: str, function: Callable[..., Any], argument: str) -> None
         inspect.signature(function).bind(None)
     except TypeError:
         raise UsageError(
-            f"{name}={function!r} is not valid; it is called with one argument, {argument}"
+            f"{name}={function!r} is not valid", f"it is called with one argument, {argument}"
         ) from None
     except ValueError:  # compiled functions need not have a signature
         pass
@@ -196,5 +206,5 @@ def _check_arity(name: str, function: Callable[..., Any], argument: str) -> None
 def _counts(name: str, value: object, expected: str, least: int = 1, most: int = 1) -> list[int]:
     numbers = integers(name, value, expected, tuple(range(1, most + 1)))
     if min(numbers) < least:
-        raise UsageError(f"{name}={value!r} is not valid; give {expected}, from {least}")
+        raise UsageError(f"{name}={value!r} is not valid", f"give {expected}, from {least}")
     return numbers

@@ -64,11 +64,11 @@ def resolve_device(value: Any) -> torch.device:
     except (RuntimeError, TypeError):
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
-        raise UsageError(f"device={value!r} is not valid; give 'cpu', 'cuda' or 'cuda:N'")
+        raise UsageError(f"device={value!r} is not valid", "give 'cpu', 'cuda' or 'cuda:N'")
     if device.type == "cpu":
         return device
     if (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise DeviceError(f"device={value!r} is not there: torch sees {count} GPUs; give device='cpu'")
+        raise DeviceError(f"device={value!r} is not there: torch sees {count} GPUs", "give device='cpu'")
     return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
 
 

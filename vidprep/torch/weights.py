@@ -21,7 +21,7 @@ def item_weights(dataset: Any, weights: Any, source_weights: Sequence[float] | N
     """`weights` hold within each source if there are `source_weights`, and else across the whole."""
     is_balanced = isinstance(weights, str)
     if is_balanced and weights != "balanced":
-        raise UsageError(f"weights={weights!r} is not valid; give 'balanced', or a number for each item")
+        raise UsageError(f"weights={weights!r} is not valid", "give 'balanced', or a number for each item")
     if source_weights is None:
         sources, shares = [dataset], np.ones(1, np.float32)
     elif isinstance(dataset, ConcatDataset):
@@ -29,8 +29,8 @@ def item_weights(dataset: Any, weights: Any, source_weights: Sequence[float] | N
         shares = _checked("source_weights", source_weights, len(sources), "datasets")
     else:
         raise UsageError(
-            f"source_weights= mixes the datasets of a ConcatDataset, and not a {type(dataset).__name__}; "
-            "make a VideoDataset of each source, and give ConcatDataset([first, second])"
+            f"source_weights= mixes the datasets of a ConcatDataset, and not a {type(dataset).__name__}",
+            "make a VideoDataset of each source, and give ConcatDataset([first, second])",
         )
     if weights is None or is_balanced:
         result = np.ones(len(dataset), np.float32)
@@ -73,13 +73,15 @@ def _checked(name: str, value: Any, count: int, things: str) -> Weights:
     try:
         numbers = np.asarray(value.detach().cpu() if torch.is_tensor(value) else value, np.float64)
     except (TypeError, ValueError):
-        raise UsageError(f"{name}= is not valid; give a number for each of the {count:,} {things}") from None
+        raise UsageError(
+            f"{name}= is not valid", f"give a number for each of the {count:,} {things}"
+        ) from None
     if numbers.shape != (count,):
         raise UsageError(
-            f"{name}= has shape {numbers.shape}; give a number for each of the {count:,} {things}"
+            f"{name}= has shape {numbers.shape}", f"give a number for each of the {count:,} {things}"
         )
     if not (np.isfinite(numbers).all() and numbers.min() >= 0 and numbers.any()):
-        raise UsageError(f"{name}= is not valid; give finite numbers from 0, and not all 0")
+        raise UsageError(f"{name}= is not valid", "give finite numbers from 0, and not all 0")
     scaled: Weights = np.divide(numbers, numbers.max(), out=np.empty(count, np.float32))
     return scaled
 
@@ -95,7 +97,8 @@ def _balanced(dataset: Any) -> Weights:
     if unlabelled := np.count_nonzero(classes < 0):
         raise UsageError(
             f"weights='balanced' needs a class for each item, and {unlabelled:,} of {len(classes):,} have "
-            "none; label them, leave them out with a Subset, or give a number for each item"
+            "none",
+            "label them, leave them out with a Subset, or give a number for each item",
         )
     return (1 / np.maximum(1, np.bincount(classes))).astype(np.float32)[classes]
 
@@ -104,14 +107,14 @@ def _class_numbers(dataset: Any, numbers: dict[str | int, int]) -> NDArray[np.in
     """-1 for none. Datasets number their classes differently, so `numbers` gathers them by name."""
     if not isinstance(dataset, VideoDataset):
         raise UsageError(
-            f"weights='balanced' cannot see the labels of a {type(dataset).__name__}; give a VideoDataset, "
-            "or a Subset or ConcatDataset of them, or a number for each item"
+            f"weights='balanced' cannot see the labels of a {type(dataset).__name__}",
+            "give a VideoDataset, or a Subset or ConcatDataset of them, or a number for each item",
         )
     labels, names = dataset._catalog.labels(), dataset.classes
     if labels.dtype.kind == "f":
         raise UsageError(
-            "weights='balanced' needs classes, and these labels are not whole numbers; "
-            "give a number for each item"
+            "weights='balanced' needs classes, and these labels are not whole numbers",
+            "give a number for each item",
         )
     found = np.unique(labels)
     shared = [

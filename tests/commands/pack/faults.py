@@ -2,7 +2,8 @@
 
 import os
 
-from vidprep.commands.pack import contents, one
+from vidprep.commands.pack import contents
+from vidprep.commands.pack import task as one
 
 
 def pack_shard(task, report):

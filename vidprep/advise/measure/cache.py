@@ -24,7 +24,9 @@ def cache_folder(chosen: StrPath | None) -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vidprep"
     folder = location_of(chosen or os.environ.get("VIDPREP_CACHE_DIR") or usual)
     if is_url(folder):
-        raise UsageError(f"--cache-dir {folder}: trial encodes are timed where they lie; give a local folder")
+        raise UsageError(
+            f"--cache-dir {folder}: trial encodes are timed where they lie", "give a local folder"
+        )
     return Path(folder).absolute() / "trials"
 
 

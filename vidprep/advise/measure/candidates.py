@@ -31,14 +31,14 @@ def gather_candidates(
     """Named profiles and GOP sweeps. Without either, or `with_defaults`, the usual candidates."""
     gops, codecs = list(gops), list(codecs)
     if codecs and not gops:
-        raise UsageError("--codec chooses the codecs of a sweep; give --gop too, such as --gop 1,2,30,250")
+        raise UsageError("--codec chooses the codecs of a sweep", "give --gop too, such as --gop 1,2,30,250")
     for codec in codecs:
         _check("--codec", values.choice(*_LOSSY_CODECS), _check("--codec", read_codec, codec))
     for gop in gops:
         _check("--gop", values.whole_number(1, 1_000_000), gop)
     for key in overrides if gops else ():
         if key.strip().lower().replace("-", "_") in _SWEPT_KEYS:
-            raise UsageError(f"--set {key} would undo the sweep; list its values in --gop and --codec")
+            raise UsageError(f"--set {key} would undo the sweep", "list its values in --gop and --codec")
     named = [*profiles, *(_sweep(codec, gop) for codec in codecs or _LOSSY_CODECS for gop in gops)]
     if with_defaults or not named:
         named = [*(each for each in builtin_names() if each.startswith("train-")), *_RECIPES, *named]

@@ -70,25 +70,27 @@ def parse_crop(
     """None if training reads whole frames. `train_size` stands in for a missing `size` or `crop`."""
     for option, value in (("--size", size), ("--crop", crop)):
         if value is not None and (type(value) is not int or not 0 < value <= _MAX_SIDE):
-            raise UsageError(f"{option}: {value!r} is not valid; give a side from 1 to {_MAX_SIDE}")
+            raise UsageError(f"{option}: {value!r} is not valid", f"give a side from 1 to {_MAX_SIDE}")
     if crop and train_size and crop != train_size:
         raise UsageError(
-            f"--crop {crop} is what the model is fed, but --train-size is {train_size}; give one"
+            f"--crop {crop} is what the model is fed, but --train-size is {train_size}", "give one"
         )
     size = size or train_size
     if size is None:
         if (crop, scale, ratio) != (None, None, None):
-            raise UsageError("--crop, --scale and --ratio need a size; give --train-size or --size")
+            raise UsageError("--crop, --scale and --ratio need a size", "give --train-size or --size")
         return None
     side = crop or train_size or size
     if side > size:
-        raise UsageError(f"a crop of {side} does not fit in frames resized to {size}; give a larger --size")
+        raise UsageError(f"a crop of {side} does not fit in frames resized to {size}", "give a larger --size")
     if scale is None and ratio is None:
         return TrainingCrop(size, side)
     if side != size:
-        raise UsageError(f"a random resized crop goes straight to {side}; leave out --size {size}")
+        raise UsageError(f"a random resized crop goes straight to {side}", f"leave out --size {size}")
     if importlib.util.find_spec("torch") is None:
-        raise UsageError("--scale and --ratio draw VideoDataset's crops; run `pip install 'vidprep[torch]'`")
+        raise UsageError(
+            "--scale and --ratio draw VideoDataset's crops", "run `pip install 'vidprep[torch]'`"
+        )
     from vidprep.torch.settings import cropping
 
     areas, ratios = _pair("--scale", scale, "0.3,1"), _pair("--ratio", ratio, "3/4,4/3")
@@ -102,6 +104,6 @@ def _pair(option: str, bounds: Bounds | None, example: str) -> Sequence[float] |
         least, most = (float(Fraction(each)) for each in bounds.strip("()[] ").replace(",", " ").split())
     except (ValueError, ArithmeticError):
         raise UsageError(
-            f"{option}: '{bounds}' is not valid; give the least and the most, as {example}"
+            f"{option}: '{bounds}' is not valid", f"give the least and the most, as {example}"
         ) from None
     return least, most

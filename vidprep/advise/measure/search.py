@@ -63,11 +63,11 @@ def parse_target(text: str) -> Target | None:
     match = re.fullmatch(r"([a-z]+)[:=]((?:\d+\.?\d*|\.\d+)(?:e-\d\d?)?)(?:db)?", compact)
     metric = next((each for each in _RANGES if match and each == match[1]), None)
     if not (match and metric):
-        raise UsageError(f"'{text}' is no quality target; write drift:0.03, vmaf:93, psnr:40 or profile")
+        raise UsageError(f"'{text}' is no quality target", "write drift:0.03, vmaf:93, psnr:40 or profile")
     least, most = _RANGES[metric]
     if not least <= float(match[2]) <= most:
         name = metric if metric == "drift" else metric.upper()
-        raise UsageError(f"'{text}' is out of reach; give a {name} from {least} to {most}")
+        raise UsageError(f"'{text}' is out of reach", f"give a {name} from {least} to {most}")
     return Target(metric, float(match[2]))
 
 

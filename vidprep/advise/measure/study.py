@@ -126,7 +126,7 @@ class Study:
         segments, trials = self._long_enough_for_reads(names, deadline)
         if not trials:
             name, cause = next(iter(self.unmeasured.items()))
-            raise VidprepError(f"no candidate could be measured; {name}: {cause}")
+            raise VidprepError("no candidate could be measured", f"{name}: {cause}")
         stands = {SOURCE: [self._source_stand(each) for each in segments]} if names is None else {}
         for name, own in trials.items():
             stands[name] = [self._stand(each, own, self.points[name].encoding) for each in segments]
@@ -192,7 +192,7 @@ class Study:
         quality = summarise(trials, encoding.profile.gop)
         if quality.vmaf is None and self.method.target and self.method.target.metric == "vmaf":
             raise UsageError(
-                f"VMAF needs frames of {SMALLEST_VMAF_SIDE} pixels a side; use --quality psnr:40"
+                f"VMAF needs frames of {SMALLEST_VMAF_SIDE} pixels a side", "use --quality psnr:40"
             )
         return Point(encoding, trials, quality)
 

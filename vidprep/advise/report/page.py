@@ -21,12 +21,12 @@ def check_report_path(path: Path | str) -> None:
         raise UsageError(f"--report {path}: give a name that ends with .html")
     files.check_writable(location := os.fspath(path))
     if not _is_free(location):
-        raise OutputError(f"{path}: it is no report of vidprep's; move it, or choose another name")
+        raise OutputError("it is no report of vidprep's", "move it, or choose another name", path=path)
     if isinstance(path, str):
         return
     folder = next(each for each in path.absolute().parents if each.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise OutputError(f"{path}: cannot be written; check the folder and its permissions")
+        raise OutputError("cannot be written", "check the folder and its permissions", path=path)
 
 
 def _is_free(location: str) -> bool:

@@ -108,7 +108,9 @@ class _Named:
                 self.stored_datasets += [location] * (is_url(location) and is_dataset_in_store(location))
             for dataset in [] if is_url(self._root) else datasets_among([location], self._root):
                 if not can_read_tables():
-                    raise UsageError(f"{dataset.folder}: its tables need pyarrow; run `pip install pyarrow`")
+                    raise UsageError(
+                        "its tables need pyarrow", "run `pip install pyarrow`", path=dataset.folder
+                    )
                 self.datasets.add(os.path.abspath(dataset.folder))
                 self.episodes |= {
                     os.path.abspath(path): own for path, own in episodes_by_video(dataset).items()

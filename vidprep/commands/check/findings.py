@@ -105,5 +105,5 @@ def parse_codes(codes: str | Iterable[str], option: str) -> frozenset[str]:
     named = [part.strip().lower().replace("_", "-") for text in texts for part in text.split(",")]
     for code in filter(None, named):
         if code not in KINDS:
-            raise UsageError(f"{option}: there is no finding '{code}'; {suggest(code, KINDS)}")
+            raise UsageError(f"{option}: there is no finding '{code}'", suggest(code, KINDS))
     return frozenset(filter(None, named))

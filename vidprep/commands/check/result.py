@@ -56,9 +56,9 @@ class Policy:
 def resolve_policy(strict: bool, fail_on: str | Iterable[str], ignore: str | Iterable[str]) -> Policy:
     policy = Policy(strict, parse_codes(fail_on, "--fail-on"), parse_codes(ignore, "--ignore"))
     if both := policy.fail_on & policy.ignore:
-        raise UsageError(f"'{min(both)}' is given to both --fail-on and --ignore; drop one")
+        raise UsageError(f"'{min(both)}' is given to both --fail-on and --ignore", "drop one")
     if fatal := policy.ignore & _ALWAYS_FATAL:
-        raise UsageError(f"--ignore: '{min(fatal)}' always fails a file; drop that code")
+        raise UsageError(f"--ignore: '{min(fatal)}' always fails a file", "drop that code")
     return policy
 
 

@@ -87,7 +87,7 @@ class Checking:
     def _judge(self, job: Job, outcome: Outcome) -> CheckResult:
         item = job.item
         if not isinstance(outcome.value, _Examined):
-            cause = outcome.value or judge_crash(item.path, outcome.error or "")
+            cause = outcome.value or judge_crash(item.path, str(outcome.error))
             return conclude(item, [cause], self._policy, item.size_bytes)
         facts, size_bytes, digest, findings = outcome.value
         findings += judge(facts) + judge_for(facts, self._targets)

@@ -74,7 +74,7 @@ def compare(
     thresholds = _thresholds({PSNR: min_psnr, VMAF: min_vmaf, DRIFT: max_drift})
     seconds, index_dir = parse_seconds(budget, "--budget"), resolve_index_dir(index_dir)
     if type(frames) is not int or frames < 1:
-        raise UsageError(f"frames={frames!r} is not valid; give 1 or more")
+        raise UsageError(f"frames={frames!r} is not valid", "give 1 or more")
     check_train_size(train_size)
     if report is not None:
         check_report_path(place_of(report))
@@ -107,7 +107,7 @@ def compare(
             on_progress(Step("Comparing", max(len(results), by_time), len(outputs)))
     if not results:
         raise VidprepError(
-            f"{prepared}: no video was measured in the time; raise --budget, or lower --frames"
+            "no video was measured in the time", "raise --budget, or lower --frames", path=prepared
         )
     if thresholds and len(results) < len(outputs):  # a pipeline sees no summary
         warnings.warn(
@@ -132,7 +132,7 @@ def _thresholds(given: Mapping[Metric, float | None]) -> dict[Metric, float]:
     for metric, value in given.items():
         if value is not None and not 0 < value <= highest[metric]:
             raise UsageError(
-                f"{_option(metric)} {value} is not valid; give a number over 0, up to {highest[metric]:g}"
+                f"{_option(metric)} {value} is not valid", f"give a number over 0, up to {highest[metric]:g}"
             )
     return {metric: value for metric, value in given.items() if value is not None}
 

@@ -19,7 +19,7 @@ def find_outputs(prepared: StrPath) -> list[Output]:
     """`prepared` is what `transcode` wrote, its manifest, or a folder or a video inside it."""
     location = location_of(prepared)
     if not files.exists(location):
-        raise UsageError(f"{location}: not found; give the folder that `vidprep transcode` wrote")
+        raise UsageError("not found", "give the folder that `vidprep transcode` wrote", path=location)
     wanted = parent(location) or "." if base_name(location) == MANIFEST_NAME else location
     folder = _manifest_folder(wanted)
     found = {}  # an output has a row for each input row that names it
@@ -28,7 +28,9 @@ def find_outputs(prepared: StrPath) -> list[Output]:
         if row["status"] == "ok" and "profile" in row and relative(path, wanted) is not None:
             found[path] = Output(path, row["source"], row["source_shape"]["fps"])
     if not found:
-        raise UsageError(f"{location}: its manifest lists no transcoded video there; run `vidprep transcode`")
+        raise UsageError(
+            "its manifest lists no transcoded video there", "run `vidprep transcode`", path=location
+        )
     return list(found.values())
 
 
@@ -38,8 +40,9 @@ def _manifest_folder(location: str) -> str:
         above = parent(folder) if is_url(folder) else os.path.normpath(os.path.join(folder, os.pardir))
         if relative(above, folder) is not None:
             raise UsageError(
-                f"{location}: no {MANIFEST_NAME} names its sources; give the folder that `vidprep transcode` "
-                "wrote, and not its sources or shards"
+                f"no {MANIFEST_NAME} names its sources",
+                "give the folder that `vidprep transcode` wrote, and not its sources or shards",
+                path=location,
             )
         folder = above
     return folder

@@ -68,20 +68,22 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
         index = whole_stored_index(video, opening.index_dir)
         if index is None or index.provenance is None:
             raise UnreadableVideoError(
-                f"{output.path}: it has no index of transcode's, which tells its source frames; "
-                "give the --index-dir that it was made with, or transcode it again"
+                "it has no index of transcode's, which tells its source frames",
+                "give the --index-dir that it was made with, or transcode it again",
+                path=output.path,
             )
         stack.callback(index.close)
         if not files.exists(output.source):
             raise UnreadableVideoError(
-                f"{output.path}: its source {output.source} is missing; if it has moved, run transcode on it "
-                "again, which only records the new place"
+                f"its source {output.source} is missing",
+                "if it has moved, run transcode on it again, which only records the new place",
+                path=output.path,
             )
         image_rate = Fraction(output.source_fps).limit_denominator(100_000)
         source = stack.enter_context(watched_source(output.source, report, image_rate))
         if fingerprint(source) != index.provenance.source_fingerprint:
             raise UnreadableVideoError(
-                f"{output.path}: its source {output.source} has changed since; transcode it again"
+                f"its source {output.source} has changed since", "transcode it again", path=output.path
             )
         source_index = _source_index(source, index.provenance, opening.index_dir)
         stack.callback(source_index.close)

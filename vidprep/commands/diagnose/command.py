@@ -49,17 +49,17 @@ def diagnose(
         ("--pid", pid),
     ):
         if value is not None and not 0 < value < float("inf"):
-            raise UsageError(f"{name}: {value} is not valid; give a number above 0")
+            raise UsageError(f"{value} is not valid", "give a number above 0", path=name)
     if workers is not None and workers < 0:
-        raise UsageError(f"--workers: {workers} is not valid; give 0 or more")
+        raise UsageError(f"--workers: {workers} is not valid", "give 0 or more")
     paths = [location_of(each) for each in as_paths(inputs)]
     lists = [each for each in paths if _is_list_file(each)]  # as VideoDataset takes them
     listings = open_lists(manifest, root) + open_lists(lists, root)
     paths = [each for each in paths if each not in lists]
     if not (paths or listings or pid):
-        raise UsageError("nothing to diagnose; name videos, a --manifest, or a running job with --pid")
+        raise UsageError("nothing to diagnose", "name videos, a --manifest, or a running job with --pid")
     if (paths or listings) and importlib.util.find_spec("torch") is None:
-        raise UsageError("diagnose runs a real DataLoader, so it needs PyTorch; run `pip install torch`")
+        raise UsageError("diagnose runs a real DataLoader, so it needs PyTorch", "run `pip install torch`")
     read_pattern = parse_pattern(pattern) if isinstance(pattern, str) else pattern
     gpus = [each for each in resolve_gpus(gpu).gpus if each != NO_GPU]
 

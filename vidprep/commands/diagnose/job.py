@@ -43,9 +43,11 @@ def watch(pid: int, seconds: float, notes: list[str]) -> Job:
                 readings += [meter()] if meter else []
                 time.sleep(_INTERVAL_SECONDS)
     except (psutil.NoSuchProcess, ValueError):
-        raise UsageError(f"--pid {pid}: there is no such process, or it has ended; check with `ps`") from None
+        raise UsageError(
+            f"--pid {pid}: there is no such process, or it has ended", "check with `ps`"
+        ) from None
     except psutil.AccessDenied:
-        raise UsageError(f"--pid {pid}: it may not be watched; run this as the job's user") from None
+        raise UsageError(f"--pid {pid}: it may not be watched", "run this as the job's user") from None
     shares = {each: (last[each] - first[each]) / (times[-1] - times[0]) for each in last}
     workers = [share for each, share in shares.items() if each != pid and share > _HELPER_SHARE]
     decoder = statistics.fmean([each[1] for each in readings] or [0])
@@ -126,6 +128,6 @@ def _gpu_meter(pids: set[int], notes: list[str]) -> Iterator[Callable[[], Readin
             statistics.fmean(map(decoder_share, own)),
         )
     except pynvml.NVMLError as error:
-        raise DeviceError(f"the GPU stopped answering ({error}); check `nvidia-smi`") from None
+        raise DeviceError(f"the GPU stopped answering ({error})", "check `nvidia-smi`") from None
     finally:
         pynvml.nvmlShutdown()

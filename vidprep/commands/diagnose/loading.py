@@ -217,7 +217,7 @@ def _loader_arguments(
 def _require_one_size(samples: Sequence[Timed], asked: Loading, *, has_transform: bool) -> None:
     if len({each.shape[-2:] for each in samples}) > 1 and asked.batch_size > 1 and not has_transform:
         raise UsageError(
-            "the videos differ in size, so they cannot share a batch; give --size as training does"
+            "the videos differ in size, so they cannot share a batch", "give --size as training does"
         )
 
 
@@ -226,8 +226,8 @@ def _require_batchable(result: object) -> None:
         default_collate([result])
     except (TypeError, RuntimeError):
         raise UsageError(
-            f"--transform: a DataLoader cannot batch the {type(result).__name__} that it returns; "
-            "return a tensor, or a dict or tuple of tensors"
+            f"--transform: a DataLoader cannot batch the {type(result).__name__} that it returns",
+            "return a tensor, or a dict or tuple of tensors",
         ) from None
 
 
@@ -253,7 +253,7 @@ def _plain_worker_errors() -> Iterator[None]:
 def _load_transform(name: str) -> Transform:
     module, _, function = name.rpartition(":")
     if not (module and function):
-        raise UsageError(f"--transform: '{name}' is not valid; write module:function")
+        raise UsageError(f"--transform: '{name}' is not valid", "write module:function")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
@@ -262,12 +262,12 @@ def _load_transform(name: str) -> Transform:
         )
     except (ImportError, AttributeError, TypeError) as error:
         raise UsageError(
-            f"--transform: {name} cannot be loaded ({error}); run this from its folder"
+            f"--transform: {name} cannot be loaded ({error})", "run this from its folder"
         ) from None
     except Exception as error:  # the module is the user's
-        raise UsageError(f"--transform: importing {module} failed ({error!r}); mend it") from error
+        raise UsageError(f"--transform: importing {module} failed ({error!r})", "mend it") from error
     if not callable(found):
-        raise UsageError(f"--transform: {name} is no function; name one that takes the video tensor")
+        raise UsageError(f"--transform: {name} is no function", "name one that takes the video tensor")
     return _Blamed(found, name)
 
 
@@ -281,5 +281,5 @@ class _Blamed:
             return self.function(video)
         except Exception as error:
             raise VidprepError(
-                f"--transform {self.name} failed ({error!r}); it gets uint8 of shape {tuple(video.shape)}"
+                f"--transform {self.name} failed ({error!r})", f"it gets uint8 of shape {tuple(video.shape)}"
             ) from error

@@ -115,7 +115,7 @@ def time_samples(
         transforming.append(time.perf_counter() - began)
         finished = sample | {"video": result}
     if not samples:
-        raise UnreadableVideoError(f"no sampled file is readable; {next(iter(failed.values()))}")
+        raise UnreadableVideoError("no sampled file is readable", next(iter(failed.values())))
     # The first call of a transform may load what it needs.
     return Timings(
         samples, statistics.fmean(transforming[1:] or transforming) * bool(transform), finished, failed

@@ -104,7 +104,7 @@ class Extraction:
             "source": str(absolute(request.item.path)),
             "output": made.name,
             "status": "failed" if made.error else "ok",
-            "error": made.error,
+            "error": made.error and str(made.error),
             "settings": self._settings,
             **made.facts,
             **({"cut": {"span": span_text(request.span)}} if request.span else {}),

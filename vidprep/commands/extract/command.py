@@ -66,7 +66,7 @@ def extract(
     The other arguments are those of `vidprep extract`.
     """
     if short_side is not None and short_side < 1:
-        raise UsageError(f"--short-side: {short_side} is not valid; give 1 or more")
+        raise UsageError(f"--short-side: {short_side} is not valid", "give 1 or more")
     if output == "-":
         raise UsageError("for raw frames, give a binary file as the output, such as sys.stdout.buffer")
     to_pipe = not isinstance(output, str | os.PathLike)
@@ -77,7 +77,7 @@ def extract(
     )
     if not isinstance(output, str | os.PathLike):
         if executor != "local" or address is not None or part is not None:
-            raise UsageError("one process fills a pipe; for --executor, --address or --part, give a folder")
+            raise UsageError("one process fills a pipe", "for --executor, --address or --part, give a folder")
         options = dataclasses.replace(options, threads=min(usable_cpus(), MOST_THREADS))
         results = []
         for result in write_raw(
@@ -110,4 +110,4 @@ def _refuse_inputs_among_outputs(items: Iterable[Input], folder: str) -> None:
     for item in () if is_url(folder) else items:
         is_folder = item.is_image_folder and os.path.isdir(item.path)
         if is_folder and Path(item.path).resolve().is_relative_to(Path(folder).resolve()):
-            raise UsageError(f"{item.path}: it is an input, and among the outputs; use another folder")
+            raise UsageError("it is an input, and among the outputs", "use another folder", path=item.path)

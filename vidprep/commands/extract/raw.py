@@ -28,8 +28,10 @@ def write_raw(
                 shape = shape or video.shape[1:]
                 if video.shape[1:] != shape:
                     raise UsageError(
-                        f"{path}: its frames are {video.width}x{video.height}, and those before it "
-                        f"{shape[1]}x{shape[0]}; one pipe takes one size, so extract it by itself"
+                        f"its frames are {video.width}x{video.height}, and those before it "
+                        f"{shape[1]}x{shape[0]}",
+                        "one pipe takes one size, so extract it by itself",
+                        path=path,
                     )
                 within = frames_in(request.span, index_behind(video), path)
                 numbers = options.selection.pick(video, within)

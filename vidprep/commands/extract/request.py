@@ -70,13 +70,13 @@ def settle_format(
 ) -> tuple[str, int | None, str]:
     chosen = (name or (RAW if to_pipe else "jpg")).lower().lstrip(".").replace("jpeg", "jpg")
     if chosen not in (*WRITERS, RAW):
-        raise UsageError(f"--format: there is no format '{name}'; {suggest(chosen, (*WRITERS, RAW))}")
+        raise UsageError(f"--format: there is no format '{name}'", suggest(chosen, (*WRITERS, RAW)))
     if to_pipe != (chosen == RAW):
-        raise UsageError("-o - and --format raw go together; for files, give a folder and jpg, png or npy")
+        raise UsageError("-o - and --format raw go together", "for files, give a folder and jpg, png or npy")
     if quality is not None and chosen != "jpg":
-        raise UsageError(f"--quality is for jpg, and {chosen} loses nothing; drop it")
+        raise UsageError(f"--quality is for jpg, and {chosen} loses nothing", "drop it")
     if quality is not None and not 1 <= quality <= 100:
-        raise UsageError(f"--quality: {quality} is not valid; give 1 to 100, where 100 is the best")
+        raise UsageError(f"--quality: {quality} is not valid", "give 1 to 100, where 100 is the best")
     if dtype_name(dtype) != "uint8" and chosen in ("jpg", "png"):
-        raise UsageError(f"{chosen} images have 8 bits; for {dtype_name(dtype)}, use --format npy")
+        raise UsageError(f"{chosen} images have 8 bits", f"for {dtype_name(dtype)}, use --format npy")
     return chosen, (quality or DEFAULT_QUALITY) if chosen == "jpg" else None, dtype_name(dtype)

@@ -46,7 +46,9 @@ class Selection:
             picked = within[:: self.every]
         if not picked:
             raise FrameRangeError(
-                f"{video.path}: none of its frames {within.start} to {within[-1]} is chosen; choose others"
+                f"none of its frames {within.start} to {within[-1]} is chosen",
+                "choose others",
+                path=video.path,
             )
         return picked
 
@@ -57,10 +59,10 @@ def parse_selection(
     given = {"--fps": fps, "--every": every, "--frames": frames, "--uniform": uniform}
     names = [name for name, value in given.items() if value is not None] + ["--keyframes"] * keyframes
     if len(names) > 1:
-        raise UsageError(f"{' and '.join(names)} each choose the frames; give one")
+        raise UsageError(f"{' and '.join(names)} each choose the frames", "give one")
     for name, count in (("--every", every), ("--uniform", uniform)):
         if count is not None and (not isinstance(count, int) or not 1 <= count <= 10**7):
-            raise UsageError(f"{name}: {count} is not valid; give a whole number from 1")
+            raise UsageError(f"{count} is not valid", "give a whole number from 1", path=name)
     return Selection(
         None if fps is None else parse_rate(fps, "--fps"),
         every,
@@ -82,8 +84,8 @@ def _parse_frames(frames: str | Iterable[int]) -> tuple[int | tuple[int | None, 
             parts.append(tuple(each and int(each) for each in match.groups()))  # type: ignore[misc]
         else:
             raise UsageError(
-                f"--frames: '{word}' is not valid; give numbers from 0, and ranges that stop before "
-                "their end, such as 0,25,100:200,-1"
+                f"--frames: '{word}' is not valid",
+                "give numbers from 0, and ranges that stop before their end, such as 0,25,100:200,-1",
             )
     return tuple(parts)
 

@@ -41,7 +41,7 @@ class Extracted:
 
     name: str
     facts: Note = field(default_factory=dict)  # for the manifest
-    error: str | None = None
+    error: VidprepError | None = None
     was_done: bool = False
 
 
@@ -102,7 +102,7 @@ def _attempt(
                 version = uploads.upload_folder(temporary, names, folder, found, origin)
             return Extracted(name, facts | _versions(source, version))
     except VidprepError as error:
-        return Extracted(name, error=str(error))
+        return Extracted(name, error=error)
 
 
 def _finished(task: ExtractTask, name: str, source: Watched, origin: Note) -> Extracted | None:

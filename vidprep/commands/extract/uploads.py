@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from vidprep.commands.extract import folders
 from vidprep.errors import OutputError, StorageError
+from vidprep.outputs import frame_folders as folders
 from vidprep.outputs.frame_folders import NOTE_NAME, Note
 from vidprep.storage.atomic import write_atomically
 from vidprep.storage.files import Entry, concurrently, list_folder, read_bytes, remove, upload
@@ -90,7 +90,9 @@ def _parse_marker(folder: str, data: bytes) -> tuple[Note, set[str]]:
     try:
         marker: Note = json.loads(data)
         if marker["version"] > FORMAT_VERSION:
-            raise OutputError(f"{folder}: it is of format {marker['version']}; upgrade vidprep to use it")
+            raise OutputError(
+                f"it is of format {marker['version']}", "upgrade vidprep to use it", path=folder
+            )
         return marker, set(marker["images"])
     except (ValueError, LookupError, TypeError):
         raise folders.foreign(folder) from None

@@ -62,7 +62,7 @@ def pack(
     execution = execution_of(executor, address, jobs, stall_timeout)
     share = parse_part(part)
     if output in ("", "-"):
-        raise UsageError(f"-o {output}: not a folder; give a folder or a URL for the shards")
+        raise UsageError(f"-o {output}: not a folder", "give a folder or a URL for the shards")
     folder, indexes = output_folder(output, "shards"), resolve_index_dir(index_dir)
     results: dict[int, PackResult] = {}
 
@@ -112,9 +112,9 @@ def _sizing(shard_size: str | int | None, shards: int | None, seed: int) -> Sizi
         size = DEFAULT_SHARD_SIZE if shard_size is None else shard_size
         return Sizing(max(1, parse_bytes(size, "--shard-size")), None, seed)
     if shard_size is not None:
-        raise UsageError("--shards and --shard-size each decide the other; give one of them")
+        raise UsageError("--shards and --shard-size each decide the other", "give one of them")
     if shards < 1:
-        raise UsageError(f"--shards: {shards} is not valid; give 1 or more")
+        raise UsageError(f"--shards: {shards} is not valid", "give 1 or more")
     return Sizing(None, shards, seed)
 
 

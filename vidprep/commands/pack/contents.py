@@ -83,7 +83,7 @@ def try_item(task: tuple[Item, str | None], report: Reporter) -> None:
 
 
 def error_text(item: Item, error: object) -> str:
-    return str(about(item.path, str(error)))
+    return str(about(item.path, VidprepError(str(error))))
 
 
 def _video(item: Item, source: ByteSource, index_dir: str | None, on_read: Callable[[], None]) -> Contents:
@@ -108,7 +108,7 @@ def _video(item: Item, source: ByteSource, index_dir: str | None, on_read: Calla
 
 def _images(item: Item, paths: list[Path], extracted: Fields, on_read: Callable[[], None]) -> Contents:
     if not paths:
-        raise UnreadableVideoError(f"{item.path}: its images are gone; extract them again")
+        raise UnreadableVideoError("its images are gone", "extract them again", path=item.path)
     extension = paths[0].suffix[1:].lower()
     if extension != "npy" and len(paths) > 1:
         with contextlib.ExitStack() as stack:
@@ -119,7 +119,9 @@ def _images(item: Item, paths: list[Path], extracted: Fields, on_read: Callable[
             facts, data = _facts(item, index), serialise(index, fingerprint(source))
         return Contents(extension, facts, images=paths, extracted=extracted, index=data)
     if item.span:
-        raise UnreadableVideoError(f"{item.path}: no part can be taken of it; leave out its start and end")
+        raise UnreadableVideoError(
+            "no part can be taken of it", "leave out its start and end", path=item.path
+        )
     seconds = float(len(paths) / DEFAULT_IMAGE_RATE)
     facts = {"frames": len(paths), "width": extracted["width"], "height": extracted["height"]}
     facts |= {"fps": float(DEFAULT_IMAGE_RATE), "duration": seconds}

@@ -47,7 +47,9 @@ class Folder:
         table = join(self._location, TABLE_NAME)
         with contextlib.suppress(MissingObjectError):
             if files.stat(table) and not is_table(table):
-                raise OutputError(f"{table}: it is not a whole table of vidprep's; move it, and pack again")
+                raise OutputError(
+                    "it is not a whole table of vidprep's", "move it, and pack again", path=table
+                )
         self._check_strangers()
         stale, has_others = [], False
         names = noted_names(self._location)
@@ -125,14 +127,15 @@ class Folder:
     def _check_nothing_is_lost(self, name: str, note: Note) -> None:
         way_out = "use another folder, or pass --overwrite to replace the pack that is there"
         if os.path.splitext(name)[1] != f".{self._settings.format}":
-            raise OutputError(f"{join(self._location, name)}: it is of another format; {way_out}")
+            raise OutputError("it is of another format", way_out, path=join(self._location, name))
         for sample in note["samples"]:
             if "error" not in sample and not self._stock.has(
                 sample["source"], sample["name"], sample["bytes"]
             ):
                 raise OutputError(
-                    f"{join(self._location, name)}: it holds {sample['name']}, which is not among the inputs "
-                    f"or cannot be read; {way_out}"
+                    f"it holds {sample['name']}, which is not among the inputs or cannot be read",
+                    way_out,
+                    path=join(self._location, name),
                 )
 
 

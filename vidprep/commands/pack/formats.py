@@ -131,7 +131,7 @@ class TfrecordWriter(_SampleWriter):
     def add(self, key: str, suffix: str, source: ByteSource) -> int:
         if source.size_bytes + sum(map(len, self._members.values())) > _MOST_PROTOBUF_BYTES:
             raise UnreadableVideoError(
-                "a TFRecord holds at most 2 GiB; cut it with `transcode --segment`, or use --format tar"
+                "a TFRecord holds at most 2 GiB", "cut it with `transcode --segment`, or use --format tar"
             )
         return super().add(key, suffix, source)
 
@@ -159,10 +159,10 @@ WRITERS: dict[str, type[Writer]] = {"tar": TarWriter, "lmdb": LmdbWriter, "tfrec
 
 def checked_format(name: str) -> str:
     if name.lower() not in WRITERS:
-        raise UsageError(f"there is no format '{name}'; {suggest(name, WRITERS)}")
+        raise UsageError(f"there is no format '{name}'", suggest(name, WRITERS))
     library = WRITERS[name.lower()].library
     if library and importlib.util.find_spec(library) is None:
-        raise UsageError(f"--format {name} needs {library}; run `pip install {library}`")
+        raise UsageError(f"--format {name} needs {library}", f"run `pip install {library}`")
     return name.lower()
 
 
@@ -170,5 +170,5 @@ def _chunks(source: ByteSource) -> Iterator[bytes]:
     for offset in range(0, source.size_bytes, _CHUNK_BYTES):
         size_bytes = min(_CHUNK_BYTES, source.size_bytes - offset)
         if len(data := source.read(offset, size_bytes)) < size_bytes:
-            raise UnreadableVideoError(f"{source.name}: it shrank while it was packed; pack again")
+            raise UnreadableVideoError("it shrank while it was packed", "pack again", path=source.name)
         yield data

@@ -172,7 +172,7 @@ def _look_at(item: Input) -> tuple[int, str, bool, str | None]:
             return sum(each.size_bytes for each in images), digest_of(stamps), True, None
         with contextlib.closing(open_source(path)) as source:
             if not source.size_bytes:
-                raise UnreadableVideoError(f"{path}: it is empty; fetch it again")
+                raise UnreadableVideoError("it is empty", "fetch it again", path=path)
             parts = [each.path for each in source.segments] if isinstance(source, JoinedSegments) else [path]
             return source.size_bytes, source.version or digest_of(list(map(_mtime, parts))), False, None
     except (VidprepError, OSError) as error:

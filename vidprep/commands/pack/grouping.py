@@ -65,7 +65,7 @@ class Grouping:
             if _is_number(value):
                 seen.update([value] if len(seen) <= _MOST_SINGLE_VALUES else [])
             elif value not in (None, "") and self.edges:
-                raise UsageError(f"--group-by {self.name}: '{value}' is no number; leave the edges out")
+                raise UsageError(f"--group-by {self.name}: '{value}' is no number", "leave the edges out")
             elif value not in (None, ""):
                 return replace(self, is_by_value=True)
         is_whole = all(type(each) is int for each in seen)
@@ -84,7 +84,7 @@ def parse_grouping(text: str, labels: Collection[str]) -> Grouping:
     if column is None or (column != name and own in _MEASURED):
         if own not in (*_FREE, *_MEASURED):
             choices = suggest(name, [*labels, *_FREE, *_MEASURED, *_ALIASES])
-            raise UsageError(f"--group-by: there is no column '{name}'; {choices}")
+            raise UsageError(f"--group-by: there is no column '{name}'", choices)
         column = None
     edges = _edges(rest, text) if colon and rest != "each" else ()
     return Grouping(name, column or own, column is not None, edges, rest == "each")
@@ -103,7 +103,8 @@ def _edges(text: str, whole: str) -> tuple[float, ...]:
         edges = {math.nan}
     if not all(map(math.isfinite, edges)):
         raise UsageError(
-            f"--group-by: '{whole}' is not valid; write it like duration:2,5,10, size:1MB,20MB or camera:each"
+            f"--group-by: '{whole}' is not valid",
+            "write it like duration:2,5,10, size:1MB,20MB or camera:each",
         )
     return tuple(sorted(edges))
 

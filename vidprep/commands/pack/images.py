@@ -21,7 +21,7 @@ def list_images(folder: str) -> list[files.Entry]:
     if NOTE_NAME in entries:
         return [entries[name] for name in sorted(filter(IMAGE_NAME.fullmatch, entries))]
     if MARKER_NAME in entries:
-        raise UnreadableVideoError(f"{folder}: its upload is not finished; run `vidprep extract` again")
+        raise UnreadableVideoError("its upload is not finished", "run `vidprep extract` again", path=folder)
     return [entries[name] for _, name in numbered_images(entries)]
 
 
@@ -36,8 +36,9 @@ def extracted_facts(folder: str, images: list[files.Entry]) -> Fields:
         if facts["image_numbers"] == numbers and facts["bytes"] == sum(each.size_bytes for each in images):
             return facts
     raise UnreadableVideoError(
-        f"{folder}: its images are no longer those that were extracted; extract them again, "
-        f"or remove its {NOTE_NAME} to pack them as they are"
+        "its images are no longer those that were extracted",
+        f"extract them again, or remove its {NOTE_NAME} to pack them as they are",
+        path=folder,
     )
 
 

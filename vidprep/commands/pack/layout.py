@@ -120,8 +120,8 @@ def _share_out(shards: int, groups: list[_Group]) -> list[int]:
     """One for each group, and each further one to the group whose shards are then the largest."""
     if shards < len(groups):
         raise UsageError(
-            f"--shards {shards}: there are {len(groups)} subsets or groups, which never share a shard; "
-            f"give {len(groups)} or more, or use --shard-size"
+            f"--shards {shards}: there are {len(groups)} subsets or groups, which never share a shard",
+            f"give {len(groups)} or more, or use --shard-size",
         )
     if shards > (samples := sum(each.samples for each in groups)):
         warnings.warn(

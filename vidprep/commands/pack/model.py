@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from vidprep.datasets.manifests.manifest import Fields, Span
-from vidprep.errors import StorageError
+from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.worker import about
 from vidprep.storage.locations import is_url
 
@@ -27,7 +27,7 @@ class Outage(str):
 
 
 def failure_of(path: str, error: Exception) -> str:
-    text = str(about(path, str(error)))
+    text = str(about(path, VidprepError(str(error))))
     return Outage(text) if is_url(path) and isinstance(error, StorageError) and error.is_outage else text
 
 

@@ -46,7 +46,9 @@ def read_note(folder: str, name: str) -> Note | None:
     try:
         note: Note = json.loads(files.read_bytes(location))
         if note["version"] > FORMAT_VERSION:
-            raise OutputError(f"{location}: it is of format {note['version']}; upgrade vidprep to use it")
+            raise OutputError(
+                f"it is of format {note['version']}", "upgrade vidprep to use it", path=location
+            )
     except (MissingObjectError, ValueError, LookupError, TypeError):
         return None
     return note if note.keys() >= _KEYS else None
@@ -68,8 +70,9 @@ def standing_of(folder: str, name: str) -> Standing:
 def check_ours(folder: str, name: str, standing: Standing) -> None:
     if standing.state == "foreign":
         raise OutputError(
-            f"{join(folder, name)}: vidprep did not write it, or it was changed; "
-            "move it, or use another folder"
+            "vidprep did not write it, or it was changed",
+            "move it, or use another folder",
+            path=join(folder, name),
         )
 
 

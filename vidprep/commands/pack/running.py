@@ -12,7 +12,7 @@ from vidprep.commands.pack.model import PackResult
 from vidprep.commands.pack.task import ShardTask, pack_shard
 from vidprep.jobs.executor import Executor
 from vidprep.jobs.progress import OnProgress, Progress
-from vidprep.jobs.worker import Outcome, about
+from vidprep.jobs.worker import Outcome
 from vidprep.storage.atomic import remove_leftovers
 from vidprep.storage.locations import join
 
@@ -73,11 +73,14 @@ class Run:
 
     def _conclude(self, task: ShardTask, outcome: Outcome) -> None:
         location, told = str(join(self._output, task.name)), outcome.warnings
-        note, was_done = outcome.value or ({"samples": [{"error": outcome.error}] * len(task.items)}, False)
+        note, was_done = outcome.value or (
+            {"samples": [{"error": str(outcome.error)}] * len(task.items)},
+            False,
+        )
         for item, sample in zip(task.items, note["samples"], strict=True):
             path = str(item.path)
             if "error" in sample:
-                result = PackResult(path, "failed", about(path, sample["error"]), warnings=told)
+                result = PackResult(path, "failed", error_text(item, sample["error"]), warnings=told)
             else:
                 status: Literal["ok", "skipped"] = "skipped" if was_done else "ok"
                 result = PackResult(path, status, None, item.key, location, item.size_bytes, told)

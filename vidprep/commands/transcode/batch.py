@@ -14,7 +14,7 @@ from vidprep.datasets.manifests import labels_for
 from vidprep.datasets.manifests.manifest import ListRow, Shape, Span, Written
 from vidprep.datasets.naming import clip_name
 from vidprep.datasets.plan import Job
-from vidprep.errors import StorageError
+from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.worker import Outcome, about
 from vidprep.output_manifest.manifest import Record
 from vidprep.output_manifest.rows import Row
@@ -80,8 +80,10 @@ class Ledger:
         elif self._options.segmenting or any(spans):
             in_the_way = self._guard.input_named_as_clip_of(output)
         if in_the_way:
-            error = (
-                f"{job.item.path}: inputs are never overwritten, and {in_the_way} is one; use another folder"
+            error = VidprepError(
+                f"inputs are never overwritten, and {in_the_way} is one",
+                "use another folder",
+                path=job.item.path,
             )
             return [[Made(job.name, error=error)]] * len(spans)
         return None
@@ -186,7 +188,7 @@ class Ledger:
                 "source": str(absolute(request.item.path)),
                 "output": made.name,
                 "status": "failed" if made.error else "ok",
-                "error": made.error,
+                "error": made.error and str(made.error),
                 "profile": encoding.profile.name,
                 "settings": self._settings,
                 "ffmpeg_version": encoding.program.version,

@@ -166,11 +166,12 @@ def _check_before_work(
     if options.segmenting and options.segmenting.kind == "scenes":
         require_scene_detection()
     if write_back and not listings:
-        raise UsageError("--write-back rewrites a --manifest; give one")
+        raise UsageError("--write-back rewrites a --manifest", "give one")
     if write_back and part is not None:
         raise UsageError(
-            "--write-back needs every row, and --part has only some; when all parts are done, "
-            "run it once with --write-back and without --part, which encodes nothing again"
+            "--write-back needs every row, and --part has only some",
+            "when all parts are done, run it once with --write-back and without --part, which encodes "
+            "nothing again",
         )
     for listing in listings:
         if write_back:

@@ -32,7 +32,7 @@ def sort_out(
         for path in chain(first, paths):
             if dataset := _dataset_at(path, anchor):
                 raise UsageError(
-                    f"{dataset.folder}: a LeRobot dataset fills a folder of its own; transcode it alone"
+                    "a LeRobot dataset fills a folder of its own", "transcode it alone", path=dataset.folder
                 )
             yield path
 
@@ -45,7 +45,7 @@ def _dataset_at(path: str, root: str | None) -> Dataset | None:
     if not is_url(path):
         return next(iter(datasets_among([path], root)), None)
     if is_dataset_in_store(path):
-        raise UsageError(f"{path}: a LeRobot dataset is not transcoded in a store; download it first")
+        raise UsageError("a LeRobot dataset is not transcoded in a store", "download it first", path=path)
     return None
 
 
@@ -53,13 +53,15 @@ def mirror_for(dataset: Dataset, options: TranscodeOptions, part: str | None) ->
     profile = options.encoding.profile
     if is_url(options.folder):
         raise UsageError(
-            f"{options.folder}: a LeRobot dataset is not written to a store; "
-            "give a local folder, and upload that"
+            "a LeRobot dataset is not written to a store",
+            "give a local folder, and upload that",
+            path=options.folder,
         )
     if part is not None:
         raise UsageError(
-            f"{dataset.folder}: a LeRobot dataset is complete only with all of its videos; "
-            "drop --part, or use --executor ray"
+            "a LeRobot dataset is complete only with all of its videos",
+            "drop --part, or use --executor ray",
+            path=dataset.folder,
         )
     changes = {
         "another rate": profile.fps,
@@ -69,8 +71,10 @@ def mirror_for(dataset: Dataset, options: TranscodeOptions, part: str | None) ->
     }
     if asked := [name for name, is_asked in changes.items() if is_asked]:
         raise UsageError(
-            f"{dataset.folder}: a LeRobot dataset's tables name each frame by its file and time, which "
-            f"{' and '.join(asked)} would undo; drop that"
+            f"a LeRobot dataset's tables name each frame by its file and time, which {' and '.join(asked)} "
+            "would undo",
+            "drop that",
+            path=dataset.folder,
         )
     return Mirror(dataset, Path(options.folder), overwrite=options.overwrite)
 

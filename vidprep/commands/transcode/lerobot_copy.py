@@ -35,7 +35,7 @@ class Mirror:
 
     def __init__(self, dataset: Dataset, folder: Path, *, overwrite: bool) -> None:
         if folder.resolve().is_relative_to(dataset.folder.resolve()):
-            raise UsageError(f"{folder}: it is inside the LeRobot dataset; give a folder beside that")
+            raise UsageError("it is inside the LeRobot dataset", "give a folder beside that", path=folder)
         self._dataset, self._folder, self.source = dataset, folder, dataset.folder
         self._cameras: dict[str, str] = {}  # of each video to transcode
         self._copies: list[str] = []
@@ -45,7 +45,7 @@ class Mirror:
             elif name not in (INFO_PATH, MANIFEST_NAME) and not _is_our_litter(name):
                 self._copies.append(name)
         if not self._cameras:
-            raise UsageError(f"{dataset.folder}: it has no RGB videos; check that they were downloaded")
+            raise UsageError("it has no RGB videos", "check that they were downloaded", path=dataset.folder)
         _require_whole(dataset)
         self._source_digest = path_digest(os.fspath(dataset.folder))
         self._ours, earlier_source = self._read_note()
@@ -71,8 +71,9 @@ class Mirror:
                 self._refuse_if_foreign(name)
             if not self._may_replace and any((self._folder / name).exists() for name in (*waiting, *stale)):
                 raise OutputError(
-                    f"{self._folder}: it holds a dataset that was made from another source; "
-                    "use another folder, or pass --overwrite"
+                    "it holds a dataset that was made from another source",
+                    "use another folder, or pass --overwrite",
+                    path=self._folder,
                 )
             self._remember({name: _digest(sources[name]) for name in waiting})
             for name in (INFO_PATH, *stale):
@@ -98,7 +99,7 @@ class Mirror:
         path, known = self._folder / name, self._ours.get(name, ())
         if os.path.lexists(path) and not (path.is_file() and _digest(path) in known):
             raise OutputError(
-                f"{path}: a file that vidprep did not write is there; move it, or use another folder"
+                "a file that vidprep did not write is there", "move it, or use another folder", path=path
             )
 
     def _read_note(self) -> tuple[dict[str, list[str]], str | None]:
@@ -107,7 +108,7 @@ class Mirror:
             note = json.loads((self._folder / _NOTE_NAME).read_bytes())
             if note["version"] > FORMAT_VERSION:
                 raise OutputError(
-                    f"{self._folder}: it is of format {note['version']}; upgrade vidprep to use it"
+                    f"it is of format {note['version']}", "upgrade vidprep to use it", path=self._folder
                 )
             return dict(note["files"]), note.get("source_path_digest")
         return {}, None
@@ -122,7 +123,7 @@ class Mirror:
 def _require_whole(dataset: Dataset) -> None:
     """Raises unless a transcode would have every file and time that the episodes name."""
     if not str(dataset.info["video_path"]).endswith(".mp4"):
-        raise UsageError(f"{dataset.folder}: its videos are not MP4, as LeRobot's are; remux them first")
+        raise UsageError("its videos are not MP4, as LeRobot's are", "remux them first", path=dataset.folder)
     if dataset.joins_episodes and not can_read_tables():
         text = f"{dataset.folder}: a missing video would go unnoticed; run `pip install pyarrow`"
         warnings.warn(text, VidprepWarning, stacklevel=5)
@@ -131,14 +132,15 @@ def _require_whole(dataset: Dataset) -> None:
     needed = {*episodes, *(each.table_path for own in episodes.values() for each in own)}
     if missing := sorted(each for each in needed if not os.path.exists(each)):
         raise UnreadableVideoError(
-            f"{missing[0]}: no such file, and the dataset lacks {count_text(len(missing), 'file')} in all; "
-            "download the whole of it"
+            f"no such file, and the dataset lacks {count_text(len(missing), 'file')} in all",
+            "download the whole of it",
+            path=missing[0],
         )
     for path, own in episodes.items():
         # Outputs start at 0, which would move every frame under its rows.
         if min(each.start_seconds for each in own) > TOLERANCE_SECONDS and _info_of(path).timing.start_pts:
             raise UsageError(
-                f"{path}: it starts after 0 s, and a transcode would not; keep this dataset as it is"
+                "it starts after 0 s, and a transcode would not", "keep this dataset as it is", path=path
             )
 
 
@@ -183,4 +185,4 @@ def _digest(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise UnreadableVideoError(f"{path}: cannot be read ({error.strerror}); restore it") from None
+        raise UnreadableVideoError(f"cannot be read ({error.strerror})", "restore it", path=path) from None

@@ -19,7 +19,7 @@ _LEAST_FRAMES_APART = 3  # closer cuts are one flash
 
 def require_scene_detection() -> None:
     if importlib.util.find_spec("scenedetect") is None:
-        raise UsageError("--segment scenes needs PySceneDetect; run `pip install scenedetect-headless`")
+        raise UsageError("--segment scenes needs PySceneDetect", "run `pip install scenedetect-headless`")
 
 
 def scene_starts(source: ByteSource, index: Index, frame_numbers: Sequence[int], threads: int) -> list[int]:

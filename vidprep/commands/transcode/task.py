@@ -72,7 +72,7 @@ class Made:
     name: str
     facts: Row = field(default_factory=dict)  # for the manifest
     frames: list[int] | None = None  # the range that was asked for, which salvage can narrow
-    error: str | None = None
+    error: VidprepError | None = None
     was_done: bool = False
     has_new_version: bool = False  # the same bytes were uploaded again, which its row is yet to say
     command: list[str] | None = None  # in a dry run
@@ -93,10 +93,10 @@ def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Made]]:
                 return _Job(task, source, index, report).run()
         except (CutOffError, DamagedFrameError) as fault:
             if not options.salvage:
-                raise type(fault)(_with_salvage_hint(fault)) from None
+                raise _with_salvage_hint(fault) from None
             source.download()
             index, readable = salvage(source, options.stream, is_cut_off=isinstance(fault, CutOffError))
-            cause = str(fault).removeprefix(f"{source.name}: ").partition("; ")[0]
+            cause = fault.cause
         kept = f"{len(readable)} of {index.info.frame_count} frames"
         warnings.warn(f"{source.name}: {cause}; {kept} can be salvaged", VidprepWarning, stacklevel=2)
         return _Job(task, source, index, report, readable, cause).run()
@@ -154,7 +154,7 @@ class _Job:
         try:
             frames = cuts.frames_in(span, self._index, self._source.name)
         except VidprepError as error:
-            return Made(name, error=str(error))
+            return Made(name, error=error)
         if segmenting is None:
             return {clip_name(name, frames) if span else name: frames}
         starts: Sequence[int] = ()
@@ -167,7 +167,7 @@ class _Job:
         if not clips:
             return Made(
                 name,
-                error=f"no clip of it has {segmenting.min_frames} frames; lower --min-frames",
+                error=VidprepError(f"no clip of it has {segmenting.min_frames} frames", "lower --min-frames"),
             )
         return {clip_name(name, each): each for each in clips}
 
@@ -181,16 +181,18 @@ class _Job:
         except DamagedFrameError as error:
             if self._options.salvage and self._readable is None:
                 raise
-            return Made(name, error=str(error) if self._options.salvage else _with_salvage_hint(error))
+            return Made(name, error=error if self._options.salvage else _with_salvage_hint(error))
         except VidprepError as error:
-            return Made(name, error=str(error))
+            return Made(name, error=error)
         finally:
             self._frames_done += len(frames)
 
     def _make(self, name: str, frames: range) -> Made:
         options, output, kept = self._options, join(self._options.folder, name), self._kept(frames)
         if not kept:
-            raise DamagedFrameError(f"{self._source.name}: none of its frames can be read; fetch it again")
+            raise DamagedFrameError(
+                "none of its frames can be read", "fetch it again", path=self._source.name
+            )
         settings, facts = options.settings(), source_facts(self._index, range(kept[0], kept[-1] + 1))
         if name != self._task.output_name:
             settings["frames"] = [frames.start, frames.stop]
@@ -240,8 +242,8 @@ class _Job:
             self._source.download()
 
 
-def _with_salvage_hint(fault: VidprepError) -> str:
-    return f"{str(fault).rpartition('; ')[0]}; fetch it again, or keep its readable frames with --salvage"
+def _with_salvage_hint(fault: VidprepError) -> VidprepError:
+    return fault.replace(remedy="fetch it again, or keep its readable frames with --salvage")
 
 
 def _warn_of_changes(source: ByteSource, encode: Encode) -> None:

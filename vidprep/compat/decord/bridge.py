@@ -16,7 +16,7 @@ _current = threading.local()  # as in decord, each thread has its own
 
 def set_bridge(new_bridge: str) -> None:
     if new_bridge not in ("native", "torch"):
-        raise UsageError(f"there is no bridge to '{new_bridge}'; choose native or torch, or call asnumpy()")
+        raise UsageError(f"there is no bridge to '{new_bridge}'", "choose native or torch, or call asnumpy()")
     _current.name = new_bridge
 
 

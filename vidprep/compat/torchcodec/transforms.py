@@ -38,14 +38,14 @@ def geometry_of(
         is_known = kind in ("CenterCrop", "RandomCrop") or (kind == "Resize" and place == 0)
         if not (is_known and isinstance(sides, Sequence) and len(sides) == 2 and _is_plain(each)):
             raise UsageError(
-                f"transforms: {each!r} is not supported there; give one bilinear Resize((height, width)) and "
-                "then crops, and apply the rest to the frames"
+                f"transforms: {each!r} is not supported there",
+                "give one bilinear Resize((height, width)) and then crops, and apply the rest to the frames",
             )
         rooms = (height - sides[0], width - sides[1])
         if kind == "Resize":
             size = (sides[0], sides[1])
         elif min(rooms) < 0:
-            raise UsageError(f"transforms: {each!r} does not fit in {height}x{width}; resize first")
+            raise UsageError(f"transforms: {each!r} does not fit in {height}x{width}", "resize first")
         elif kind == "CenterCrop":  # halves go to the even side, in FFmpeg's filter as in torchvision
             top, left = top + round(rooms[0] / 2), left + round(rooms[1] / 2)
         else:  # once for the decoder, as TorchCodec draws it

@@ -65,7 +65,7 @@ def number_label(row: Fields, numbers: Mapping[str, int]) -> None:
         row["label"] = NO_LABEL
     elif numbers and str(label) not in numbers:
         raise UsageError(
-            f"the label '{label}' is not among classes=; {suggest(str(label), list(numbers)[:50])}"
+            f"the label '{label}' is not among classes=", suggest(str(label), list(numbers)[:50])
         )
     elif numbers:
         row["label"], row["label_name"] = numbers[str(label)], str(label)

@@ -73,7 +73,7 @@ def _identified(sources: Any, root: StrPath | None) -> Iterator[str | ListAt | L
         sources = [sources]
     elif isinstance(sources, dict) and not all(map(_names_a_file, sources)):
         raise UsageError(
-            "a dict is no source of videos; give a list with a dict for each row, or a DataFrame"
+            "a dict is no source of videos", "give a list with a dict for each row, or a DataFrame"
         )
     elif not isinstance(sources, Iterable):
         raise _no_source(sources)
@@ -111,8 +111,8 @@ def _names_a_file(key: object) -> bool:
 
 def _no_source(source: object) -> UsageError:
     return UsageError(
-        f"an object of type {type(source).__name__} is no source of videos; "
-        "give paths, URLs, a DataFrame, an Arrow table, or a list with a dict for each row"
+        f"an object of type {type(source).__name__} is no source of videos",
+        "give paths, URLs, a DataFrame, an Arrow table, or a list with a dict for each row",
     )
 
 

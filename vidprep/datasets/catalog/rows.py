@@ -45,14 +45,14 @@ def read_rows(
     """Of loose videos, with the names of the classes."""
 
     def refuse(table: Table) -> Iterable[Row]:
-        raise UsageError(f"{table.folder}: its videos are inside shards; give those that were packed")
+        raise UsageError("its videos are inside shards", "give those that were packed", path=table.folder)
 
     return choose_rows(list(find_rows(sources, root, refuse)), subset, classes)[:2]
 
 
 def choose_rows(rows: list[Row], subset: str | Iterable[str] | None, classes: Sequence[str] | None) -> Chosen:
     if not rows:
-        raise UsageError("the dataset has no videos; give folders, files or manifests")
+        raise UsageError("the dataset has no videos", "give folders, files or manifests")
     are_numbers = with_typed_labels([row.labels for row in rows])
     # From all rows, so that a class has the same number in every subset.
     found = find_classes(row.labels.get("label") for row in rows)
@@ -85,5 +85,5 @@ def _of_subsets(rows: list[Row], wanted: list[str]) -> list[Row]:
             way_out = (
                 suggest(name, known) if known else "give the manifest a `subset` column, or leave it out"
             )
-            raise UsageError(f"no row is of subset='{name}'; {way_out}")
+            raise UsageError(f"no row is of subset='{name}'", way_out)
     return [row for row in rows if "subset" in row.labels and str(row.labels["subset"]).lower() in wanted]

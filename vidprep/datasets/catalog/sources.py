@@ -42,10 +42,10 @@ def identify(source: StrPath, root: StrPath | None, *, is_alone: bool) -> str | 
     if name == TABLE_NAME:
         return Table(parent(absolute(location)))
     if name.lower().endswith(".tar"):
-        raise UsageError(f"{location}: a shard is read through its folder's table; give that folder")
+        raise UsageError("a shard is read through its folder's table", "give that folder", path=location)
     if not is_url(location):
         if not os.path.lexists(location):
-            raise UsageError(f"{location}: no such file or folder; check the path")
+            raise UsageError("no such file or folder", "check the path", path=location)
         return Table(location) if has_table(location) else absolute(location)
     if is_list(location):
         return ListAt(location)
@@ -71,7 +71,7 @@ def _folder(location: str) -> ListAt | Table:
         return Table(location)
     if files.is_folder(join(location, _PACK_NOTES)):
         raise UsageError(
-            f"{location}: it is packed, but has no table; let `vidprep pack` finish, with --format tar"
+            "it is packed, but has no table", "let `vidprep pack` finish, with --format tar", path=location
         )
     return ListAt(location)
 

@@ -49,8 +49,9 @@ def episodes_by_video(dataset: Dataset) -> dict[str, list[Episode]]:
                 )
     except _MALFORMED as error:
         raise UsageError(
-            f"{dataset.folder / 'meta'}: its episodes cannot be read ({error!r}); restore them, "
-            "or name the videos' folder to take only those"
+            f"its episodes cannot be read ({error!r})",
+            "restore them, or name the videos' folder to take only those",
+            path=dataset.folder / "meta",
         ) from None
     return found
 

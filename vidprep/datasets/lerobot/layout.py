@@ -102,7 +102,7 @@ def find_dataset(folder: str) -> Dataset | None:
         info = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(
-            f"{path}: cannot be read ({error}); restore it, or name the videos' folder"
+            f"cannot be read ({error})", "restore it, or name the videos' folder", path=path
         ) from None
     if not isinstance(info, dict) or "codebase_version" not in info:
         return None
@@ -110,8 +110,10 @@ def find_dataset(folder: str) -> Dataset | None:
     is_sound = isinstance(features, dict) and all(isinstance(each, dict) for each in features.values())
     if not (str(info["codebase_version"]).startswith(_VERSIONS) and is_sound):
         raise UsageError(
-            f"{path}: a LeRobot dataset of version {info['codebase_version']}, or one without features, is "
-            "not supported; convert it to v2.1 or v3 with LeRobot"
+            f"a LeRobot dataset of version {info['codebase_version']}, or one without features, is not "
+            "supported",
+            "convert it to v2.1 or v3 with LeRobot",
+            path=path,
         )
     return Dataset(Path(folder), info)
 

@@ -36,7 +36,7 @@ def lists_in(folder: Place, tree: list[Folder]) -> tuple[list[tuple[str, ...]], 
         found = [name for name in files if name.lower() in METADATA_NAMES]
         if len(found) > 1:
             raise UsageError(
-                f"{within(folder, *parts)}: it has {found[0]} and {found[1]}; give one as the manifest"
+                f"it has {found[0]} and {found[1]}", "give one as the manifest", path=within(folder, *parts)
             )
         if found:
             lists[parts] = found[0]
@@ -64,11 +64,13 @@ def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
         ]
     if not records and any(name.endswith(".tar") for _, files in tree for name in files):
         raise UsageError(
-            f"{folder}: it holds tar files and no videos. Shards of `vidprep pack` are read by VideoDataset, "
-            "given their folder with its hidden .vidprep-table; copy that too (`cp shards/*` leaves it out)"
+            "it holds tar files and no videos. Shards of `vidprep pack` are read by VideoDataset, given "
+            "their folder with its hidden .vidprep-table",
+            "copy that too (`cp shards/*` leaves it out)",
+            path=folder,
         )
     if not records:
-        raise UsageError(f"{folder}: no videos or metadata files in there; check the path")
+        raise UsageError("no videos or metadata files in there", "check the path", path=folder)
     columns = [each for each in ("file_name", "label", "subset") if any(each in record for record in records)]
     return Table(folder, "csv", columns, records_of(enumerate(records, start=1)), unit="video")
 

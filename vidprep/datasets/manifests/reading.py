@@ -83,7 +83,7 @@ def read_in_memory(source: object, root: StrPath | None) -> Listing:
 def _checked_root(root: StrPath | None) -> str | None:
     anchor = None if root is None else location_of(root)
     if anchor is not None and not (is_web_url(anchor) or files.is_folder(anchor)):
-        raise UsageError(f"--root {anchor}: no such folder; check the path")
+        raise UsageError(f"--root {anchor}: no such folder", "check the path")
     return anchor
 
 
@@ -149,7 +149,7 @@ class _Reader:
 
     def listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Listing:
         if not table.records:
-            raise UsageError(f"{table.path}: it lists no videos; check that it is the right file")
+            raise UsageError("it lists no videos", "check that it is the right file", path=table.path)
         is_own = table.format == OWN_FORMAT
         named = {**self.named, "path": "output"} if is_own else self.named
         roles, path_key = assign_roles(table, named)
@@ -246,6 +246,6 @@ def _with_unique_names(listings: list[Listing]) -> list[Listing]:
         if all(len(names[at]) >= len(places[at]) for at in clashing):
             first, second = (listings[at].path for at in clashing[:2])
             what = "their queries" if str(first) == str(second) else "letter case"
-            raise UsageError(f"{first} and {second}: their names differ only in {what}; rename one")
+            raise UsageError(f"{first} and {second}: their names differ only in {what}", "rename one")
         for at in clashing:
             names[at] = places[at][-len(names[at]) - 1 :]

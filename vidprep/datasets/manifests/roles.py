@@ -35,7 +35,7 @@ def parse_columns(options: Iterable[str]) -> dict[str, str]:
         if role in columns and role in _REPEATABLE:
             name = f"{columns[role]},{name}"
         elif columns.get(role, name) != name:
-            raise UsageError(f"--column {option}: {role} is '{columns[role]}' already; give it once")
+            raise UsageError(f"--column {option}: {role} is '{columns[role]}' already", "give it once")
         columns[role] = name
     return columns
 
@@ -47,7 +47,7 @@ def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
 def _checked(role: str) -> str:
     name = role.lower().replace("-", "_")
     if name not in ROLES:
-        raise UsageError(f"--column: '{role}' is no role; {suggest(name, ROLES)}")
+        raise UsageError(f"--column: '{role}' is no role", suggest(name, ROLES))
     return name
 
 
@@ -67,7 +67,9 @@ def assign_roles(table: Table, named: Mapping[str, str]) -> tuple[dict[str, str]
         for each in filter(None, name.split(",") if is_several else [name]):
             column = _named_column(table, role, each)
             if roles.setdefault(column, role) != role:
-                raise UsageError(f"--column {role}={each}: that column is the {roles[column]}; name another")
+                raise UsageError(
+                    f"--column {role}={each}: that column is the {roles[column]}", "name another"
+                )
     if not any(role in _LOCATING for role in roles.values()):
         column, role, path_key = _locating_column(table, [c for c in table.columns if c not in roles], named)
         roles[column] = role
@@ -92,7 +94,7 @@ def _named_column(table: Table, role: str, name: str) -> str:
         return found[0]
     if name.isdecimal() and 1 <= int(name) <= len(table.columns):
         return table.columns[int(name) - 1]
-    raise UsageError(f"{table.path}: --column {role}={name}: no such column; {suggest(name, table.columns)}")
+    raise UsageError(f"--column {role}={name}: no such column", suggest(name, table.columns), path=table.path)
 
 
 def _usual(columns: Iterable[str], role: str) -> list[str]:
@@ -121,8 +123,9 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
         if 2 * sum(map(_ends_as_video, paths)) > len(paths):
             return column, "path", None
     raise UsageError(
-        f"{table.path}: no column names the videos (it has {', '.join(table.columns[:20])}); "
-        "say which does with --column path=NAME"
+        f"no column names the videos (it has {', '.join(table.columns[:20])})",
+        "say which does with --column path=NAME",
+        path=table.path,
     )
 
 

@@ -78,7 +78,7 @@ class RowMaker:
                 yield self._page(records, subset, has_spans=not (is_cut or is_trimmed))
             left -= len(page)
         if self._left_out.count == count:
-            raise UsageError(f"{table.path}: it lists no videos; check that it is the right file")
+            raise UsageError("it lists no videos", "check that it is the right file", path=table.path)
         self._warn(self._left_out, "left out for naming no video or clip")
         self._warn(
             self._named_after, "not cut, since the file is named after its times and so is cut already"

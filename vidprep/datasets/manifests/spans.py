@@ -52,9 +52,10 @@ class SpanReader:
         is_open = any(kind == "start" and not ends for kind, _, ends in self._pairs[:1])
         if durations and is_open and not (self._length or self._has_open_ends):
             raise UsageError(
-                f"{self._table.path}: it has a start and no end, and '{durations[0]}' could be the clip's or "
-                f"the video's; add --column length={durations[0]} for the clip's, or --column end= to cut "
-                "to the end of each video"
+                f"it has a start and no end, and '{durations[0]}' could be the clip's or the video's",
+                f"add --column length={durations[0]} for the clip's, or --column end= to cut to the end of "
+                "each video",
+                path=self._table.path,
             )
 
     def clips(self, page: RecordPage) -> tuple[RecordPage, Sequence[int], Sequence[tuple[str, ...]]]:

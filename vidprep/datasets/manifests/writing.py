@@ -27,7 +27,9 @@ _ADDED_PATH_COLUMN = "video_path"  # for a list that had only ids
 def check_write_back(listing: Listing, folder: StrPath) -> None:
     if listing.format == OWN_FORMAT:
         raise UsageError(
-            f"{listing.path}: the output folder gets a manifest like it in any case; leave out --write-back"
+            "the output folder gets a manifest like it in any case",
+            "leave out --write-back",
+            path=listing.path,
         )
     target = within(folder, listing.name)
     files.check_writable(os.fspath(target))
@@ -35,15 +37,17 @@ def check_write_back(listing: Listing, folder: StrPath) -> None:
         return
     if str(identity_of(target)) == str(identity_of(listing.path)):
         raise OutputError(
-            f"{target}: writing it back would replace the list itself; use another output folder"
+            "writing it back would replace the list itself", "use another output folder", path=target
         )
     origin = origin_of(target)
     if origin is None:
         raise OutputError(
-            f"{target}: vidprep did not write it, or it was edited; move it, or use another output folder"
+            "vidprep did not write it, or it was edited", "move it, or use another output folder", path=target
         )
     if origin != str(identity_of(listing.path)):
-        raise OutputError(f"{target}: it was written from {origin}; remove it, or rename {listing.path}")
+        raise OutputError(
+            f"it was written from {origin}", f"remove it, or rename {listing.path}", path=target
+        )
 
 
 def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder: StrPath) -> Place:
@@ -57,7 +61,7 @@ def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder
                 write_table(table, file)
             except UnicodeError as error:
                 raise OutputError(
-                    f"{target}: a name is not Unicode, as this format needs ({error}); rename that video"
+                    f"a name is not Unicode, as this format needs ({error})", "rename that video", path=target
                 ) from error
         note_origin(target, temporary, str(identity_of(listing.path)))
         publish(temporary, target)

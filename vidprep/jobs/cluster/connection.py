@@ -38,8 +38,8 @@ def connected(address: str | None) -> Iterator[None]:
     address = address or os.environ.get("RAY_ADDRESS")
     if not address or address == "local":
         raise UsageError(
-            "--executor ray needs a running cluster; give --address HOST:PORT or auto, or set RAY_ADDRESS. "
-            "On one machine, leave --executor out"
+            "--executor ray needs a running cluster",
+            "give --address HOST:PORT or auto, or set RAY_ADDRESS. On one machine, leave --executor out",
         )
     if address != "auto":
         _knock(address)
@@ -106,7 +106,7 @@ def _endpoint(address: str) -> tuple[str, int]:
         if parts.scheme in ("", "ray") and parts.hostname and port:
             return parts.hostname, port
     raise UsageError(
-        f"'{address}' is no Ray address; give HOST:PORT as `ray start --head` printed it, or auto"
+        f"'{address}' is no Ray address", "give HOST:PORT as `ray start --head` printed it, or auto"
     )
 
 
@@ -121,6 +121,7 @@ def _require_current(address: str) -> None:
         ):
             return
     raise UsageError(
-        f"{address}: this process is connected to the Ray cluster at {current}; "
-        "leave the address out, or call ray.shutdown() first"
+        f"this process is connected to the Ray cluster at {current}",
+        "leave the address out, or call ray.shutdown() first",
+        path=address,
     )

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 
 import ray
 
-from vidprep.errors import VidprepWarning
+from vidprep.errors import VidprepError, VidprepWarning
 from vidprep.jobs.cluster.connection import ClusterError
 from vidprep.jobs.cluster.environment import Setting, current_setting
 from vidprep.jobs.cluster.node import Reply, actor_class
@@ -237,9 +237,9 @@ class _Run(Generic[Task]):
             if order.losses < MAX_ATTEMPTS:
                 self._waiting.appendleft(order)
             else:
-                error = (
-                    f"lost {MAX_ATTEMPTS} times with the Ray job working on it ({_cause(answer)}); "
-                    "run the command again, with fewer --jobs if memory ran out"
+                error = VidprepError(
+                    f"lost {MAX_ATTEMPTS} times with the Ray job working on it ({_cause(answer)})",
+                    "run the command again, with fewer --jobs if memory ran out",
                 )
                 yield order.task, Outcome(None, error, was_killed=True)
 

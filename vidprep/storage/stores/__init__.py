@@ -70,7 +70,7 @@ def _error(url: str, failure: Failure, attempts: int, is_write: bool) -> Excepti
     elif failure.is_passing:
         way_out = "check the server, or raise VIDPREP_RETRIES or VIDPREP_TIMEOUT"
     if is_write:
-        return OutputError(f"{url}: cannot be written ({cause}); {way_out}")
+        return OutputError(f"cannot be written ({cause})", way_out, path=url)
     kind = MissingObjectError if failure.status in (404, 410) else StorageError
     error = kind(f"{url}: cannot be fetched ({cause}); {way_out}")
     error.status = failure.status
@@ -83,7 +83,7 @@ def _new_store(url: str, scheme: str, timeout_seconds: float) -> Store:
         fsspec = importlib.import_module("fsspec")
         importlib.import_module(library)
     except ImportError:
-        raise UsageError(f"{url}: such URLs need {library}; run `pip install {packages}`") from None
+        raise UsageError(f"such URLs need {library}", f"run `pip install {packages}`", path=url) from None
     kind: Callable[..., Store] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if scheme in _KINDS:
         return kind(timeout_seconds)
@@ -91,9 +91,9 @@ def _new_store(url: str, scheme: str, timeout_seconds: float) -> Store:
         if scheme:
             fsspec.get_filesystem_class(scheme)
     except ImportError as error:
-        raise UsageError(f"{url}: its store needs another package ({error})") from None
+        raise UsageError(f"its store needs another package ({error})", path=url) from None
     except ValueError:
-        raise UsageError(f"{url}: {scheme}:// is no store that fsspec knows; check the URL") from None
+        raise UsageError(f"{scheme}:// is no store that fsspec knows", "check the URL", path=url) from None
     return kind()
 
 
@@ -104,7 +104,7 @@ def _setting(name: str, default: float) -> float:
             return value
     except ValueError:
         pass
-    raise UsageError(f"{name}={text} is not valid; give a number, such as {default}")
+    raise UsageError(f"{name}={text} is not valid", f"give a number, such as {default}")
 
 
 def _start_in_this_process() -> None:

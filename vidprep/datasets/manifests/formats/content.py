@@ -46,18 +46,18 @@ class Content:
     @contextlib.contextmanager
     def open(cls, path: Place, named_columns: Collection[str]) -> Iterator[Self]:
         if is_video_name(base_name(os.fspath(path))):
-            raise UsageError(f"{path}: it is a video, not a list of them; name it without --manifest")
+            raise UsageError("it is a video, not a list of them", "name it without --manifest", path=path)
         try:
             with _seekable(path) as file:
                 start = file.read(_START_BYTES)
                 for magic, message in _NOT_LISTS.items():
                     if start.startswith(magic):
-                        raise UsageError(f"{path}: {message}")
+                        raise UsageError(message, path=path)
                 yield cls(path, file, start, named_columns)
         except StorageError as error:
             raise UsageError(str(error)) from error
         except OSError as error:
-            raise UsageError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+            raise UsageError(f"cannot be read ({error.strerror})", "check the path", path=path) from error
 
     @property
     def extension(self) -> str:
@@ -104,7 +104,9 @@ class Content:
                 yield lines
                 count += len(lines)
         except UnicodeError as error:
-            raise UsageError(f"{self.path}: its UTF-16 text is damaged; save it again as UTF-8") from error
+            raise UsageError(
+                "its UTF-16 text is damaged", "save it again as UTF-8", path=self.path
+            ) from error
 
     def fault(self, line: int, message: str) -> UsageError:
         return UsageError(f"{self.path}, line {line}: {message}")

@@ -50,7 +50,7 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     layout = _layout(content, delimiters)
     if layout is None:
-        raise UsageError(f"{content.path}: no header names a column of videos; add --column path=NAME")
+        raise UsageError("no header names a column of videos", "add --column path=NAME", path=content.path)
     columns = _columns(content, layout)
     try:
         records = _records(content, layout, columns, has_quotes=True)

@@ -63,7 +63,7 @@ def read_document(content: Content) -> Table:
             envelope = _Envelope(is_keyed=True)
             rows = [{_KEY_COLUMN: key} | each for key, each in rows.items()]
     if not isinstance(rows, list):
-        raise UsageError(f"{content.path}: it does not hold one array of rows; save one object a video")
+        raise UsageError("it does not hold one array of rows", "save one object a video", path=content.path)
     return _table(content, "json", enumerate(rows, start=1), envelope)
 
 
@@ -80,8 +80,8 @@ class _Parser:
             raise self._content.fault(line or error.lineno, message) from error
         except (RecursionError, ValueError) as error:
             place = f"{self._content.path}, line {line}" if line else self._content.path
-            cause = "it is nested too deeply; flatten it" if isinstance(error, RecursionError) else error
-            raise UsageError(f"{place}: {cause}") from error
+            cause = "it is nested too deeply; flatten it" if isinstance(error, RecursionError) else str(error)
+            raise UsageError(cause, path=place) from error
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Fields:
@@ -153,6 +153,8 @@ def _keyed(records: list[Fields], path_column: str) -> Fields:
         path = str(fields.get(path_column) or fields[_KEY_COLUMN])
         key = path if path_column == _KEY_COLUMN else os.path.splitext(path)[0]
         if key in keyed:
-            raise OutputError(f"{path}: two rows have this output, and a keyed list can hold one; remove one")
+            raise OutputError(
+                "two rows have this output, and a keyed list can hold one", "remove one", path=path
+            )
         keyed[key] = {column: cell for column, cell in fields.items() if column != _KEY_COLUMN}
     return keyed

@@ -38,7 +38,7 @@ def read(source: Any) -> Table:
     try:
         records = spooled(map(noted, pages))
     except RecursionError:
-        raise UsageError(f"{name}: a cell is nested too deeply; flatten it") from None
+        raise UsageError("a cell is nested too deeply", "flatten it", path=name) from None
     return Table(name, "jsonl", list(columns), records, unit="row")
 
 
@@ -71,7 +71,7 @@ def _arrow_pages(source: Any) -> Iterator[RecordPage]:
         reader = arrow.RecordBatchReader.from_stream(source)
     except arrow.ArrowException:
         raise UsageError(
-            "the table: it is one column and no table; give a table, or a list of paths"
+            "the table: it is one column and no table", "give a table, or a list of paths"
         ) from None
     _checked_names("the table", reader.schema.names)
     batches = (each.slice(at, PAGE_ITEMS) for each in reader for at in range(0, len(each), PAGE_ITEMS))
@@ -83,7 +83,7 @@ def _dict_pages(rows: Iterable[Any]) -> Iterator[RecordPage]:
     for page in pages_of(rows):
         fields = Columns.of(page)
         if odd := [each for each in fields.cells if not isinstance(each, str)]:
-            raise UsageError(f"the list of dicts: the key {odd[0]!r} is not text; name each column")
+            raise UsageError(f"the list of dicts: the key {odd[0]!r} is not text", "name each column")
         cells = {name: _plain_cells(each) for name, each in fields.cells.items()}
         yield RecordPage(range(start, start + len(page)), Columns(len(page), cells, fields.keys))
         start += len(page)
@@ -92,7 +92,7 @@ def _dict_pages(rows: Iterable[Any]) -> Iterator[RecordPage]:
 def _checked_names(source: str, columns: Iterable[object]) -> list[str]:
     names = list(map(str, columns))
     if len(set(names)) < len(names):
-        raise UsageError(f"{source}: it has the column '{max(names, key=names.count)}' twice; keep one")
+        raise UsageError(f"it has the column '{max(names, key=names.count)}' twice", "keep one", path=source)
     return names
 
 

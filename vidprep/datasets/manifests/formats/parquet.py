@@ -24,7 +24,9 @@ def read(content: Content) -> Table:
         schema = file.schema_arrow
         records = spooled(arrow_pages(arrow, _batches(file), first_number=1))
     except (arrow.ArrowException, OSError, ValueError) as error:
-        raise UsageError(f"{content.path}: it cannot be read as Parquet ({error}); fetch it again") from error
+        raise UsageError(
+            f"it cannot be read as Parquet ({error})", "fetch it again", path=content.path
+        ) from error
     return Table(content.path, "parquet", schema.names, records, Dialect(envelope=schema), unit="row")
 
 
@@ -70,5 +72,5 @@ def import_arrow(path: Place) -> Any:
         import pyarrow
         import pyarrow.parquet
     except ImportError as error:
-        raise UsageError(f"{path}: Parquet needs pyarrow; run `pip install pyarrow`") from error
+        raise UsageError("Parquet needs pyarrow", "run `pip install pyarrow`", path=path) from error
     return pyarrow

@@ -134,7 +134,7 @@ def write(table: Table, file: IO[bytes]) -> None:
             path = fields["path"]
             if "\n" in path or "\r" in path:
                 raise OutputError(
-                    f"{table.path}: it cannot hold the line break in {path!r}; rename the video"
+                    f"it cannot hold the line break in {path!r}", "rename the video", path=table.path
                 )
             line = table.dialect.delimiter.join([guarded_path(path), fields.get("label", "")])
             text.write(line.rstrip() + table.dialect.newline)
