@@ -15,7 +15,7 @@ from vidprep.datasets.plan import Job, open_plan
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.worker import Outcome, Reporter
-from vidprep.output_manifest.manifest import MANIFEST_NAME, Record
+from vidprep.output_manifest.manifest import MANIFEST_NAME, OutputManifest
 
 FEW, MANY, ON_RAY = 100_000, 1_000_000, 10_000
 _FILES_A_FOLDER = 1000
@@ -57,7 +57,7 @@ def nothing(task: object, report: Reporter) -> bool:
 class _NoWork:
     """Looks up and records a row of a real transcode's for each item."""
 
-    record: Record
+    record: OutputManifest
     row: dict[str, Any]
     function = staticmethod(nothing)
 
@@ -79,7 +79,7 @@ def _drive(work: Path, count: int, row: dict[str, Any], address: str | None) -> 
     """The seconds of each phase, and this process's peak memory."""
     execution, output = execution_of("ray" if address else "local", address), str(work / "out")
     marks = [time.perf_counter()]
-    with open_plan(work / "videos", [], None, extension=".mp4") as plan, Record(output) as record:
+    with open_plan(work / "videos", [], None, extension=".mp4") as plan, OutputManifest(output) as record:
         marks.append(time.perf_counter())
         assert plan.files == count
         run_batch(plan, _NoWork(record, row), execution, output=output, keep_results=False)

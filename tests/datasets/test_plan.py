@@ -12,7 +12,7 @@ from vidprep.datasets.plan import open_plan, parse_part
 from vidprep.errors import UsageError
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
-from vidprep.output_manifest.manifest import Record
+from vidprep.output_manifest.manifest import OutputManifest
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +119,10 @@ def test_memory_does_not_grow_with_the_inputs():
         tracemalloc.start()
         try:
             for earlier_rows in (0, 1):
-                with open_plan(folder, [], folder, extension=".mp4") as plan, Record(f"out{count}") as record:
+                with (
+                    open_plan(folder, [], folder, extension=".mp4") as plan,
+                    OutputManifest(f"out{count}") as record,
+                ):
                     seen = set()
                     run_batch(plan, Recording(record), execution_of(), on_result=seen.add, keep_results=False)
                 assert seen == {earlier_rows}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.cli_runs import files_in
 from vidprep.errors import OutputError
-from vidprep.output_manifest.manifest import Record, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest, read_manifest
 
 
 def row(source, output, status="ok", **more):
@@ -16,9 +16,9 @@ def rows(folder):
 
 
 def test_writers_that_overlap_keep_each_others_rows(tmp_path):
-    with Record(tmp_path) as first:
+    with OutputManifest(tmp_path) as first:
         first.add(row("/a\udce9\n", "a.mp4"))
-        with Record(tmp_path) as second:
+        with OutputManifest(tmp_path) as second:
             second.add(row("/b", "b.mp4"))
         first.add(row("/c", "c.mp4"))
     assert rows(tmp_path) == [("/a\udce9\n", "a.mp4", "ok"), ("/b", "b.mp4", "ok"), ("/c", "c.mp4", "ok")]
@@ -26,10 +26,10 @@ def test_writers_that_overlap_keep_each_others_rows(tmp_path):
 
 
 def test_a_newer_row_replaces_only_what_it_outdates(tmp_path):
-    with Record(tmp_path) as record:
+    with OutputManifest(tmp_path) as record:
         for each in (row("/a", "a.mp4", "failed"), row("/b", "b.mp4"), row("/c", "c.mp4")):
             record.add(each)
-    with Record(tmp_path) as record:
+    with OutputManifest(tmp_path) as record:
         for each in (row("/a", "a.mp4"), row("/third", "b.mp4", "failed"), row("/other", "c.mp4")):
             record.add(each)
     assert rows(tmp_path) == [
@@ -43,7 +43,7 @@ def test_a_newer_row_replaces_only_what_it_outdates(tmp_path):
 def test_the_part_of_a_killed_process_is_taken_in_up_to_its_torn_line(tmp_path):
     part = '{"version": 1, "source": "/a", "output": "a.mp4", "status": "ok"}\n{"version": 1, "sou'
     (tmp_path / ".vidprep-0123.jsonl").write_text(part)
-    assert Record(tmp_path).written_from("/a")[0]["output"] == "a.mp4"
+    assert OutputManifest(tmp_path).written_from("/a")[0]["output"] == "a.mp4"
     assert files_in(tmp_path) == ["manifest.jsonl"]
 
 
@@ -57,13 +57,13 @@ def test_the_part_of_a_killed_process_is_taken_in_up_to_its_torn_line(tmp_path):
 def test_a_manifest_that_is_not_ours_to_rewrite_is_left_alone(text, message, tmp_path):
     (tmp_path / "manifest.jsonl").write_text(text)
     with pytest.raises(OutputError, match=message):
-        Record(tmp_path)
+        OutputManifest(tmp_path)
     assert (tmp_path / "manifest.jsonl").read_text() == text
 
 
 def test_labels_stand_until_their_list_is_run_again_or_their_file_changes(tmp_path):
     def labels_after(group):
-        with Record(tmp_path) as record:
+        with OutputManifest(tmp_path) as record:
             record.add(group)
         return [each.get("label") for each in read_manifest(tmp_path / "manifest.jsonl")]
 
@@ -78,7 +78,7 @@ def test_labels_stand_until_their_list_is_run_again_or_their_file_changes(tmp_pa
 
 
 def test_a_failure_goes_once_the_source_is_done_under_other_names(tmp_path):
-    with Record(tmp_path) as record:
+    with OutputManifest(tmp_path) as record:
         record.add(row("/a", "a.mp4", "failed"))
         record.add(row("/a", "a_0-5.mp4") + row("/a", "a_5-9.mp4"))
     assert rows(tmp_path) == [("/a", "a_0-5.mp4", "ok"), ("/a", "a_5-9.mp4", "ok")]

@@ -11,7 +11,7 @@ import pytest
 from tests.cli_runs import files_in, json_lines, wait_until
 from vidprep.errors import OutputError
 from vidprep.output_manifest import manifest as record_module
-from vidprep.output_manifest.manifest import Record, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest, read_manifest
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "record-v1"
 MANIFEST = "out/manifest.jsonl"
@@ -22,7 +22,7 @@ def row(name, **more):
 
 
 def write(bucket, *names):
-    with Record(f"{bucket.url}/out") as record:
+    with OutputManifest(f"{bucket.url}/out") as record:
         for name in names:
             record.add(row(name))
 
@@ -33,10 +33,10 @@ def recorded(bucket):
 
 def test_the_manifest_is_that_of_a_folder_and_nothing_else_stays(bucket, tmp_path):
     for folder in (tmp_path, f"{bucket.url}/out/"):
-        with Record(folder) as record:
+        with OutputManifest(folder) as record:
             for each in (row("b"), row("a\udce9\n", status="failed"), row("c", list="l.csv", label="cat")):
                 record.add(each)
-        with Record(folder) as record:
+        with OutputManifest(folder) as record:
             assert record.written_from("/c")[0]["label"] == "cat"
             record.add(row("a\udce9\n"))
     assert bucket.get(MANIFEST) == (tmp_path / "manifest.jsonl").read_bytes()
@@ -82,14 +82,14 @@ def test_the_rows_of_a_killed_writer_are_known_to_the_next(bucket):
     program = (
         "import json, sys; from vidprep.output_manifest import manifest as record, store_journal;"
         "store_journal._UPLOAD_INTERVAL_SECONDS = 0.05;"
-        "record.Record(sys.argv[1]).add(json.loads(sys.argv[2])); sys.stdin.read()"
+        "record.OutputManifest(sys.argv[1]).add(json.loads(sys.argv[2])); sys.stdin.read()"
     )
     command = [sys.executable, "-c", program, f"{bucket.url}/out", json.dumps(row("a"))]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as writer:
         wait_until(lambda: any(map(bucket.get, bucket.keys())))
         writer.kill()
     before = bucket.keys()
-    with Record(f"{bucket.url}/out", read_only=True) as record:
+    with OutputManifest(f"{bucket.url}/out", read_only=True) as record:
         assert record.written_from("/a")[0]["output"] == "a.mp4"
     assert bucket.keys() == before
     write(bucket)
@@ -97,7 +97,7 @@ def test_the_rows_of_a_killed_writer_are_known_to_the_next(bucket):
 
 
 def test_an_interrupted_writer_keeps_its_rows(bucket):
-    with contextlib.suppress(KeyboardInterrupt), Record(f"{bucket.url}/out") as record:
+    with contextlib.suppress(KeyboardInterrupt), OutputManifest(f"{bucket.url}/out") as record:
         record.add(row("a"))
         raise KeyboardInterrupt
     assert recorded(bucket) == ["a"]
@@ -107,7 +107,7 @@ def test_a_store_that_deletes_nothing_still_gets_the_newest_rows(bucket, monkeyp
     monkeypatch.setenv("VIDPREP_RETRIES", "0")
     bucket.inject("500", times=None, method="DELETE")
     for fingerprint in ("old", "new"):
-        with Record(f"{bucket.url}/out") as record:
+        with OutputManifest(f"{bucket.url}/out") as record:
             record.add(row("a", fingerprint=fingerprint))
     assert recorded(bucket) == ["new"]
 

@@ -6,13 +6,13 @@ merged into the manifest from time to time and at the end.
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 from vidprep.output_manifest.folder_journal import FolderJournal
 from vidprep.output_manifest.merging import RowsBySource
-from vidprep.output_manifest.rows import FORMAT_VERSION, Row, read_rows
+from vidprep.output_manifest.rows import FORMAT_VERSION, REMOVED, Row, read_rows
 from vidprep.output_manifest.store_journal import PARTS_FOLDER, StoreJournal
 from vidprep.storage.atomic import output_errors
 from vidprep.storage.database import scratch_errors
@@ -51,7 +51,7 @@ def current_rows(folder: str) -> Iterator[Row]:
                 yield from (row for (row,), _ in read_rows(merged, manifest, is_part=False))
 
 
-class Record:
+class OutputManifest:
     def __init__(self, folder: StrPath, *, read_only: bool = False) -> None:
         manifest = join(location_of(folder), MANIFEST_NAME)
         self.path: Path | str = manifest if is_url(manifest) else Path(manifest)
@@ -69,6 +69,19 @@ class Record:
         """The rows of what earlier runs made of this absolute path or URL. Any thread may ask."""
         return self._earlier.of(source) if self._earlier else []
 
+    def earlier_rows(self) -> Iterator[Row]:
+        """Every row that was there when this was opened, failed ones too."""
+        return self._earlier.rows() if self._earlier else iter(())
+
+    def has_output(self, name: str) -> bool:
+        """Whether an earlier run finished the output with this relative name."""
+        return self._earlier is not None and self._earlier.has_output(name)
+
+    def remove(self, rows: Iterable[Row]) -> None:
+        """Deletes the rows, ok or failed, that have the output, source and list of any of these."""
+        for row in rows:
+            self.add([tombstone(row)])
+
     def settings_counts(self) -> list[tuple[Row, int]]:
         """The settings that earlier runs' outputs have, each with its number of rows."""
         return self._earlier.settings_counts() if self._earlier else []
@@ -82,8 +95,8 @@ class Record:
 
         A failure does not take the row of an earlier output, with its labels, away while that `is_whole`.
         """
-        failed = {_key(row) for row in rows if row["status"] != "ok"}
-        failed -= {_key(row) for row in rows if row["status"] == "ok"}
+        failed = {_key(row) for row in rows if row["status"] not in ("ok", REMOVED)}
+        failed -= {_key(row) for row in rows if row["status"] in ("ok", REMOVED)}
         earlier = self.written_from(rows[0]["source"]) if failed else []
         rows = [*(row for row in earlier if _key(row) in failed and is_whole(row)), *rows]
         lines = (json.dumps({"version": FORMAT_VERSION, **row}, allow_nan=False) for row in rows)
@@ -105,6 +118,11 @@ class Record:
             self._earlier.close()
         with scratch_errors():
             self._journal.close()
+
+
+def tombstone(row: Row) -> Row:
+    """What deletes `row` when it is added."""
+    return {key: row[key] for key in ("output", "source", "list") if key in row} | {"status": REMOVED}
 
 
 def _key(row: Row) -> tuple[str, str | None]:

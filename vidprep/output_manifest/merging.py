@@ -4,10 +4,10 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import count, groupby
 from typing import IO, NamedTuple
 
-from vidprep.output_manifest.rows import Place, Row, read_rows
+from vidprep.output_manifest.rows import REMOVED, Place, Row, read_rows
 from vidprep.storage.database import open_scratch, to_blob
 
 _OUTDATED_FAILURES = "DELETE FROM entries WHERE fingerprint IS NULL AND source = ? AND listing = ?"
@@ -49,15 +49,16 @@ class LatestRows:
         self._files.append(file)
         for rows, places in read_rows(file, name, is_part=is_part):
             entries = [_entry(row) for row in rows]
+            added = [each for each in zip(rows, entries, places, strict=True) if each[0]["status"] != REMOVED]
             if is_part:
-                failures = {(entries[0].source, each.listing) for each in entries}
+                failures = {(entry.source, entry.listing) for _, entry, _ in added}
                 self._database.executemany(_OUTDATED_FAILURES, failures)
                 self._database.executemany(_OUTDATED_BY_OUTPUT, [each._asdict() for each in set(entries)])
             self._database.executemany(
                 "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [
                     (*entry, len(self._files) - 1, place.offset_bytes, place.size_bytes)
-                    for entry, place in zip(entries, places, strict=True)
+                    for _, entry, place in added
                 ],
             )
 
@@ -75,22 +76,23 @@ class LatestRows:
 
 
 class RowsBySource:
-    """The rows of a manifest's finished outputs, for any thread. It closes the file."""
+    """An index of a manifest's rows, for any thread. It closes the file."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self._lock = file, threading.Lock()
         self._settings: Counter[str] = Counter()  # as JSON
 
-        def places() -> Iterator[tuple[bytes, int, int]]:
+        def places() -> Iterator[tuple[bytes, bytes, bool, int, int]]:
             for (row,), (place,) in read_rows(file, name, is_part=False):
                 if row["status"] == "ok":
                     self._settings[json.dumps(row.get("settings", {}))] += 1
-                    yield to_blob(row["source"]), place.offset_bytes, place.size_bytes
+                names = to_blob(row["source"]), to_blob(row["output"])
+                yield *names, row["status"] == "ok", place.offset_bytes, place.size_bytes
 
-        self._database = open_scratch("CREATE TABLE places (source, offset, size)")
+        self._database = open_scratch("CREATE TABLE places (source, output, is_ok, offset, size)")
         try:
-            self._database.executemany("INSERT INTO places VALUES (?, ?, ?)", places())
-            self._database.execute("CREATE INDEX by_source ON places (source, offset, size)")
+            self._database.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?)", places())
+            self._database.execute("CREATE INDEX by_source ON places (source, is_ok, offset, size)")
         except BaseException:
             self.close()
             raise
@@ -99,14 +101,29 @@ class RowsBySource:
         with self._lock:
             if self._file.closed:
                 return []
-            query = "SELECT offset, size FROM places WHERE source = ? ORDER BY offset"
+            query = "SELECT offset, size FROM places WHERE source = ? AND is_ok = 1 ORDER BY offset"
             texts = [
                 Place(self._file, *each).read() for each in self._database.execute(query, (to_blob(source),))
             ]
         return [json.loads(each) for each in texts]
 
+    def has_output(self, name: str) -> bool:
+        with self._lock:
+            self._database.execute("CREATE INDEX IF NOT EXISTS by_output ON places (output, is_ok)")
+            query = "SELECT 1 FROM places WHERE output = ? AND is_ok = 1"
+            return self._database.execute(query, (to_blob(name),)).fetchone() is not None
+
+    def rows(self) -> Iterator[Row]:
+        for number in count(1):
+            with self._lock:
+                query = "SELECT offset, size FROM places WHERE rowid = ?"
+                if not (place := self._database.execute(query, (number,)).fetchone()):
+                    return
+                text = Place(self._file, *place).read()
+            yield json.loads(text)
+
     def settings_counts(self) -> list[tuple[Row, int]]:
-        return [(json.loads(text), count) for text, count in self._settings.items()]
+        return [(json.loads(text), rows) for text, rows in self._settings.items()]
 
     def close(self) -> None:
         with self._lock:

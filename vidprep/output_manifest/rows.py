@@ -11,6 +11,8 @@ from typing import IO, Any, NamedTuple
 from vidprep.errors import OutputError
 
 FORMAT_VERSION = 1
+#: The status of a tombstone, which deletes the rows with its output, source and list. Only parts hold them.
+REMOVED = "removed"
 
 Row = dict[str, Any]
 

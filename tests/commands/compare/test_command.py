@@ -16,7 +16,7 @@ from tests.clips import make_clip
 from tests.models import tiny_dinov2
 from vidprep import api
 from vidprep.commands.compare.outputs import find_outputs
-from vidprep.output_manifest.manifest import Record, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest, read_manifest
 
 POOR = '<img src=x onerror=alert(1)> & {{ 7*7 }} "é".mp4'
 
@@ -112,10 +112,10 @@ def test_rows_that_are_not_merged_yet_count(made, tmp_path, request, in_store):
         if in_store:
             record._journal._flush()  # as it does every few seconds
 
-    with Record(folder) as record:
+    with OutputManifest(folder) as record:
         add(record, first)
         assert listed() == [f"{folder}/{first['output']}"]
-    with Record(folder) as record:
+    with OutputManifest(folder) as record:
         for row in others:
             add(record, row)
         assert listed() == sorted(f"{folder}/{row['output']}" for row in (first, *others))

@@ -12,7 +12,7 @@ from tests.clips import make_clip, numbers_in
 from tests.hard_inputs import HOSTILE_NAMES
 from vidprep import api
 from vidprep.datasets.manifests.ownership import origin_of
-from vidprep.output_manifest.manifest import Record, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest, read_manifest
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "output-v1"
 
@@ -131,7 +131,7 @@ def test_labelled_clips_of_format_1_are_read_and_known_as_finished():
         return [(row["output"], row["label"], row["key_frame"], row["cut"]["frames"]) for row in rows]
 
     assert listed() == expected[:1]
-    with Record(out):  # merges the part that a killed run left
+    with OutputManifest(out):  # merges the part that a killed run left
         assert listed() == expected
     assert origin_of(out / "train.csv") == "/data/raw/train.csv"
     for name in ("manifest.jsonl", "train.csv"):

@@ -15,7 +15,7 @@ from vidprep.datasets.naming import clip_name
 from vidprep.datasets.plan import Job
 from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.worker import Outcome, about
-from vidprep.output_manifest.manifest import Record
+from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.frame_folders import FACT_KEYS, NOTE_NAME, finished_facts
 from vidprep.outputs.ownership import path_digest, unchanged_source
@@ -27,7 +27,9 @@ from vidprep.storage.locations import absolute, is_url, join
 class Extraction:
     function = staticmethod(extract_one)
 
-    def __init__(self, folder: str, options: ExtractOptions, record: Record, *, overwrite: bool) -> None:
+    def __init__(
+        self, folder: str, options: ExtractOptions, record: OutputManifest, *, overwrite: bool
+    ) -> None:
         self._folder, self._options, self._record, self._overwrite = folder, options, record, overwrite
         self._settings = options.settings()
 

@@ -22,7 +22,7 @@ from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.machine.cpus import usable_cpus
-from vidprep.output_manifest.manifest import Record
+from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.outputs.ownership import output_folder
 from vidprep.outputs.staging import cleared_after
 from vidprep.storage.locations import is_url
@@ -93,7 +93,7 @@ def extract(
             warnings.warn(text, VidprepWarning, stacklevel=2)
     with open_plan(inputs, listings, root, exclude=folder, extension="", part=part) as plan:
         _refuse_inputs_among_outputs(plan.items(), folder)
-        with cleared_after(folder), Record(folder) as record:
+        with cleared_after(folder), OutputManifest(folder) as record:
             return run_batch(
                 plan,
                 Extraction(folder, options, record, overwrite=overwrite),

@@ -16,7 +16,7 @@ from vidprep.datasets.naming import clip_name
 from vidprep.datasets.plan import Job
 from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.worker import Outcome, about
-from vidprep.output_manifest.manifest import Record
+from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.ownership import OUTPUT_FACTS, unchanged_source, whole_output
@@ -59,7 +59,7 @@ class Ledger:
     function = staticmethod(transcode_one)
 
     def __init__(
-        self, options: TranscodeOptions, record: Record, guard: InputGuard, *, write_back: bool
+        self, options: TranscodeOptions, record: OutputManifest, guard: InputGuard, *, write_back: bool
     ) -> None:
         self._options, self._record, self._guard = options, record, guard
         self._settings, self._accepted = options.settings(), options.accepted_settings()

@@ -28,7 +28,7 @@ from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.machine.cpus import usable_cpus
-from vidprep.output_manifest.manifest import Record
+from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.ownership import output_folder
 from vidprep.outputs.staging import cleared_after
@@ -80,7 +80,7 @@ def transcode(
     wanted = load_profile(profile, {**(overrides or {}), **shortcuts})
     folder = output_folder(output, "outputs")
     index_dir = resolve_index_dir(index_dir)
-    with cleared_after(folder), Record(folder, read_only=dry_run) as record:
+    with cleared_after(folder), OutputManifest(folder, read_only=dry_run) as record:
         begun, equivalents = (wanted, ()) if overwrite else as_begun(wanted, folder, record, index_dir)
         resolved, program = settle_encoder(begun, ffmpeg)
         if resolved.encoder == "nvenc" and executor == "local":

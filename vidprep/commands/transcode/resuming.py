@@ -13,7 +13,7 @@ from vidprep.datasets.search import is_video_name, walk
 from vidprep.encode.library import earlier_tunings, load_profile
 from vidprep.encode.profile import Profile
 from vidprep.errors import StorageError, VidprepWarning
-from vidprep.output_manifest.manifest import Record
+from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.ownership import batch_settings, provenance_of
 from vidprep.storage.files import list_tree
@@ -26,7 +26,7 @@ _FITTED_TO_NVENC = ("encoder", "b_frames", "structure", "max_pictures")
 
 
 def as_begun(
-    wanted: Profile, folder: str, record: Record, index_dir: str | None
+    wanted: Profile, folder: str, record: OutputManifest, index_dir: str | None
 ) -> tuple[Profile, tuple[Profile, ...]]:
     """The meaning of `wanted` that most outputs have, and all its meanings, which count as done."""
     meanings = [each for tuning in (wanted, *earlier_tunings(wanted)) for each in _encoder_choices(tuning)]
