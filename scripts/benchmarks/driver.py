@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vidprep.datasets.plan import Job, open_plan
+from vidprep.datasets.table import Job, open_items
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.worker import Outcome, Reporter
@@ -62,24 +62,24 @@ class _NoWork:
     function = staticmethod(nothing)
 
     def settle(self, job: Job) -> object | None:
-        return self.record.written_from(job.item.path) or None
+        return self.record.written_from(job.input.path) or None
 
     def task(self, job: Job, threads: int) -> object:
         self.record.begin()
-        return job.item
+        return job.input
 
     def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> list[tuple[int, bool]]:
         assert outcome.value, outcome
         if not was_settled:
-            self.record.add([self.row | {"source": job.item.path, "output": job.name}])
-        return [(place, True) for place, _ in job.requests]
+            self.record.add([self.row | {"source": job.input.path, "output": job.name}])
+        return [(each.place, True) for each in job.items]
 
 
 def _drive(work: Path, count: int, row: dict[str, Any], address: str | None) -> list[float]:
     """The seconds of each phase, and this process's peak memory."""
     execution, output = execution_of("ray" if address else "local", address), str(work / "out")
     marks = [time.perf_counter()]
-    with open_plan(work / "videos", [], None, extension=".mp4") as plan, OutputManifest(output) as record:
+    with open_items(work / "videos", [], None, extension=".mp4") as plan, OutputManifest(output) as record:
         marks.append(time.perf_counter())
         assert plan.files == count
         run_batch(plan, _NoWork(record, row), execution, output=output, keep_results=False)

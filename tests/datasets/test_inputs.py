@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from vidprep.datasets.inputs import find_inputs, find_requests
+from vidprep.datasets.inputs import find_inputs, find_items
 from vidprep.datasets.naming import choose_names
-from vidprep.datasets.plan import open_plan
+from vidprep.datasets.table import open_items
 from vidprep.errors import UsageError
 from vidprep.machine.cpus import cpu_quota
 
@@ -26,7 +26,7 @@ def tree(tmp_path, monkeypatch):
 
 
 def names(*paths, **options):
-    return [each.item.name for each in find_requests(paths, [], **{"root": None, **options})]
+    return [each.input.name for each in find_items(paths, [], **{"root": None, **options})]
 
 
 def test_a_folder_gives_its_videos_but_not_the_outputs():
@@ -97,7 +97,7 @@ def test_no_two_inputs_share_an_output_in_any_order():
 
 def test_with_a_root_a_part_of_a_list_gets_the_names_of_the_whole(tmp_path):
     (tmp_path / "data/a/1.avi").touch()
-    with open_plan(["a/1.avi"], [], "data", extension=".mp4") as plan:
+    with open_items(["a/1.avi"], [], "data", extension=".mp4") as plan:
         assert [job.name for job in plan.jobs()] == ["a/1.avi.mp4"]
 
 

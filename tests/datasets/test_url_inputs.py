@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from vidprep.datasets.inputs import find_inputs, find_requests
+from vidprep.datasets.inputs import find_inputs, find_items
 from vidprep.datasets.manifests import read_lists
-from vidprep.datasets.plan import open_plan
+from vidprep.datasets.table import open_items
 from vidprep.errors import UsageError
 from vidprep.storage.files import read_bytes
 
@@ -21,7 +21,7 @@ def put(bucket, *keys):
 
 
 def names(*paths, root=None, exclude=None, listings=()):
-    return [each.item.name for each in find_requests(paths, listings, root, exclude)]
+    return [each.input.name for each in find_items(paths, listings, root, exclude)]
 
 
 def test_a_prefix_gives_what_a_folder_would_and_costs_no_request_for_an_object(bucket):
@@ -30,7 +30,7 @@ def test_a_prefix_gives_what_a_folder_would_and_costs_no_request_for_an_object(b
     for key in keys:
         Path("raw", key).parent.mkdir(parents=True, exist_ok=True)
         Path("raw", key).touch()
-    found = [each.item for each in find_requests(f"{bucket.url}/raw", [], None, f"{bucket.url}/raw/out/")]
+    found = [each.input for each in find_items(f"{bucket.url}/raw", [], None, f"{bucket.url}/raw/out/")]
     assert len(bucket.requests) == 2
     assert (
         [each.name for each in found] == names("raw", exclude="raw/out") == [keys[1], "a.mp4", "outer/1.mp4"]
@@ -79,7 +79,7 @@ def test_a_part_asks_only_about_its_own_objects_and_minds_their_siblings(bucket)
     put(bucket, "raw/0.mp4", *(f"raw/{number}.mov" for number in range(6)))
     paths, outputs = [f"{number}.mov" for number in range(6)], []
     for part in ("0/2", "1/2"):
-        with open_plan(paths, [], f"{bucket.url}/raw", extension=".mp4", part=part) as plan:
+        with open_items(paths, [], f"{bucket.url}/raw", extension=".mp4", part=part) as plan:
             outputs += [job.name for job in plan.jobs()]
     assert sorted(outputs) == ["0.mov.mp4", *(f"{number}.mp4" for number in range(1, 6))]
     assert sum(each.key.endswith(".mov") for each in bucket.requests) == 6
@@ -90,7 +90,7 @@ def test_sizes_are_not_asked_of_a_store_that_is_down_or_if_they_are_not_wanted(b
     monkeypatch.setenv("VIDPREP_RETRIES", "0")
     bucket.inject("503", times=None, method="HEAD")
     for with_sizes, most_requests in [(False, 1), (True, 60)]:
-        assert len(find_requests(urls, [], None, with_sizes=with_sizes)) == len(urls)
+        assert len(find_items(urls, [], None, with_sizes=with_sizes)) == len(urls)
         assert len(bucket.requests) <= most_requests
 
 
@@ -144,8 +144,8 @@ def test_no_name_leads_out_of_the_tree(web):
 
 def test_a_part_asks_only_about_its_own_objects(bucket):
     urls = put(bucket, *(f"raw/{each}.mp4" for each in range(8)))
-    with open_plan(urls, [], None, part="0/2") as plan:
+    with open_items(urls, [], None, part="0/2") as plan:
         bucket.requests.clear()
-        assert [each.path for each in plan.items()] == urls
+        assert [each.path for each in plan.inputs()] == urls
         assert plan.files < len(urls)
         assert not bucket.requests

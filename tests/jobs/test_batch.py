@@ -1,6 +1,6 @@
 import os
 
-from vidprep.datasets.plan import open_plan
+from vidprep.datasets.table import open_items
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.storage.atomic import claim
@@ -34,7 +34,7 @@ def test_what_is_done_comes_first_then_the_largest_and_a_crash_leaves_nothing(tm
     for size, name in enumerate(["a.mp4", "b.mp4", "c.mp4"], start=1):
         (tmp_path / name).write_bytes(bytes(size))
     out, seen, steps = tmp_path / "out", [], []
-    with open_plan(tmp_path, [], None) as plan:
+    with open_items(tmp_path, [], None) as plan:
         results = run_batch(
             plan,
             Shouting(out),

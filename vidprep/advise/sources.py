@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.sample import draw_files
-from vidprep.datasets.inputs import Input, Paths, find_requests, inputs_of
-from vidprep.datasets.manifests import Listing
+from vidprep.datasets.inputs import Input, Paths, find_items, inputs_of
+from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
@@ -51,12 +51,12 @@ class Sources:
             yield f"{share(deep)} deeper than 8 bits, and will get 8; --reconstruction keeps 10."
 
 
-def find_videos(inputs: Paths, listings: Sequence[Listing], root: StrPath | None) -> Videos:
+def find_videos(inputs: Paths, listings: Sequence[Manifest], root: StrPath | None) -> Videos:
     """See `with_sizes`."""
-    requests = find_requests(inputs, listings, root, with_sizes=False)
-    spans: dict[str, list[Span | None]] = {each.item.path: [] for each in requests if each.span}
+    requests = find_items(inputs, listings, root, with_sizes=False)
+    spans: dict[str, list[Span | None]] = {each.input.path: [] for each in requests if each.span}
     for path, span in dict.fromkeys(
-        (each.item.path, each.span) for each in requests if each.item.path in spans
+        (each.input.path, each.span) for each in requests if each.input.path in spans
     ):
         spans[path].append(span)
     return Videos(inputs_of(requests), spans)

@@ -11,7 +11,7 @@ from vidprep.cli import completion, console
 from vidprep.errors import UsageError
 
 if TYPE_CHECKING:
-    from vidprep.datasets.manifests import Listing
+    from vidprep.datasets import manifests
 
 # The panels of `--help`.
 _INPUTS = "Finding the inputs"
@@ -250,7 +250,7 @@ def warn_of_output_as_input(arguments: list[str] | None, root: str | None, *, ha
 
 def gather_lists(
     manifest: list[str] | None, column: list[str] | None, manifest_format: str | None, root: str | None
-) -> "list[Listing]":
+) -> "list[manifests.Manifest]":
     from vidprep.datasets.manifests import parse_columns, read_lists
     from vidprep.phases import phase
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from vidprep.datasets.inputs import Input, Manifests, Paths, open_lists
-from vidprep.datasets.plan import Job, open_plan
+from vidprep.datasets.inputs import Input, Manifests, Paths
+from vidprep.datasets.table import Job, open_items
 from vidprep.errors import OutputError, UsageError, suggest
 from vidprep.index.base import Index
 from vidprep.index.exports import EXPORTS, Keyframe, keyframe_table
@@ -75,7 +75,7 @@ def index(
     execution = execution_of(executor, address, jobs, stall_timeout)
     if folder := resolve_index_dir(index_dir):
         check_writable(folder)
-    with open_plan(inputs, open_lists(manifest, root), root, part=part) as plan:
+    with open_items(inputs, manifest, root, part=part) as plan:
         return run_batch(
             plan,
             _Indexing(folder, exports, force, stream),
@@ -103,10 +103,10 @@ class _Indexing:
         """Even a stored index is read by a worker, as the result describes it."""
 
     def task(self, job: Job, threads: int) -> _Task:
-        return _Task(job.item, self.index_dir, self.exports, self.force, self.stream)
+        return _Task(job.input, self.index_dir, self.exports, self.force, self.stream)
 
     def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, IndexResult]]:
-        path = str(job.item.path)
+        path = str(job.input.path)
         result = outcome.value or IndexResult(path, "failed", outcome.error_about(path))
         yield job.number, replace(result, warnings=outcome.warnings)
 

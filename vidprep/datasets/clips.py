@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from vidprep.datasets.manifests.manifest import Span
-from vidprep.datasets.plan import Job
+from vidprep.datasets.table import Job
 from vidprep.errors import FrameRangeError, UsageError, VidprepWarning
 from vidprep.index.base import Index
 from vidprep.text import parse_seconds
@@ -63,7 +63,7 @@ def parse_segmenting(
 
 def spans_of(job: Job) -> list[Span | None]:
     """Each once, though several rows can ask for it."""
-    return list(dict.fromkeys(request.span for _, request in job.requests))
+    return list(dict.fromkeys(request.span for request in job.items))
 
 
 def span_text(span: Span | None) -> str | None:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from http import HTTPStatus
 from itertools import islice
 
-from vidprep.datasets.items import IMAGES_EXTENSION, Input, Request
-from vidprep.datasets.manifests.manifest import Listing, unpack_row
+from vidprep.datasets.items import IMAGES_EXTENSION, Input, Item
+from vidprep.datasets.manifests.manifest import Manifest, unpack_row
 from vidprep.datasets.manifests.spool import Spooled
 from vidprep.datasets.search import is_searched, walk, walk_prefix
 from vidprep.datasets.tree import Tree, anchored, as_name, checked_root, choice_in_query, with_choice
@@ -40,11 +40,12 @@ class Inventory:
     def __init__(self, is_mine: Callable[[str], bool] = lambda name: True) -> None:
         self.database = open_scratch(_SCHEMA)
         self.count = 0
+        self.searched_folders: list[str] = []
         self.has_urls = False
         self._is_mine = is_mine
         self._named_count = 0
         self._sizes = _Sizes()
-        self._listings: Sequence[Listing] = ()
+        self._listings: Sequence[Manifest] = ()
 
     def close(self) -> None:
         self.database.close()
@@ -52,7 +53,7 @@ class Inventory:
     def search(
         self,
         paths: Iterable[StrPath],
-        listings: Sequence[Listing],
+        listings: Sequence[Manifest],
         root: StrPath | None,
         exclude: StrPath | None,
     ) -> None:
@@ -100,16 +101,15 @@ class Inventory:
         for row in self.database.execute(query):
             yield input_from(*row)
 
-    def requests_for(self, number: int, item: Input) -> list[tuple[int, Request]]:
-        """Each with its place among all requests."""
-        named = [(number, Request(item))] if number < self._named_count else []
+    def items_of(self, number: int, item: Input) -> list[Item]:
+        named = [Item(number, item)] if number < self._named_count else []
         if not self._listings:
             return named
         query = "SELECT place, listing, row FROM listed WHERE number = ? ORDER BY place"
         for place, at, kept in self.database.execute(query, (number,)):
             listing = self._listings[at]
             row = listing.rows[kept] if isinstance(kept, int) else unpack_row(pickle.loads(kept))
-            named.append((place, Request(item, listing, row)))
+            named.append(Item(place, item, listing, row))
         return named
 
     def _add_listed(self, tree: Tree) -> Iterator[tuple[int, int, int, int | bytes]]:
@@ -133,6 +133,7 @@ class Inventory:
                 if is_folder and output is not None and _is_same_folder(location, output):
                     raise UsageError("it is both input and output", "use another output folder", path=output)
                 tree.show(location, is_folder=is_folder)
+                self.searched_folders += [location] * is_folder
             self.database.executemany(
                 "INSERT INTO named VALUES (?, ?)", zip(map(pickle.dumps, page), kinds, strict=True)
             )

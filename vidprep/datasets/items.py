@@ -1,10 +1,15 @@
-"""A video of a batch, and the ways in which it was asked for."""
+"""A video of a dataset, and the items that ask for it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from vidprep.datasets.manifests.manifest import Listing, ListRow, Span
+from vidprep.datasets.manifests.labels import labels_as_given
+from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, Span
 
 IMAGES_EXTENSION = ".images"  # so that a dot in a folder's name is not taken for the start of one
+#: The keys of a `VideoDataset`'s samples. A column of such a name becomes `source_*`.
+ITEM_KEYS = ("video", "frames", "times", "length", "item", "path", "label_name")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,13 +25,36 @@ class Input:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
-    """An input as it was asked for: by itself, or by a row of a list. Several rows can name one video."""
+class Item:
+    """A video or a clip of one: named, found in a folder, or a manifest's row. Several can share an input."""
 
-    item: Input
-    listing: Listing | None = None
-    row: ListRow | None = None
+    place: int  # among all items, which is also the place of its result
+    input: Input
+    manifest: Manifest | None = None
+    row: ManifestRow | None = None
+    folder_labels: Mapping[str, str] = field(default_factory=dict)  # `label` and `subset`, if it has no row
+    is_listed: bool = True  # False for a video that its folder's metadata file leaves out
 
     @property
     def span(self) -> Span | None:
         return self.row.span if self.row else None
+
+    @property
+    def labels(self) -> Fields:
+        """As `VideoDataset` has them before it numbers the classes."""
+        if self.manifest and self.row:
+            return labels_as_given(self.manifest, self.row, ITEM_KEYS)
+        return dict(self.folder_labels)
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """What an output manifest says of the file: `frames`, `width`, `fps`, `bytes`, `source_range`..."""
+        return self.row.facts if self.row else {}
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    number: int  # of the input among all inputs, in their order
+    input: Input
+    name: str  # of the output
+    items: list[Item]

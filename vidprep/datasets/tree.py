@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 
-from vidprep.datasets.manifests.manifest import Listing
+from vidprep.datasets.manifests.manifest import Manifest
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files
 from vidprep.storage.locations import (
@@ -87,7 +87,7 @@ class Tree:
         if not self._local.holds(folder):
             (self._local if is_folder or os.path.lexists(location) else self._local_missing).widen(folder)
 
-    def show_list(self, listing: Listing) -> None:
+    def show_list(self, listing: Manifest) -> None:
         """A list whose videos all lie under its own folder keeps its paths as they are."""
         if self._root is not None:
             return

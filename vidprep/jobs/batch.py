@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from vidprep.datasets.plan import Job
+from vidprep.datasets.table import Job
 from vidprep.jobs.executor import Execution, Executor, open_executor
 from vidprep.jobs.progress import OnProgress, Tally
 from vidprep.jobs.worker import Outcome, Reporter
@@ -19,7 +19,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 
 class Jobs(Protocol):
-    """What the loop needs of a `Plan`."""
+    """What the loop needs of a `ItemTable`."""
 
     @property
     def is_remote(self) -> bool: ...
@@ -80,7 +80,7 @@ def run_batch(
         for job, value in counted:
             if value is None:
                 files += 1
-                reads = reads or [job.item.path] * (job.item.size_bytes > 0)
+                reads = reads or [job.input.path] * (job.input.size_bytes > 0)
             else:
                 settled.add(job.number)
                 conclude(job, Outcome(value), was_settled=True)
@@ -88,7 +88,10 @@ def run_batch(
     def waiting(largest_first: bool) -> Iterator[Job]:
         return (job for job in (plan.jobs(largest_first) if files else ()) if job.number not in settled)
 
-    tally, has_killed = Tally((job.item for job in waiting(False)) if on_progress else (), on_progress), False
+    tally, has_killed = (
+        Tally((job.input for job in waiting(False)) if on_progress else (), on_progress),
+        False,
+    )
     if files:
         writes = [*([] if output is None else [output]), *also_writes]
         with (
@@ -127,13 +130,13 @@ def _run(
 
     def advance(task: _Numbered, share: float) -> None:
         if job := in_flight.get(task.number):
-            tally.advance(job.item, share)
+            tally.advance(job.input, share)
 
     tasks = (begin(job, executor.threads) for job in jobs)
     with contextlib.closing(executor.run(_perform, tasks, on_progress=advance)) as running:
         for task, outcome in running:
             job = in_flight.pop(task.number)
-            tally.finish(job.item)
+            tally.finish(job.input)
             yield job, outcome
 
 

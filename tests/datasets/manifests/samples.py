@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from vidprep.datasets.manifests import Listing, Shape, Written, read_lists
+from vidprep.datasets.manifests import Manifest, Shape, Written, read_lists
 
 SOURCE = Shape(frames=2500, fps=25.0, duration=100.0, width=640, height=360)
 
@@ -14,12 +14,12 @@ def put(path: Path, content: str | bytes = b"") -> Path:
     return path
 
 
-def read(path: Path, content: str | bytes | None = None, **options) -> Listing:
+def read(path: Path, content: str | bytes | None = None, **options) -> Manifest:
     (listing,) = read_lists([path if content is None else put(path, content)], **options)
     return listing
 
 
-def clips(listing: Listing) -> list[tuple]:
+def clips(listing: Manifest) -> list[tuple]:
     """Each row's path from the base, with its start and end if it has them."""
     return [
         (os.path.relpath(row.path, listing.base),)
@@ -36,7 +36,7 @@ def output(name: str, frames: range = range(2500), *, step: int = 1, is_segment:
     return Written(name, shape, SOURCE, frames, seconds, step > 1, is_segment, lambda: kept)
 
 
-def outputs(listing: Listing) -> list[tuple]:
+def outputs(listing: Manifest) -> list[tuple]:
     done = []
     for number, row in enumerate(listing.rows):
         span = row.span

@@ -14,7 +14,7 @@ import pytest
 from tests.datasets.manifests.samples import clips, put, read
 from vidprep.datasets.manifests import drift_warnings, locate, read_lists, spool
 from vidprep.datasets.manifests.formats import parquet
-from vidprep.datasets.plan import open_plan
+from vidprep.datasets.table import open_items
 from vidprep.errors import OutputError
 
 NAMES = ["list.csv", "list.tsv", "list.txt", "list.jsonl", "list.parquet", "manifest.jsonl"]
@@ -52,8 +52,8 @@ def write(path: Path, count: int) -> Path:
 
 def planned(path: Path) -> tuple:
     listing = read(path)
-    with open_plan([], [listing], None) as plan:
-        jobs = [(job.name, [(at, each.row) for at, each in job.requests]) for job in plan.jobs()]
+    with open_items([], [listing], None) as plan:
+        jobs = [(job.name, [(each.place, each.row) for each in job.items]) for job in plan.jobs()]
     return listing, jobs, drift_warnings(listing, cut=True, retimed=True, resized=True)
 
 
@@ -85,8 +85,8 @@ def test_memory_does_not_grow_with_a_list(tmp_path, monkeypatch, name):
         try:
             listing = read(path.parent if name == "manifest.jsonl" else path)
             drift_warnings(listing, cut=False, retimed=False, resized=True)
-            with open_plan([], [listing], None, extension=".mp4") as plan:
-                assert sum(len(job.requests) for job in plan.jobs()) == count
+            with open_items([], [listing], None, extension=".mp4") as plan:
+                assert sum(len(job.items) for job in plan.jobs()) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

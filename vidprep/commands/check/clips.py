@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from vidprep.commands.check.facts import Facts
 from vidprep.commands.check.findings import Finding, finding
 from vidprep.datasets.clips import overruns
-from vidprep.datasets.manifests import ListRow
+from vidprep.datasets.manifests import ManifestRow
 
 
-def judge_clips(facts: Facts, rows: Iterable[ListRow]) -> list[Finding]:
+def judge_clips(facts: Facts, rows: Iterable[ManifestRow]) -> list[Finding]:
     """One finding of each kind, about the first row that has the fault."""
     found: dict[str, Finding] = {}
     for row in rows:

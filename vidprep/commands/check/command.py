@@ -15,7 +15,7 @@ from vidprep.commands.check.work import Checking
 from vidprep.datasets.inputs import Manifests, Paths, each_path, open_lists
 from vidprep.datasets.lerobot.episodes import Episode, can_read_tables, episodes_by_video
 from vidprep.datasets.lerobot.layout import datasets_above, datasets_among, is_dataset_in_store
-from vidprep.datasets.plan import Plan, open_plan
+from vidprep.datasets.table import ItemTable, open_items
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.batch import run_batch
@@ -79,7 +79,7 @@ def check(
         if on_result:
             on_result(result)
 
-    with open_plan(named, listings, root, part=part) as plan, contextlib.closing(Duplicates()) as duplicates:
+    with open_items(named, listings, root, part=part) as plan, contextlib.closing(Duplicates()) as duplicates:
         _warn_of_uncompared_datasets(plan, named)
         if not {"duplicate", "duplicated"} <= policy.ignore:
             duplicates.find_lookalikes(plan.jobs(), execution)
@@ -119,9 +119,9 @@ class _Named:
         yield from (each for each in self.episodes if not os.path.lexists(each))
 
 
-def _warn_of_uncompared_datasets(plan: Plan, named: _Named) -> None:
+def _warn_of_uncompared_datasets(plan: ItemTable, named: _Named) -> None:
     unnamed = [
-        each for each in datasets_above(job.item.path for job in plan.jobs()) if each not in named.datasets
+        each for each in datasets_above(job.input.path for job in plan.jobs()) if each not in named.datasets
     ]
     for folders, way_out in ((unnamed, "name that folder"), (named.stored_datasets, "check a local copy")):
         if folders:

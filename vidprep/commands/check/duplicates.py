@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from vidprep.commands.check.findings import Finding, finding
 from vidprep.datasets.inputs import Input
-from vidprep.datasets.plan import Job
+from vidprep.datasets.table import Job
 from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.executor import Execution, open_executor
 from vidprep.jobs.worker import Reporter
@@ -45,9 +45,9 @@ class Duplicates:
         self._database.executemany(
             "INSERT INTO files VALUES (?, ?, ?)",
             (
-                (job.number, job.item.size_bytes, pickle.dumps(job.item))
+                (job.number, job.input.size_bytes, pickle.dumps(job.input))
                 for job in jobs
-                if job.item.size_bytes
+                if job.input.size_bytes
             ),
         )
         self._execute(

@@ -10,8 +10,8 @@ from vidprep.commands.check.findings import KINDS
 from vidprep.commands.check.result import CheckResult
 from vidprep.commands.check.targets import Targets
 from vidprep.datasets.inputs import input_arguments
-from vidprep.datasets.manifests import Listing
-from vidprep.datasets.plan import parse_part
+from vidprep.datasets.manifests import Manifest
+from vidprep.datasets.table import parse_part
 from vidprep.jobs.executor import Execution
 from vidprep.text import count_text
 
@@ -30,7 +30,7 @@ class Invocation(NamedTuple):
     """How the check was asked for."""
 
     inputs: Sequence[str]
-    listings: Sequence[Listing]
+    listings: Sequence[Manifest]
     root: str | None
     depth: Depth
     targets: Targets

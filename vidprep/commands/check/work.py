@@ -15,7 +15,7 @@ from vidprep.commands.check.judge import judge, judge_crash, judge_outage, judge
 from vidprep.commands.check.result import CheckResult, Policy, conclude, described
 from vidprep.commands.check.targets import Targets, judge_for
 from vidprep.datasets.lerobot.episodes import Episode, mismatch
-from vidprep.datasets.plan import Job, Plan
+from vidprep.datasets.table import ItemTable, Job
 from vidprep.errors import MissingObjectError, StorageError, VidprepError
 from vidprep.jobs.worker import Outcome, Reporter
 from vidprep.read.sources import index_of, watched_source
@@ -44,7 +44,7 @@ class Checking:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: ItemTable,
         duplicates: Duplicates,
         episodes: Mapping[str, list[Episode]],
         depth: Depth,
@@ -68,7 +68,7 @@ class Checking:
         return None
 
     def task(self, job: Job, threads: int) -> _Task:
-        path = job.item.path
+        path = job.input.path
         episodes = None if is_url(path) else self._episodes.get(os.path.abspath(path))
         return _Task(path, self._depth, self._duplicates.needs_digest(job.number), episodes)
 
@@ -85,13 +85,13 @@ class Checking:
             yield due.number, self._judge(due, pickle.loads(row[0]))
 
     def _judge(self, job: Job, outcome: Outcome) -> CheckResult:
-        item = job.item
+        item = job.input
         if not isinstance(outcome.value, _Examined):
             cause = outcome.value or judge_crash(item.path, str(outcome.error))
             return conclude(item, [cause], self._policy, item.size_bytes)
         facts, size_bytes, digest, findings = outcome.value
         findings += judge(facts) + judge_for(facts, self._targets)
-        findings += judge_clips(facts, (each.row for _, each in job.requests if each.row))
+        findings += judge_clips(facts, (each.row for each in job.items if each.row))
         findings += self._duplicates.judge(job.number, digest)
         return described(
             conclude(item, findings, self._policy, size_bytes), facts, self._targets.costs(facts)

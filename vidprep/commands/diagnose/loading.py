@@ -20,7 +20,7 @@ from vidprep.commands.diagnose.result import Bottleneck, Diagnosis, Stages
 from vidprep.commands.diagnose.stages import Timed, Timings, like_a_worker, time_batching, time_samples
 from vidprep.commands.diagnose.supply import enough_workers, fitting_prefetch, loader_milliseconds, sweep
 from vidprep.datasets.inputs import input_arguments
-from vidprep.datasets.manifests import Listing
+from vidprep.datasets.manifests import Manifest
 from vidprep.errors import UsageError, VidprepError
 from vidprep.hardware import Gpu
 from vidprep.machine.cpus import usable_cpus
@@ -47,7 +47,7 @@ class Loading:
     """How the user's training loads."""
 
     paths: Sequence[str]
-    listings: Sequence[Listing]
+    listings: Sequence[Manifest]
     root: str | None
     index_dir: str | None
     pattern: Pattern

@@ -9,10 +9,10 @@ from vidprep.commands.extract import uploads
 from vidprep.commands.extract.request import MOST_THREADS, ExtractOptions, ExtractResult
 from vidprep.commands.extract.task import Extracted, ExtractTask, extract_one
 from vidprep.datasets.clips import span_text, spans_of
-from vidprep.datasets.inputs import Request
+from vidprep.datasets.inputs import Item
 from vidprep.datasets.manifests import RESERVED_KEYS, Span, labels_as_given
 from vidprep.datasets.naming import clip_name
-from vidprep.datasets.plan import Job
+from vidprep.datasets.table import Job
 from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.worker import Outcome, about
 from vidprep.output_manifest.manifest import OutputManifest
@@ -35,11 +35,11 @@ class Extraction:
 
     def settle(self, job: Job) -> list[Extracted] | None:
         """Saves requests. Where there are none to save, the workers look, all at once."""
-        if self._overwrite or not (is_url(job.item.path) or is_url(self._folder)):
+        if self._overwrite or not (is_url(job.input.path) or is_url(self._folder)):
             return None
         earlier = {
             row.get("cut", {}).get("span"): row
-            for row in self._record.written_from(str(absolute(job.item.path)))
+            for row in self._record.written_from(str(absolute(job.input.path)))
             if row.get("settings") == self._settings and row["output"] == _name_for(job, row)
         }
         wanted = [span_text(each) for each in spans_of(job)]
@@ -47,7 +47,7 @@ class Extraction:
             return None
         rows = [earlier[each] for each in wanted]
         with contextlib.suppress(VidprepError, OSError, LookupError):  # the worker will say what is wrong
-            source = unchanged_source(job.item, rows, DEFAULT_IMAGE_RATE)
+            source = unchanged_source(job.input, rows, DEFAULT_IMAGE_RATE)
             if source is not None and all(map(self._is_whole, rows)):
                 facts = ({key: row[key] for key in FACT_KEYS if key in row} | source for row in rows)
                 return [
@@ -59,27 +59,27 @@ class Extraction:
     def task(self, job: Job, threads: int) -> ExtractTask:
         self._record.begin()
         options = dataclasses.replace(self._options, threads=min(threads, MOST_THREADS))
-        return ExtractTask(job.item, self._folder, job.name, spans_of(job), options, self._overwrite)
+        return ExtractTask(job.input, self._folder, job.name, spans_of(job), options, self._overwrite)
 
     def conclude(
         self, job: Job, outcome: Outcome, *, was_settled: bool
     ) -> Iterator[tuple[int, ExtractResult]]:
-        path, spans = str(job.item.path), spans_of(job)
+        path, spans = str(job.input.path), spans_of(job)
         folders = outcome.value or [Extracted(job.name, error=outcome.error)] * len(spans)
         by_span: dict[Span | None, Extracted] = dict(zip(spans, folders, strict=True))
-        rows = [self._row(request, by_span[request.span]) for _, request in job.requests]
+        rows = [self._row(request, by_span[request.span]) for request in job.items]
         self._record.add(rows, self._is_there)
-        for place, request in job.requests:
+        for request in job.items:
             made = by_span[request.span]
             yield (
-                place,
+                request.place,
                 ExtractResult(
                     path,
                     None if made.error else str(join(self._folder, made.name)),
                     "failed" if made.error else "skipped" if made.was_done else "ok",
                     about(path, made.error),
                     **{key: made.facts[key] for key in ("frames", "bytes", "width", "height") if made.facts},
-                    warnings=outcome.warnings if place == job.requests[0][0] else (),
+                    warnings=outcome.warnings if request.place == job.items[0].place else (),
                 ),
             )
 
@@ -101,9 +101,9 @@ class Extraction:
             return True  # a store that is down must not cost the row its labels
         return note is not None and note.version == row.get("output_version", note.version)
 
-    def _row(self, request: Request, made: Extracted) -> Row:
+    def _row(self, request: Item, made: Extracted) -> Row:
         row = {
-            "source": str(absolute(request.item.path)),
+            "source": str(absolute(request.input.path)),
             "output": made.name,
             "status": "failed" if made.error else "ok",
             "error": made.error and str(made.error),
@@ -111,10 +111,10 @@ class Extraction:
             **made.facts,
             **({"cut": {"span": span_text(request.span)}} if request.span else {}),
         }
-        if request.listing and request.row:
+        if request.manifest and request.row:
             row |= {
-                "list": request.listing.name,
-                **labels_as_given(request.listing, request.row, RESERVED_KEYS),
+                "list": request.manifest.name,
+                **labels_as_given(request.manifest, request.row, RESERVED_KEYS),
             }
         return row
 

@@ -12,9 +12,9 @@ from vidprep.commands.extract.batch import Extraction
 from vidprep.commands.extract.raw import write_raw
 from vidprep.commands.extract.request import MOST_THREADS, ExtractOptions, ExtractResult, settle_format
 from vidprep.commands.extract.selection import parse_selection
-from vidprep.datasets.inputs import Input, Manifests, Paths, find_requests, open_lists
+from vidprep.datasets.inputs import Input, Manifests, Paths, find_items, open_lists
 from vidprep.datasets.manifests import drift_warnings
-from vidprep.datasets.plan import open_plan
+from vidprep.datasets.table import open_items
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.batch import run_batch
@@ -81,7 +81,7 @@ def extract(
         options = dataclasses.replace(options, threads=min(usable_cpus(), MOST_THREADS))
         results = []
         for result in write_raw(
-            find_requests(inputs, open_lists(manifest, root), root), output, options, on_start
+            find_items(inputs, open_lists(manifest, root), root), output, options, on_start
         ):
             results += [result] * keep_results
             on_result(result)
@@ -91,8 +91,8 @@ def extract(
     for listing in listings:
         for text in drift_warnings(listing, cut=False, retimed=False, resized=short_side is not None):
             warnings.warn(text, VidprepWarning, stacklevel=2)
-    with open_plan(inputs, listings, root, exclude=folder, extension="", part=part) as plan:
-        _refuse_inputs_among_outputs(plan.items(), folder)
+    with open_items(inputs, listings, root, exclude=folder, extension="", part=part) as plan:
+        _refuse_inputs_among_outputs(plan.inputs(), folder)
         with cleared_after(folder), OutputManifest(folder) as record:
             return run_batch(
                 plan,

@@ -7,14 +7,14 @@ from typing import IO
 
 from vidprep.commands.extract.request import ExtractOptions, ExtractResult
 from vidprep.datasets.clips import frames_in
-from vidprep.datasets.inputs import Request
+from vidprep.datasets.inputs import Item
 from vidprep.errors import UsageError, VidprepError
 from vidprep.read.sources import watched_source
 from vidprep.read.video import index_behind
 
 
 def write_raw(
-    requests: Sequence[Request],
+    requests: Sequence[Item],
     pipe: IO[bytes],
     options: ExtractOptions,
     on_start: Callable[[ExtractResult], None],
@@ -22,9 +22,9 @@ def write_raw(
     """Ends at the first failure, after which the reader could no longer tell whose frames it gets."""
     shape = None
     for request in requests:
-        path = str(request.item.path)
+        path = str(request.input.path)
         try:
-            with watched_source(request.item.path, lambda: None) as source, options.open(source) as video:
+            with watched_source(request.input.path, lambda: None) as source, options.open(source) as video:
                 shape = shape or video.shape[1:]
                 if video.shape[1:] != shape:
                     raise UsageError(

@@ -15,7 +15,7 @@ from vidprep.commands.pack.schema import schema_of
 from vidprep.commands.pack.stock import Stock
 from vidprep.commands.pack.task import Settings
 from vidprep.datasets.inputs import Manifests, Paths
-from vidprep.datasets.plan import parse_part
+from vidprep.datasets.table import parse_part
 from vidprep.errors import StorageError, UsageError
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.executor import execution_of, open_executor

@@ -10,14 +10,15 @@ from vidprep.commands.pack.model import Item, digest_of, failure_of
 from vidprep.datasets.catalog.rows import ITEM_KEYS
 from vidprep.datasets.catalog.sources import is_list
 from vidprep.datasets.inputs import Manifests, Paths, open_lists
-from vidprep.datasets.items import IMAGES_EXTENSION, Input, Request
-from vidprep.datasets.manifests import Listing, labels_as_given, places
+from vidprep.datasets.items import IMAGES_EXTENSION, Input
+from vidprep.datasets.items import Item as Request
+from vidprep.datasets.manifests import Manifest, labels_as_given, places
 from vidprep.datasets.manifests.folders import METADATA_NAMES, class_table
 from vidprep.datasets.manifests.formats import OWN_FORMAT
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.datasets.manifests.names import is_subset_name
-from vidprep.datasets.plan import Job, open_plan
 from vidprep.datasets.search import is_video_name
+from vidprep.datasets.table import Job, open_items
 from vidprep.datasets.tree import anchored
 from vidprep.errors import UnreadableVideoError, VidprepError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
@@ -44,13 +45,13 @@ def gather(
     """Each item, and why it cannot be packed if that shows already."""
     with contextlib.closing(_Gathering(root)) as gathering:
         named = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        lists = [manifest] if isinstance(manifest, str | os.PathLike | Listing) else list(manifest)
+        lists = [manifest] if isinstance(manifest, str | os.PathLike | Manifest) else list(manifest)
         lists += gathering.sort_out(named)
         listings = open_lists(lists, root)
         gathering.read_own(each for each in listings if each.format == OWN_FORMAT)
-        with open_plan(gathering.paths(), listings, root, exclude=output) as plan:
+        with open_items(gathering.paths(), listings, root, exclude=output) as plan:
             looked = files.concurrently if gathering.has_urls(listings) else map
-            for job, found in looked(lambda job: (job, _look_at(job.item)), plan.jobs()):
+            for job, found in looked(lambda job: (job, _look_at(job.input)), plan.jobs()):
                 yield from gathering.items(job, *found)
 
 
@@ -86,10 +87,10 @@ class _Gathering:
         rows = self._database.execute("SELECT path FROM paths ORDER BY rowid")
         return (location_of(from_blob(path)) for (path,) in rows)
 
-    def has_urls(self, listings: Sequence[Listing]) -> bool:
+    def has_urls(self, listings: Sequence[Manifest]) -> bool:
         return self._has_urls or any(is_url(row.path) for each in listings for row in each.rows[:1])
 
-    def read_own(self, listings: Iterable[Listing]) -> None:
+    def read_own(self, listings: Iterable[Manifest]) -> None:
         """As a list, a manifest of vidprep's has only its labels."""
         for listing in listings:
             with (
@@ -110,19 +111,22 @@ class _Gathering:
     def items(
         self, job: Job, size_bytes: int, stamp: str, is_images: bool, error: str | None
     ) -> Iterator[tuple[Item, str | None]]:
-        path = job.item.path
-        name = job.item.name.removesuffix(IMAGES_EXTENSION) if is_images else job.item.name
+        path = job.input.path
+        name = job.input.name.removesuffix(IMAGES_EXTENSION) if is_images else job.input.name
         row = self._database.execute("SELECT facts FROM made WHERE path = ?", [_spelling(path)]).fetchone()
         made = json.loads(row[0]) if row else {}
         made = made if made.get("bytes") == size_bytes else {}  # or it has been replaced since
         # A video that is both found in a folder and listed is not packed once more without its labels.
-        listed = [(place, request) for place, request in job.requests if request.row]
-        for place, request in listed or job.requests[:1]:
+        listed = [request for request in job.items if request.row]
+        for request in listed or job.items[:1]:
             labels = self._labels(request)
-            yield Item(place, path, name, size_bytes, stamp, is_images, request.span, labels, made), error
+            yield (
+                Item(request.place, path, name, size_bytes, stamp, is_images, request.span, labels, made),
+                error,
+            )
 
     def _labels(self, request: Request) -> Fields:
-        listing, path = request.listing, request.item.path
+        listing, path = request.manifest, request.input.path
         if listing and request.row:
             is_bare = listing.format == OWN_FORMAT and list(listing.columns) == ["output"]
             by_folder = _class_labels(path, parent(absolute(listing.path))) if is_bare else {}

@@ -9,11 +9,11 @@ from typing import Literal
 
 from vidprep.commands.transcode.task import Made, TranscodeOptions, TranscodeTask, transcode_one
 from vidprep.datasets.clips import span_text, spans_of
-from vidprep.datasets.inputs import Request
+from vidprep.datasets.inputs import Item
 from vidprep.datasets.manifests import labels_for
-from vidprep.datasets.manifests.manifest import ListRow, Shape, Span, Written
+from vidprep.datasets.manifests.manifest import ManifestRow, Shape, Span, Written
 from vidprep.datasets.naming import clip_name
-from vidprep.datasets.plan import Job
+from vidprep.datasets.table import Job
 from vidprep.errors import StorageError, VidprepError
 from vidprep.jobs.worker import Outcome, about
 from vidprep.output_manifest.manifest import OutputManifest
@@ -64,7 +64,7 @@ class Ledger:
         self._options, self._record, self._guard = options, record, guard
         self._settings, self._accepted = options.settings(), options.accepted_settings()
         self._write_back = write_back
-        self.written: dict[str, list[tuple[ListRow, Written]]] = {}  # by the name of the list
+        self.written: dict[str, list[tuple[ManifestRow, Written]]] = {}  # by the name of the list
         self.failures = 0
 
     def settle(self, job: Job) -> list[list[Made]] | None:
@@ -83,7 +83,7 @@ class Ledger:
             error = VidprepError(
                 f"inputs are never overwritten, and {in_the_way} is one",
                 "use another folder",
-                path=job.item.path,
+                path=job.input.path,
             )
             return [[Made(job.name, error=error)]] * len(spans)
         return None
@@ -93,7 +93,7 @@ class Ledger:
             self._record.begin()
         options = replace(self._options, encoding=replace(self._options.encoding, threads=threads))
         rows = {row["output"]: row for row in self._earlier_rows(job)}
-        return TranscodeTask(job.item, job.name, spans_of(job), rows, options)
+        return TranscodeTask(job.input, job.name, spans_of(job), rows, options)
 
     def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> list[tuple[int, TranscodeResult]]:
         """Labels may have changed, so they are recorded even with no other news."""
@@ -104,9 +104,9 @@ class Ledger:
         warnings = outcome.warnings + (() if was_settled else self._leftover_warnings(job, outputs))
         rows: list[Row] = []
         results: list[tuple[int, TranscodeResult]] = []
-        for place, request in job.requests:
+        for request in job.items:
             own = by_span[request.span]
-            results.append((place, self._result(job, own, () if results else warnings)))
+            results.append((request.place, self._result(job, own, () if results else warnings)))
             if not self._options.dry_run and (is_news or request.row):
                 rows += self._rows(request, own)
         if rows:
@@ -115,14 +115,14 @@ class Ledger:
         return results
 
     def _earlier_rows(self, job: Job) -> list[Row]:
-        return self._record.written_from(str(absolute(job.item.path)))
+        return self._record.written_from(str(absolute(job.input.path)))
 
     def _leftover_warnings(self, job: Job, outputs: list[list[Made]]) -> tuple[str, ...]:
         """After a row's times or `segment` change, the old clips would be trained on beside the new ones."""
         made = [each for own in outputs for each in own]
         if any(each.error for each in made):
             return ()
-        list_names = {request.listing.name if request.listing else None for _, request in job.requests}
+        list_names = {request.manifest.name if request.manifest else None for request in job.items}
         earlier = {
             row["output"]
             for row in self._earlier_rows(job)
@@ -132,7 +132,7 @@ class Ledger:
         if not left:
             return ()
         return (
-            f"{job.item.path}: {self._record.path} still lists {count_text(len(left), 'earlier output')} of "
+            f"{job.input.path}: {self._record.path} still lists {count_text(len(left), 'earlier output')} of "
             f"it, cut otherwise (the first is {left[0]}); "
             "use a new folder to have only what this run asks for",
         )
@@ -156,7 +156,7 @@ class Ledger:
             if (output := whole_output(self._path(row["output"]), row, self._options.index_dir)) is None:
                 return None
             outputs[row["output"]] = output
-        if (source := unchanged_source(job.item, rows, self._options.image_rate)) is None:
+        if (source := unchanged_source(job.input, rows, self._options.image_rate)) is None:
             return None
         return [[_as_made(row, source | outputs[row["output"]]) for row in own] for own in by_span]
 
@@ -180,12 +180,12 @@ class Ledger:
         except StorageError:
             return True  # a store that is down must not cost the row its labels
 
-    def _rows(self, request: Request, outputs: list[Made]) -> Iterator[Row]:
+    def _rows(self, request: Item, outputs: list[Made]) -> Iterator[Row]:
         encoding = self._options.encoding
         cut = self._cut(request.span)
         for made in outputs:
             row: Row = {
-                "source": str(absolute(request.item.path)),
+                "source": str(absolute(request.input.path)),
                 "output": made.name,
                 "status": "failed" if made.error else "ok",
                 "error": made.error and str(made.error),
@@ -195,11 +195,11 @@ class Ledger:
                 **made.facts,
                 **({"cut": {**cut, "frames": made.frames, "clips": len(outputs)}} if cut else {}),
             }
-            if request.listing and request.row:
+            if request.manifest and request.row:
                 written = None if made.error else self._written(made)
-                row |= {"list": request.listing.name, **labels_for(request.listing, request.row, written)}
+                row |= {"list": request.manifest.name, **labels_for(request.manifest, request.row, written)}
                 if written and self._write_back:
-                    self.written.setdefault(request.listing.name, []).append((request.row, written))
+                    self.written.setdefault(request.manifest.name, []).append((request.row, written))
             yield row
 
     def _written(self, made: Made) -> Written:
@@ -218,7 +218,7 @@ class Ledger:
         )
 
     def _result(self, job: Job, outputs: list[Made], warnings: tuple[str, ...]) -> TranscodeResult:
-        path = str(job.item.path)  # which has no secrets
+        path = str(job.input.path)  # which has no secrets
         good = [each for each in outputs if not each.error]
         error = about(path, next((each.error for each in outputs if each.error), None))
         if not good:
@@ -235,7 +235,7 @@ class Ledger:
             error=error,
             frames=sum(each.facts["frames"] for each in good),
             bytes=None if is_dry else sum(each.facts["bytes"] for each in good),
-            source_bytes=job.item.size_bytes,
+            source_bytes=job.input.size_bytes,
             max_pictures=None if is_dry else max(each.facts["max_pictures"] for each in good),
             warnings=warnings,
             clips=tuple(clips) if good[0].name != job.name else (),

@@ -15,7 +15,7 @@ from vidprep.commands.transcode.task import TranscodeOptions
 from vidprep.datasets import manifests as lists
 from vidprep.datasets.clips import parse_segmenting
 from vidprep.datasets.inputs import Manifests, Paths, open_lists
-from vidprep.datasets.plan import Plan, open_plan
+from vidprep.datasets.table import ItemTable, open_items
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile
 from vidprep.encode.nvenc import DEFAULT_SESSIONS
 from vidprep.encode.profile import Profile
@@ -108,10 +108,10 @@ def transcode(
                 mirror.begin()
         extension = f".{resolved.container}"
         with (
-            open_plan(paths, listings, root, exclude=folder, extension=extension, part=part) as plan,
-            contextlib.closing(InputGuard(plan.items(), folder)) as guard,
+            open_items(paths, listings, root, exclude=folder, extension=extension, part=part) as plan,
+            contextlib.closing(InputGuard(plan.inputs(), folder)) as guard,
         ):
-            warn_of_loose_videos(() if mirror else plan.items())
+            warn_of_loose_videos(() if mirror else plan.inputs())
             if image_fps is None and listings:
                 _warn_of_assumed_rate(plan, options.image_rate)
             ledger = Ledger(options, record, guard, write_back=write_back)
@@ -141,18 +141,18 @@ def _image_rate(image_fps: object, profile: Profile) -> Fraction:
     return (profile.fps or DEFAULT_IMAGE_RATE) if image_fps is None else parse_rate(image_fps, "--image-fps")
 
 
-def _warn_of_assumed_rate(plan: Plan, rate: Fraction) -> None:
+def _warn_of_assumed_rate(plan: ItemTable, rate: Fraction) -> None:
     """Seconds name other images at another rate."""
-    if not any(each.is_image_folder for each in plan.items()):
+    if not any(each.is_image_folder for each in plan.inputs()):
         return
-    for each in (request for job in plan.jobs() for _, request in job.requests):
-        if not (each.listing and each.row and each.item.is_image_folder):
+    for each in (request for job in plan.jobs() for request in job.items):
+        if not (each.manifest and each.row and each.input.is_image_folder):
             continue
         is_cut_by_time = each.row.span and each.row.span.unit == "seconds"
-        if is_cut_by_time or not {"time", "fps", "duration"}.isdisjoint(each.listing.roles.values()):
+        if is_cut_by_time or not {"time", "fps", "duration"}.isdisjoint(each.manifest.roles.values()):
             warnings.warn(
-                f"{each.listing.path}: it gives times or a rate for folders of images, such as "
-                f"{each.item.path}, which are taken to run at {rate} fps; state their rate with --image-fps",
+                f"{each.manifest.path}: it gives times or a rate for folders of images, such as "
+                f"{each.input.path}, which are taken to run at {rate} fps; state their rate with --image-fps",
                 VidprepWarning,
                 stacklevel=3,
             )
@@ -160,7 +160,7 @@ def _warn_of_assumed_rate(plan: Plan, rate: Fraction) -> None:
 
 
 def _check_before_work(
-    options: TranscodeOptions, listings: Sequence[lists.Listing], write_back: bool, part: str | None
+    options: TranscodeOptions, listings: Sequence[lists.Manifest], write_back: bool, part: str | None
 ) -> None:
     profile = options.encoding.profile
     if options.segmenting and options.segmenting.kind == "scenes":

@@ -11,7 +11,7 @@ from vidprep.commands.transcode.lerobot_copy import Mirror
 from vidprep.commands.transcode.task import TranscodeOptions
 from vidprep.datasets.inputs import Input, Paths, each_path
 from vidprep.datasets.lerobot.layout import Dataset, datasets_above, datasets_among, is_dataset_in_store
-from vidprep.datasets.manifests import Listing
+from vidprep.datasets.manifests import Manifest
 from vidprep.encode.profile import Profile
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.storage.locations import is_url, join, location_of
@@ -19,7 +19,7 @@ from vidprep.storage.source import StrPath
 
 
 def sort_out(
-    inputs: Paths, listings: Sequence[Listing], root: StrPath | None
+    inputs: Paths, listings: Sequence[Manifest], root: StrPath | None
 ) -> tuple[Dataset | None, Iterator[str]]:
     """The dataset, if one is the only input, and the inputs, which raise at a dataset among others."""
     paths = map(location_of, each_path(inputs))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from vidprep.datasets.catalog.sources import ListAt, identify
 from vidprep.datasets.inputs import open_lists
-from vidprep.datasets.manifests import Listing
+from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.columnar import Columns, taken
 from vidprep.datasets.manifests.folders import class_table
 from vidprep.datasets.manifests.formats import OWN_FORMAT, memory
@@ -30,7 +30,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-_Source: TypeAlias = StrPath | Listing | ArrowStream | Sequence[Mapping[str, Any]]
+_Source: TypeAlias = StrPath | Manifest | ArrowStream | Sequence[Mapping[str, Any]]
 Sources: TypeAlias = _Source | Iterable[_Source | Mapping[str, Any]]
 
 
@@ -56,7 +56,7 @@ def find_pages(sources: Sources, root: StrPath | None) -> Iterator[Page | Table]
                     yield from _pages_of(listing)
 
 
-def labels_by_folder(listing: Listing) -> dict[str, Fields]:
+def labels_by_folder(listing: Manifest) -> dict[str, Fields]:
     """What was transcoded with no list has no labels, but mirrors the folders that gave them."""
     found = {}
     if listing.format == OWN_FORMAT and list(listing.columns) == ["output"]:
@@ -67,8 +67,8 @@ def labels_by_folder(listing: Listing) -> dict[str, Fields]:
     return found
 
 
-def _identified(sources: Any, root: StrPath | None) -> Iterator[str | ListAt | Listing | Table]:
-    is_one = isinstance(sources, str | os.PathLike | Listing) or memory.is_table(sources)
+def _identified(sources: Any, root: StrPath | None) -> Iterator[str | ListAt | Manifest | Table]:
+    is_one = isinstance(sources, str | os.PathLike | Manifest) or memory.is_table(sources)
     if is_one and not _is_series(sources):
         sources = [sources]
     elif isinstance(sources, dict) and not all(map(_names_a_file, sources)):
@@ -84,7 +84,7 @@ def _identified(sources: Any, root: StrPath | None) -> Iterator[str | ListAt | L
             yield read_in_memory(run, root)
             continue
         for source in run:
-            if isinstance(source, Listing):
+            if isinstance(source, Manifest):
                 yield source
             elif isinstance(source, str | os.PathLike):
                 yield identify(source, root, is_alone=len(first) == 1)
@@ -116,7 +116,7 @@ def _no_source(source: object) -> UsageError:
     )
 
 
-def _pages_of(listing: Listing) -> Iterator[Page]:
+def _pages_of(listing: Manifest) -> Iterator[Page]:
     by_folder = labels_by_folder(listing)
     for page in listing.pages():
         paths, labels = _absolute(page.paths), label_columns(listing, page, ITEM_KEYS)

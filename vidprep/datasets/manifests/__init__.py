@@ -2,7 +2,7 @@
 
 from vidprep.datasets.manifests.formats import FORMAT_NAMES
 from vidprep.datasets.manifests.labels import labels_as_given, labels_for
-from vidprep.datasets.manifests.manifest import Listing, ListRow, Shape, Span, Written
+from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, Shape, Span, Written
 from vidprep.datasets.manifests.names import RESERVED_KEYS
 from vidprep.datasets.manifests.reading import read_lists
 from vidprep.datasets.manifests.roles import parse_columns
@@ -12,8 +12,8 @@ from vidprep.datasets.manifests.writing import check_write_back, write_back
 __all__ = [
     "FORMAT_NAMES",
     "RESERVED_KEYS",
-    "ListRow",
-    "Listing",
+    "Manifest",
+    "ManifestRow",
     "Shape",
     "Span",
     "Written",

@@ -10,7 +10,7 @@ from typing import Any
 
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import Columns, map_distinct, places_by_value, taken, types_in
-from vidprep.datasets.manifests.manifest import Fields, Listing, ListRow, RowPage, Written
+from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, RowPage, Written
 from vidprep.datasets.manifests.names import INHERITED_KEY, RESERVED_KEYS, snake_case
 from vidprep.datasets.manifests.nested import paths_in, with_paths
 from vidprep.datasets.manifests.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
@@ -21,17 +21,17 @@ _OUTDATED_AS_GIVEN = ("resolution",)
 _SECONDS_ROLES = frozenset({"start", "end", "length", "time", "duration", "clips", "span"})
 
 
-def labels_for(listing: Listing, row: ListRow, written: Written | None) -> dict[str, Any]:
+def labels_for(listing: Manifest, row: ManifestRow, written: Written | None) -> dict[str, Any]:
     """Strict JSON, under none of `RESERVED_KEYS`. A failed row has its times and sizes only as `source_*`."""
     return _labels(listing, row, written, REWRITTEN_ROLES, RESERVED_KEYS)
 
 
-def labels_as_given(listing: Listing, row: ListRow, reserved: Collection[str]) -> dict[str, Any]:
+def labels_as_given(listing: Manifest, row: ManifestRow, reserved: Collection[str]) -> dict[str, Any]:
     """For frames that keep their numbers and times. A column with a `reserved` name becomes `source_*`."""
     return _labels(listing, row, None, _OUTDATED_AS_GIVEN, reserved)
 
 
-def label_columns(listing: Listing, page: RowPage, reserved: Collection[str]) -> Columns:
+def label_columns(listing: Manifest, page: RowPage, reserved: Collection[str]) -> Columns:
     """`labels_as_given` of each row."""
     groups: Collection[Sequence[int]] = [range(len(page))]
     if page.fields.keys or len({each is None for each in set(page.subsets)}) > 1:
@@ -49,8 +49,8 @@ def label_columns(listing: Listing, page: RowPage, reserved: Collection[str]) ->
 
 
 def _labels(
-    listing: Listing,
-    row: ListRow,
+    listing: Manifest,
+    row: ManifestRow,
     written: Written | None,
     outdated_roles: Collection[str],
     reserved: Collection[str],
@@ -68,7 +68,7 @@ def _labels(
 
 
 def _arranged(
-    listing: Listing,
+    listing: Manifest,
     cells: Fields,
     subset: object,
     inherited: object,
@@ -103,13 +103,13 @@ def _arranged(
     return ours | {moves[key]: value for key, value in theirs.items()}
 
 
-def has_words(listing: Listing) -> bool:
+def has_words(listing: Manifest) -> bool:
     return "caption" in listing.roles.values() or any(
         snake_case(each) in _WORD_COLUMNS or each == INHERITED_KEY for each in listing.columns
     )
 
 
-def is_inherited(row: ListRow, written: Written | None) -> bool:
+def is_inherited(row: ManifestRow, written: Written | None) -> bool:
     """Whether the row's words describe something longer, now or since an earlier run."""
     return bool(written and written.is_segment) or _is_true(row.fields.get(INHERITED_KEY))
 
@@ -118,7 +118,7 @@ def _is_true(cell: object) -> bool:
     return str(cell).lower() == "true"
 
 
-def _typed_column(listing: Listing, column: str, cells: Sequence[Any]) -> Sequence[Any]:
+def _typed_column(listing: Manifest, column: str, cells: Sequence[Any]) -> Sequence[Any]:
     """With the numbers and lists that the text spells, as strict JSON."""
     role, number_type = listing.roles.get(column), listing.number_columns.get(column)
     typed, types = (

@@ -25,7 +25,7 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class ListRow:
+class ManifestRow:
     path: str  # as it can be opened from the working directory; a URL keeps its secrets out of its text
     span: Span | None
     subset: str | None
@@ -33,6 +33,7 @@ class ListRow:
     fields: Mapping[str, Any]  # every column, as read, but for the credentials in URLs
     part: int = 0  # which of the clips or videos of its line it is
     per_clip: tuple[str, ...] = ()  # the columns that held a list, of which `fields` has this clip's item
+    facts: Mapping[str, Any] = field(default_factory=dict)  # of the file, in a row of an output manifest
 
 
 #: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
@@ -52,14 +53,14 @@ def unpack_span(packed: PackedSpan) -> Span | None:
     )
 
 
-def unpack_row(packed: tuple[Any, ...]) -> ListRow:
+def unpack_row(packed: tuple[Any, ...]) -> ManifestRow:
     path, span, *others = packed
-    return ListRow(path, unpack_span(span), *others)
+    return ManifestRow(path, unpack_span(span), *others)
 
 
 @dataclass(frozen=True, slots=True)
 class RowPage:
-    """Consecutive `ListRow`s, with a column for each of their attributes."""
+    """Consecutive `ManifestRow`s, with a column for each of their attributes."""
 
     paths: Sequence[str]
     spans: Sequence[PackedSpan]
@@ -70,7 +71,7 @@ class RowPage:
     per_clip: Sequence[tuple[str, ...]]
 
     @classmethod
-    def of(cls, rows: Sequence[ListRow]) -> Self:
+    def of(cls, rows: Sequence[ManifestRow]) -> Self:
         return cls(
             [row.path for row in rows],
             [row.span for row in rows],
@@ -84,13 +85,13 @@ class RowPage:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __iter__(self) -> Iterator[ListRow]:
+    def __iter__(self) -> Iterator[ManifestRow]:
         return map(unpack_row, self.packed())
 
-    def __getitem__(self, at: int) -> ListRow:
+    def __getitem__(self, at: int) -> ManifestRow:
         span, fields = unpack_span(self.spans[at]), self.fields.row(at)
         others = (self.subsets[at], self.lines[at], fields, self.parts[at], self.per_clip[at])
-        return ListRow(self.paths[at], span, *others)
+        return ManifestRow(self.paths[at], span, *others)
 
     def packed(self) -> Iterator[tuple[Any, ...]]:
         """Each row in plain values, which are pickled many times faster than dataclasses and fractions."""
@@ -195,11 +196,11 @@ class Table:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class Manifest:
     path: Place
     name: str  # unique in a run, and where it is written back, from the output folder
     base: Place  # the top of the mirrored tree
-    rows: Sequence[ListRow]  # a list, or if they are many, read from a temporary file
+    rows: Sequence[ManifestRow]  # a list, or if they are many, read from a temporary file
     warnings: list[str]
     format: str
     columns: Sequence[str]

@@ -12,7 +12,7 @@ from vidprep.datasets.manifests import folders
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.datasets.manifests.formats import OWN_FORMAT, checked_format, memory, read_table
 from vidprep.datasets.manifests.locate import Locator, TopFolder, best_locator
-from vidprep.datasets.manifests.manifest import Listing, RowPage, Table
+from vidprep.datasets.manifests.manifest import Manifest, RowPage, Table
 from vidprep.datasets.manifests.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.datasets.manifests.nested import paths_in
 from vidprep.datasets.manifests.ownership import origin_of
@@ -49,13 +49,13 @@ def read_lists(
     root: StrPath | None = None,
     columns: Mapping[str, str] | None = None,
     format: str | None = None,
-) -> list[Listing]:
+) -> list[Manifest]:
     """One listing for each file, and for each metadata file of a folder (docs/manifests.md).
 
     The manifests and `root` can be URLs.
     """
     reader = _Reader(_checked_root(root), checked_columns(columns or {}), checked_format(format))
-    listings: dict[str, Listing] = {}
+    listings: dict[str, Manifest] = {}
     options = [("--column", f"{role}={name}") for role, name in (columns or {}).items()]
     options += [("--manifest-format", format)] if format else []
     for each in [manifests] if isinstance(manifests, str | os.PathLike) else manifests:
@@ -67,7 +67,7 @@ def read_lists(
     return _with_unique_names(list(listings.values()))
 
 
-def read_in_memory(source: object, root: StrPath | None) -> Listing:
+def read_in_memory(source: object, root: StrPath | None) -> Manifest:
     """From a DataFrame, an Arrow table or dicts. Paths start from `root` or the working directory."""
     reader = _Reader(_checked_root(root), {}, None)
     starts = [os.curdir] if reader.root is None else [reader.root, os.curdir]
@@ -104,7 +104,7 @@ class _Reader:
     format: str | None
     spool: Spool = dataclasses.field(default_factory=Spool)  # one open file, however many lists
 
-    def read(self, path: Place) -> Iterator[Listing]:
+    def read(self, path: Place) -> Iterator[Manifest]:
         if not is_folder(path):
             yield self._file(path, None, ())
             return
@@ -123,7 +123,7 @@ class _Reader:
             listing.warnings.extend(warnings if each == lists[0] else ())
             yield listing
 
-    def _file(self, path: Place, dataset: Place | None, inner: tuple[str, ...]) -> Listing:
+    def _file(self, path: Place, dataset: Place | None, inner: tuple[str, ...]) -> Manifest:
         """`inner` are the folders between `dataset` and the file."""
         table = read_table(path, None if dataset else self.format, self.named.values())
         home, name = place_of(parent(absolute(os.fspath(path)))), base_name(os.fspath(path))
@@ -147,7 +147,7 @@ class _Reader:
             return dataclasses.replace(listing, name=f"{name_of(home)}/{name}", base=base)
         return dataclasses.replace(listing, name=name)
 
-    def listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Listing:
+    def listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Manifest:
         if not table.records:
             raise UsageError("it lists no videos", "check that it is the right file", path=table.path)
         is_own = table.format == OWN_FORMAT
@@ -176,7 +176,7 @@ class _Reader:
         missing = _all_missing(
             table, roles, locator, [row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]]
         )
-        return Listing(
+        return Manifest(
             path=table.path,
             name=base_name(os.fspath(table.path)),
             base=base,
@@ -230,7 +230,7 @@ def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     return found
 
 
-def _with_unique_names(listings: list[Listing]) -> list[Listing]:
+def _with_unique_names(listings: list[Manifest]) -> list[Manifest]:
     """Lists of one name get as many of their folders as tell them apart, whatever their order."""
     names = [Path(each.name).parts for each in listings]
     places, made_up = [parts_of(each.path) for each in listings], folders.METADATA_NAMES[0]

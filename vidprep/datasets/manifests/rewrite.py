@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.manifest import Fields, Listing, ListRow, Written
+from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, Written
 from vidprep.datasets.manifests.roles import CUTTING_ROLES, RESOLUTION
 
 _DECIMALS = 6
 
 
-def rewritten(listing: Listing, row: ListRow, written: Written) -> Fields:
+def rewritten(listing: Manifest, row: ManifestRow, written: Written) -> Fields:
     """A clip's start and end become those of the whole output, so that applying them again cuts nothing."""
     changed: Fields = {}
     if "frame" in listing.roles.values():  # the output is then opened at most once

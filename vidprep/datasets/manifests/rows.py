@@ -12,7 +12,7 @@ from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import map_distinct, repeated, taken, types_in
 from vidprep.datasets.manifests.credentials import column_without_credentials
 from vidprep.datasets.manifests.locate import Locator
-from vidprep.datasets.manifests.manifest import Fields, ListRow, PackedSpan, RecordPage, RowPage, Table
+from vidprep.datasets.manifests.manifest import Fields, ManifestRow, PackedSpan, RecordPage, RowPage, Table
 from vidprep.datasets.manifests.names import is_subset_name, squeezed
 from vidprep.datasets.manifests.nested import paths_in
 from vidprep.datasets.manifests.roles import CUTTING_ROLES
@@ -204,7 +204,7 @@ def _subset(cell: object) -> str | None:
     return text.lower() if is_subset_name(text) else text
 
 
-def check_encoding(table: Table, rows: Iterable[ListRow], roles: Mapping[str, str]) -> None:
+def check_encoding(table: Table, rows: Iterable[ManifestRow], roles: Mapping[str, str]) -> None:
     """Bytes that are not UTF-8 are right only in the name of a file that exists."""
     for row in rows:
         for column, cell in row.fields.items():

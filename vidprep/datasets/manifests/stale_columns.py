@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.manifest import Listing
+from vidprep.datasets.manifests.manifest import Manifest
 from vidprep.datasets.manifests.names import snake_case
 from vidprep.datasets.manifests.nested import keys_in
 from vidprep.datasets.manifests.spool import pages_of
@@ -47,7 +47,7 @@ _RETIMED = _Change("the change of rate", (_FRAME_WORDS,), (_FRAME_IN_TEXT,), is_
 _RESIZED = _Change("resizing", (_PIXEL_WORDS,), (), is_in_time=False)
 
 
-def drift_warnings(listing: Listing, *, cut: bool, retimed: bool, resized: bool) -> list[str]:
+def drift_warnings(listing: Manifest, *, cut: bool, retimed: bool, resized: bool) -> list[str]:
     """One for each kind of change, judged by the names and a sample of the values."""
     columns = [each for each in listing.columns if not _is_judged(listing, each)]
     samples = _samples(listing, columns) if columns and (cut or retimed or resized) else {}
@@ -62,14 +62,14 @@ def drift_warnings(listing: Listing, *, cut: bool, retimed: bool, resized: bool)
     return warnings
 
 
-def _is_judged(listing: Listing, column: str) -> bool:
+def _is_judged(listing: Manifest, column: str) -> bool:
     role = listing.roles.get(column)
     if role == "path":
         return listing.path_key is None  # or else the column holds more than paths
     return role not in (None, "label", "caption") or _NOT_JUDGED.match(snake_case(column)) is not None
 
 
-def _samples(listing: Listing, columns: list[str]) -> dict[str, list[Any]]:
+def _samples(listing: Manifest, columns: list[str]) -> dict[str, list[Any]]:
     """Evenly spread over each column's filled cells."""
     counts, seen = dict.fromkeys(columns, 0), dict.fromkeys(columns, 0)
     for column, cells in _filled(listing, columns):
@@ -82,7 +82,7 @@ def _samples(listing: Listing, columns: list[str]) -> dict[str, list[Any]]:
     return samples
 
 
-def _filled(listing: Listing, columns: list[str]) -> Iterator[tuple[str, list[Any]]]:
+def _filled(listing: Manifest, columns: list[str]) -> Iterator[tuple[str, list[Any]]]:
     for page in pages_of(listing.rows):
         for column in columns:
             yield column, [each for row in page if (each := row.fields.get(column)) not in (None, "")]

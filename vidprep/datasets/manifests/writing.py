@@ -9,7 +9,7 @@ from typing import Any
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.formats import OWN_FORMAT, write_table
 from vidprep.datasets.manifests.labels import has_words, is_inherited
-from vidprep.datasets.manifests.manifest import Fields, Listing, ListRow, Table, Written, records_of
+from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, Table, Written, records_of
 from vidprep.datasets.manifests.names import INHERITED_KEY
 from vidprep.datasets.manifests.nested import paths_in, with_paths
 from vidprep.datasets.manifests.ownership import note_origin, origin_of
@@ -24,7 +24,7 @@ from vidprep.storage.source import StrPath
 _ADDED_PATH_COLUMN = "video_path"  # for a list that had only ids
 
 
-def check_write_back(listing: Listing, folder: StrPath) -> None:
+def check_write_back(listing: Manifest, folder: StrPath) -> None:
     if listing.format == OWN_FORMAT:
         raise UsageError(
             "the output folder gets a manifest like it in any case",
@@ -50,7 +50,7 @@ def check_write_back(listing: Listing, folder: StrPath) -> None:
         )
 
 
-def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder: StrPath) -> Place:
+def write_back(listing: Manifest, done: Iterable[tuple[ManifestRow, Written]], folder: StrPath) -> Place:
     """One record for each output, in the list's order. Paths start from the written file's folder."""
     target = within(folder, listing.name)
     table = _table(listing, sorted(done, key=_place), target)
@@ -68,12 +68,12 @@ def write_back(listing: Listing, done: Iterable[tuple[ListRow, Written]], folder
     return target
 
 
-def _place(output: tuple[ListRow, Written]) -> tuple[int, int, int]:
+def _place(output: tuple[ManifestRow, Written]) -> tuple[int, int, int]:
     row, written = output
     return row.line, row.part, written.source_range.start
 
 
-def _table(listing: Listing, done: list[tuple[ListRow, Written]], target: Place) -> Table:
+def _table(listing: Manifest, done: list[tuple[ManifestRow, Written]], target: Place) -> Table:
     outdated = [each for each in listing.columns if listing.roles.get(each) in REWRITTEN_ROLES]
     path_columns = [column for column, role in listing.roles.items() if role == "path"]
     added = [] if path_columns else [_ADDED_PATH_COLUMN]
@@ -93,7 +93,7 @@ def _table(listing: Listing, done: list[tuple[ListRow, Written]], target: Place)
     return Table(target, listing.format, columns, records_of(records), dialect)
 
 
-def _fields(listing: Listing, row: ListRow, outputs: list[Written], originals: dict[str, str]) -> Fields:
+def _fields(listing: Manifest, row: ManifestRow, outputs: list[Written], originals: dict[str, str]) -> Fields:
     changed = rewritten(listing, row, outputs[0])
     fields: Fields = {}
     kept: Fields = {}
@@ -114,8 +114,8 @@ def _fields(listing: Listing, row: ListRow, outputs: list[Written], originals: d
 
 
 def _records(
-    listing: Listing, done: list[tuple[ListRow, Written]]
-) -> Iterator[tuple[ListRow, list[Written]]]:
+    listing: Manifest, done: list[tuple[ManifestRow, Written]]
+) -> Iterator[tuple[ManifestRow, list[Written]]]:
     """A record with several videos stands only if each of them gave one output."""
     for _, group in itertools.groupby(done, key=lambda output: output[0].line):
         outputs = list(group)

@@ -8,7 +8,7 @@ import pytest
 from vidprep.cli.piped import PipedInputs
 from vidprep.datasets.inputs import find_inputs
 from vidprep.datasets.manifests import read_lists
-from vidprep.datasets.plan import open_plan, parse_part
+from vidprep.datasets.table import open_items, parse_part
 from vidprep.errors import UsageError
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -27,9 +27,9 @@ def make(*names, folder="raw"):
 
 
 def jobs(paths, listings=(), root=None, largest_first=False, **options):
-    with open_plan(paths, listings, root, **{"extension": ".mp4", **options}) as plan:
+    with open_items(paths, listings, root, **{"extension": ".mp4", **options}) as plan:
         found = list(plan.jobs(largest_first))
-        assert (plan.files, plan.total_bytes) == (len(found), sum(each.item.size_bytes for each in found))
+        assert (plan.files, plan.total_bytes) == (len(found), sum(each.input.size_bytes for each in found))
         return found
 
 
@@ -38,12 +38,12 @@ def test_each_video_is_one_job_with_the_places_of_all_its_requests():
     Path("raw/list.csv").write_text("path,label\na.mp4,cat\na.mov,dog\na.mp4,owl\n")
     paths = ["raw/b\udce9.mp4", "raw/a.mov", "./raw/a.mov"]
     found = jobs(iter(paths), read_lists(["raw/list.csv"]), largest_first=True)
-    assert [(job.number, job.item.path, job.name, [place for place, _ in job.requests]) for job in found] == [
+    assert [(job.number, job.input.path, job.name, [each.place for each in job.items]) for job in found] == [
         (2, "raw/a.mp4", "a.mp4", [2, 4]),
         (0, "raw/b\udce9.mp4", "b\udce9.mp4", [0]),
         (1, "raw/a.mov", "a.mov.mp4", [1, 3]),
     ]
-    assert [request.row.fields["label"] for _, request in found[0].requests] == ["cat", "owl"]
+    assert [request.row.fields["label"] for request in found[0].items] == ["cat", "owl"]
 
 
 def test_a_folder_too_large_to_sort_in_memory_has_the_same_order():
@@ -65,8 +65,8 @@ def test_parts_are_disjoint_and_complete_and_keep_the_names_of_the_whole():
     assert sorted((job for share in shares for job in share), key=lambda job: job.number) == jobs("raw")
     make("new.mp4")
     assert {job.name for job in jobs("raw", part="1/3")} - {"new.mp4"} == {job.name for job in shares[1]}
-    with open_plan("raw", [], None, part="0/1000000") as plan:
-        assert (plan.files, len(list(plan.items()))) == (0, 21)
+    with open_items("raw", [], None, part="0/1000000") as plan:
+        assert (plan.files, len(list(plan.inputs()))) == (0, 21)
 
 
 def test_a_name_falls_to_the_same_part_in_every_release():
@@ -104,10 +104,10 @@ class Recording:
         self.record = record
 
     def settle(self, job):
-        return len(self.record.written_from(job.item.name))
+        return len(self.record.written_from(job.input.name))
 
     def conclude(self, job, outcome, *, was_settled):
-        self.record.add([{"source": job.item.name, "output": job.name, "status": "ok"}])
+        self.record.add([{"source": job.input.name, "output": job.name, "status": "ok"}])
         yield job.number, outcome.value
 
 
@@ -120,7 +120,7 @@ def test_memory_does_not_grow_with_the_inputs():
         try:
             for earlier_rows in (0, 1):
                 with (
-                    open_plan(folder, [], folder, extension=".mp4") as plan,
+                    open_items(folder, [], folder, extension=".mp4") as plan,
                     OutputManifest(f"out{count}") as record,
                 ):
                     seen = set()

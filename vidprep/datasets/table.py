@@ -4,13 +4,14 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from vidprep.datasets.inputs import Paths, each_path
+from vidprep.datasets.inputs import Manifests, Paths, each_path, open_lists
 from vidprep.datasets.inventory import Inventory, input_from
-from vidprep.datasets.items import Input, Request
-from vidprep.datasets.manifests.manifest import Listing
+from vidprep.datasets.items import Input
+from vidprep.datasets.items import Job as Job
+from vidprep.datasets.lerobot.layout import Dataset, find_dataset
+from vidprep.datasets.manifests.manifest import Manifest
 from vidprep.datasets.naming import choose_names, siblings
 from vidprep.errors import UsageError
 from vidprep.phases import phase
@@ -39,19 +40,14 @@ def parse_part(text: str | None) -> Part:
     return Part(int(match[1]), int(match[2]))
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    number: int  # of the input among all inputs, in their order
-    item: Input
-    name: str  # of the output
-    requests: list[tuple[int, Request]]  # each with the place of its result
-
-
-class Plan:
+class ItemTable:
     """`files` and `total_bytes` are those of its own part."""
 
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, manifests: Sequence[Manifest]) -> None:
         self._inventory = inventory
+        self.manifests = manifests
+        self.searched_folders = folders = inventory.searched_folders
+        self.lerobot: Dataset | None = find_dataset(folders[0]) if len(folders) == 1 else None
         self.is_remote = inventory.has_urls
         totals = inventory.database.execute("SELECT count(*), sum(size) FROM inputs WHERE is_mine").fetchone()
         self.files: int = totals[0]
@@ -65,27 +61,28 @@ class Plan:
         )
         for number, output, *columns in rows:
             item = input_from(*columns)
-            yield Job(number, item, from_blob(output), self._inventory.requests_for(number, item))
+            yield Job(number, item, from_blob(output), self._inventory.items_of(number, item))
 
-    def items(self) -> Iterator[Input]:
+    def inputs(self) -> Iterator[Input]:
         """All inputs in their order, those of other parts too. No store is asked for the sizes of those."""
         return self._inventory.items(with_sizes=False)
 
 
 @contextlib.contextmanager
-def open_plan(
+def open_items(
     paths: Paths,
-    listings: Sequence[Listing],
-    root: StrPath | None,
+    manifest: Manifests = (),
+    root: StrPath | None = None,
     *,
     exclude: StrPath | None = None,
     extension: str | None = None,
     part: str | None = None,
-) -> Iterator[Plan]:
-    """Has the inputs of `find_requests`, and reads `paths` once.
+) -> Iterator[ItemTable]:
+    """Has the inputs of `find_items`, and reads `paths` once.
 
     Outputs have the names that `choose_names` gives for all inputs, or with no `extension` their inputs'.
     """
+    listings = open_lists(manifest, root)
     with scratch_errors(), contextlib.closing(Inventory(parse_part(part).has)) as inventory:
         with phase("Listing the inputs", lambda: inventory.count):
             inventory.search(each_path(paths), listings, root, exclude)
@@ -99,7 +96,7 @@ def open_plan(
                     "INSERT INTO outputs VALUES (?, ?)",
                     ((to_blob(name), to_blob(output)) for name, output in chosen),
                 )
-        yield Plan(inventory)
+        yield ItemTable(inventory, listings)
 
 
 def _contestants(inventory: Inventory, *, mind_siblings: bool) -> Iterator[str]:
