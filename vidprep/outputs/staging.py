@@ -21,7 +21,7 @@ _HEARTBEAT_SECONDS = 0.5
 @contextlib.contextmanager
 def claim_output_folder(output: str) -> Iterator[Path]:
     """As `claim_folder`. What a killed process leaves goes when the next one starts, or the batch ends."""
-    with claim_folder(_staging_place(output) if is_url(output) else Path(output)) as temporary:
+    with claim_folder(output) as temporary:
         try:
             yield temporary
         except OSError as error:

@@ -12,7 +12,7 @@ from pathlib import Path
 from vidprep.errors import OutputError
 from vidprep.storage.files import check_writable, upload
 from vidprep.storage.locations import StrPath, is_url
-from vidprep.storage.scratch import scratch_file, sweep_scratch
+from vidprep.storage.scratch import no_room_for, scratch_file, sweep_scratch
 
 _TEMPORARY_NAME = re.compile(r"\.vidprep-[0-9a-f]{16}\.part")
 
@@ -39,8 +39,11 @@ def claim(location: StrPath) -> Iterator[Path]:
     """
     if is_url(location):
         check_writable(location)
-        with output_errors(location), scratch_file() as temporary:
-            yield temporary
+        try:
+            with scratch_file() as temporary:
+                yield temporary
+        except OSError as error:
+            raise no_room_for("its temporary file", error).replace(path=location) from error
         return
     path = Path(location)
     digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
@@ -58,24 +61,26 @@ def claim(location: StrPath) -> Iterator[Path]:
         os.close(descriptor)
 
 
-def publish(temporary: Path, path: StrPath) -> None:
-    """Gives a claimed file its final name, once its bytes would survive a power cut."""
+def publish(temporary: Path, path: StrPath) -> str:
+    """Gives a claimed file its final name, once it would survive a power cut. Returns an object's version."""
     if is_url(path):
-        upload(temporary, os.fspath(path))
-        return
+        return upload(temporary, os.fspath(path)).version
     with open(temporary, "rb") as file:
         os.fsync(file.fileno())
     os.replace(temporary, path)
+    return ""
 
 
 @contextlib.contextmanager
-def claim_folder(path: Path) -> Iterator[Path]:
+def claim_folder(location: StrPath) -> Iterator[Path]:
     """As `claim`, but yields an empty folder, for `publish_folder`."""
-    with claim(path) as lock:
+    with claim(location) as lock:
+        lock.write_bytes(b"\n")  # an empty scratch file is taken for one that is yet to be locked
         holder = _holder_of(lock)
         shutil.rmtree(holder, ignore_errors=True)
         try:
-            (holder / "new").mkdir(parents=True)
+            holder.mkdir(mode=0o700)
+            (holder / "new").mkdir()
             yield holder / "new"
         finally:
             shutil.rmtree(holder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Recognises a video by its size and a few samples of its bytes, whatever its name or mtime."""
+"""Recognises a video whatever its name or mtime: quickly by samples of its bytes, or surely by all."""
 
 import hashlib
 from itertools import islice
@@ -7,6 +7,7 @@ from vidprep.storage.boxes import looks_like_mp4, walk_boxes
 from vidprep.storage.source import ByteSource
 
 _SAMPLE_BYTES = 2048
+_PIECE_BYTES = 1 << 22
 
 
 def fingerprint(source: ByteSource, size_bytes: int | None = None) -> str:
@@ -22,3 +23,11 @@ def fingerprint(source: ByteSource, size_bytes: int | None = None) -> str:
         offsets += [box.body_offset for box in islice(walk_boxes(source, 0, size), 4) if box.kind == b"moov"]
     samples = source.read_ranges([(offset, min(_SAMPLE_BYTES, size - offset)) for offset in offsets])
     return hashlib.sha256(b"".join([size.to_bytes(8), head, *samples])).hexdigest()[:32]
+
+
+def content_digest(source: ByteSource) -> str:
+    """The start of the SHA-256 of every byte. It shows an edit that keeps the size and the samples."""
+    digest = hashlib.sha256()
+    for offset in range(0, source.size_bytes, _PIECE_BYTES):
+        digest.update(source.read_ranges([(offset, min(_PIECE_BYTES, source.size_bytes - offset))])[0])
+    return digest.hexdigest()[:32]

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import glob
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -43,6 +44,7 @@ def sweep_scratch() -> None:
             status = os.fstat(file.fileno())
             if status.st_size or status.st_mtime < time.time() - _SECONDS_TO_LOCK:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(f"{name}.folder", ignore_errors=True)  # of `claim_folder`
                 os.unlink(name)
 
 
