@@ -71,16 +71,14 @@ class StorageError(UnreadableVideoError):
     """A store that refuses a request, or keeps failing. It says nothing of the video itself."""
 
     status: int | None = None  # HTTP's
-
-    @property
-    def is_outage(self) -> bool:
-        """Whether another try, or another machine, may get what this one did not."""
-        is_passing = self.status is None or self.status in (408, 429) or self.status >= 500
-        return is_passing and not isinstance(self, MissingObjectError)
+    #: The store gave no answer about the object, so another try or another machine may succeed.
+    is_outage: bool = True
 
 
 class MissingObjectError(StorageError):
     """There is nothing at a URL."""
+
+    is_outage = False
 
 
 class IndexFormatError(VidprepError):
@@ -105,6 +103,11 @@ class OutputError(VidprepError):
 
 class VidprepWarning(UserWarning):
     """The result is exact, but perhaps not what the caller expects."""
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Such an error must not decide anything that lasts: a name, a skipped item, a removal."""
+    return isinstance(error, StorageError) and error.is_outage
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

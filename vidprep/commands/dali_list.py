@@ -14,6 +14,7 @@ from vidprep.datasets.manifests.places import place_of
 from vidprep.errors import OutputError, UnreadableVideoError, UsageError, VidprepWarning
 from vidprep.hardware.readers import READERS
 from vidprep.media.demux import Demuxer
+from vidprep.outputs.exports import holds_something_else
 from vidprep.read.video import Video, index_behind
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
@@ -45,7 +46,7 @@ def dali_list(
     _warn_of_codecs(dict.fromkeys(row.path for row in rows))
     if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
-        if _holds_something_else(target, data):
+        if holds_something_else(target, [data]):
             raise OutputError("it exists already", "remove it, or give another name", path=target)
         write_atomically(place_of(target), data)
     return DaliList(lines, classes)
@@ -71,12 +72,6 @@ def _warn_of_codecs(paths: Iterable[str]) -> None:
     for fault in faults:
         text = f"{fault}, which DALI's fn.readers.video refuses; transcode all with one H.264 or HEVC profile"
         warnings.warn(text, VidprepWarning, stacklevel=3)
-
-
-def _holds_something_else(target: str, data: bytes) -> bool:
-    if entry := files.stat(target):
-        return entry.size_bytes != len(data) or files.read_bytes(target) != data
-    return not is_url(target) and os.path.lexists(target)
 
 
 def _line(row: Row, label: object) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from vidprep.errors import (
     IndexFormatError,
-    MissingObjectError,
     StorageError,
     UnreadableVideoError,
     VidprepWarning,
@@ -136,10 +135,9 @@ def _open_if_there(path: str, video: ByteSource) -> ByteSource | None:
         return open_beside(video, path) if is_url(path) else LocalFile(path)
     except StorageError as error:
         # Stores refuse, and do not say "absent", to those who may not list or whose URL is signed.
-        is_refusal = error.status in range(400, 500) and error.status not in (408, 429)
-        if is_refusal or isinstance(error, MissingObjectError):
-            return None
-        raise
+        if error.is_outage:
+            raise
+        return None
 
 
 def _open_file(path: str, video: ByteSource) -> StoredIndex | None:

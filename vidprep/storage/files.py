@@ -22,7 +22,9 @@ __all__ = [
     "concurrently",
     "copy_of",
     "exists",
+    "is_file",
     "is_folder",
+    "is_occupied",
     "list_folder",
     "list_tree",
     "local_copy",
@@ -52,6 +54,15 @@ def exists(location: StrPath) -> bool:
     return bool(stat(location) or is_folder(location)) if is_url(location) else os.path.lexists(location)
 
 
+def is_file(location: StrPath) -> bool:
+    return stat(location) is not None
+
+
+def is_occupied(location: StrPath) -> bool:
+    """Whether writing a file here would replace something. In a store, a prefix is not in the way."""
+    return is_file(location) if is_url(location) else os.path.lexists(location)
+
+
 def is_folder(location: StrPath) -> bool:
     """In a store, whether any object lies under it."""
     text = os.fspath(location)
@@ -77,9 +88,17 @@ def list_folder(location: StrPath) -> Iterator[Entry]:
             yield Entry(each.name, is_folder=True) if each.is_dir() else stat(each.path) or Entry(each.name)
 
 
-def list_tree(url: str) -> Iterator[Entry]:
-    """The objects at any depth, in the order of their names."""
-    return _listed(url, deep=True)
+def list_tree(location: StrPath) -> Iterator[Entry]:
+    """The files at any depth, sorted by their relative names. Links to folders are not followed."""
+    text = os.fspath(location)
+    if is_url(text):
+        yield from _listed(text, deep=True)
+        return
+    for entry in sorted(list_folder(text), key=lambda each: each.name + "/" * each.is_folder):
+        if not entry.is_folder:
+            yield entry
+        elif not os.path.islink(folder := os.path.join(text, entry.name)):
+            yield from (each._replace(name=f"{entry.name}/{each.name}") for each in list_tree(folder))
 
 
 def read_bytes(location: StrPath) -> bytes:
@@ -177,4 +196,6 @@ def _read_errors(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         kind = MissingObjectError if isinstance(error, FileNotFoundError) else StorageError
-        raise kind(f"{path}: cannot be read ({error.strerror}); check the path and permissions") from error
+        failure = kind(f"cannot be read ({error.strerror})", "check the path and permissions", path=path)
+        failure.is_outage = False
+        raise failure from error

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Self, TypeAlias
 from urllib.parse import quote, unquote
 
@@ -79,10 +80,12 @@ def with_secrets(location: str) -> str:
 
 
 def without_secrets(url: str) -> str:
-    """Also of a malformed URL, such as one whose password holds a bare /, ? or #."""
+    """A path is returned as it is. A malformed URL is handled too: a password may hold a bare /, ? or #."""
     url = with_secrets(url)
+    if "://" not in url:
+        return url
     if chain := re.fullmatch(r"(.*?)::([a-z][a-z0-9+.-]+://.*)", url, re.DOTALL):  # fsspec's zip://a::s3://b
-        return f"{without_secrets(chain[1]) if is_url(chain[1]) else chain[1]}::{without_secrets(chain[2])}"
+        return f"{without_secrets(chain[1])}::{without_secrets(chain[2])}"
     scheme, _, rest = url.partition("://")
     authority = re.split("[/?#]", rest)[0]
     user, _, host = authority.rpartition("@")
@@ -109,6 +112,21 @@ def unsigned_query(location: str) -> str:
 def absolute(location: StrPath) -> str:
     text = os.fspath(location)
     return text if is_url(text) else os.path.abspath(text)
+
+
+def is_absolute(location: str) -> bool:
+    return is_url(location) or os.path.isabs(location)
+
+
+def resolved(location: StrPath) -> str:
+    """Absolute, with symbolic links followed."""
+    text = os.fspath(location)
+    return text if is_url(text) else os.path.realpath(text)
+
+
+def path_or_url(location: str) -> Path | str:
+    """The form in which the public API returns a location. `Path` would spoil a URL's `//`."""
+    return location if is_url(location) else Path(location)
 
 
 def join(folder: StrPath, *names: str) -> str:

@@ -180,7 +180,7 @@ def _covering(store: Store, url: str, start: int, end: int | None) -> Reply:
     while first < last and not (reply.offset_bytes <= first and last <= reached):
         more = store.get(url, reached, last) if reply.offset_bytes <= first < reached else None
         if more is None or not more.data or more._replace(data=b"") != (reached, b"", total, reply.version):
-            raise Failure("the server sent other bytes than were asked for", is_passing=True)
+            raise Failure("the server sent other bytes than were asked for", is_transient=True)
         parts.append(more.data)
         reached += len(more.data)
     return reply._replace(data=b"".join(parts))

@@ -26,6 +26,7 @@ __all__ = [
     "SourceFile",
     "StrPath",
     "is_plain_file",
+    "open_file",
     "open_member",
     "open_source",
 ]
@@ -159,6 +160,11 @@ def open_source(location: StrPath, image_rate: Fraction = DEFAULT_IMAGE_RATE) ->
         if not os.path.isdir(name):
             raise
     return ImageSequence(name, image_rate)
+
+
+def open_file(location: str) -> ByteSource:
+    """A file or an object as it is, where `open_source` would join a playlist or a folder of images."""
+    return RemoteFile(location) if is_url(location) else LocalFile(location)
 
 
 def open_member(

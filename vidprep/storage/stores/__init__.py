@@ -53,7 +53,7 @@ def request(url: str, action: Callable[[Store, str], _Result], *, is_write: bool
         try:
             return action(store_for(url), with_secrets(url))
         except Failure as failure:
-            if not failure.is_passing or attempt >= retries:
+            if not failure.is_transient or attempt >= retries:
                 raise _error(url, failure, attempt + 1, is_write) from None
         # By chance, so that workers which failed together do not come back together.
         time.sleep(
@@ -64,16 +64,16 @@ def request(url: str, action: Callable[[Store, str], _Result], *, is_write: bool
 
 def _error(url: str, failure: Failure, attempts: int, is_write: bool) -> Exception:
     cause = f"{failure}{f', {attempts} times' * (attempts > 1)}"
-    way_out = "check the URL and the server"
+    remedy = "check the URL and the server"
     if failure.status in (401, 403):
-        way_out = "check the credentials, and that a signature has not expired"
-    elif failure.is_passing:
-        way_out = "check the server, or raise VIDPREP_RETRIES or VIDPREP_TIMEOUT"
+        remedy = "check the credentials, and that a signature has not expired"
+    elif failure.is_transient:
+        remedy = "check the server, or raise VIDPREP_RETRIES or VIDPREP_TIMEOUT"
     if is_write:
-        return OutputError(f"cannot be written ({cause})", way_out, path=url)
+        return OutputError(f"cannot be written ({cause})", remedy, path=url)
     kind = MissingObjectError if failure.status in (404, 410) else StorageError
-    error = kind(f"{url}: cannot be fetched ({cause}); {way_out}")
-    error.status = failure.status
+    error = kind(f"cannot be fetched ({cause})", remedy, path=url)
+    error.status, error.is_outage = failure.status, failure.is_outage
     return error
 
 

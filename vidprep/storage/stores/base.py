@@ -31,10 +31,12 @@ class Page(NamedTuple):
 class Failure(Exception):
     """Its text never holds a URL, which libraries' own errors do, with its secrets."""
 
-    def __init__(self, cause: str, status: int | None = None, *, is_passing: bool = False) -> None:
+    def __init__(self, cause: str, status: int | None = None, *, is_transient: bool = False) -> None:
         super().__init__(cause)
         self.status = status
-        self.is_passing = is_passing or status in (408, 429) or (status or 0) >= 500
+        self.is_transient = is_transient or status in (408, 429) or (status or 0) >= 500
+        #: The one rule for an outage. Any other status is the store's answer: missing, or refused.
+        self.is_outage = self.is_transient or status is None
 
 
 class Store(abc.ABC):
@@ -73,12 +75,12 @@ def reply_of(status: int, headers: Mapping[str, str], data: bytes, version: str)
     if "content-range" not in headers and status != 206:
         length = headers.get("content-length")
         if length is not None and "content-encoding" not in headers and length != str(len(data)):
-            raise Failure("the reply was cut short", is_passing=True)
+            raise Failure("the reply was cut short", is_transient=True)
         return Reply(0, data, len(data), version)
     sent = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", headers.get("content-range", "").strip())
     if not sent:
         raise Failure("the server does not say which bytes it sends, and of how many")
     first, last, total = map(int, sent.groups())
     if len(data) != last + 1 - first:
-        raise Failure("the reply was cut short", is_passing=True)
+        raise Failure("the reply was cut short", is_transient=True)
     return Reply(first, data, total, version)

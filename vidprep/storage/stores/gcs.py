@@ -19,7 +19,7 @@ class GcsStore(GenericStore):
         self._replies_tell_versions = False
         before, reply = self.stat(url), self._range(url, start, end)
         if before is None or self.stat(url) != before:
-            raise Failure("it keeps changing", is_passing=True)
+            raise Failure("it keeps changing", is_transient=True)
         return reply._replace(version=before.version)
 
     def _range(self, url: str, start: int, end: int | None) -> Reply:

@@ -35,11 +35,11 @@ class GenericStore(Store):
             data = system.cat_file(path, start=start, end=end) if start < end else b""
             system.invalidate_cache(path)
             if _entry("", system.info(path)) != before:
-                raise Failure("it keeps changing", is_passing=True)
+                raise Failure("it keeps changing", is_transient=True)
         if len(data) == before.size_bytes:
             start = 0
         elif len(data) != max(0, end - start):
-            raise Failure("the reply was cut short", is_passing=True)
+            raise Failure("the reply was cut short", is_transient=True)
         return Reply(start, data, before.size_bytes, before.version)
 
     def stat(self, url: str) -> Entry | None:
@@ -112,10 +112,10 @@ def translated() -> Iterator[None]:
             ),
             None,
         )
-        is_passing = isinstance(error, TimeoutError | ConnectionError | EOFError)
-        is_passing |= type(error).__module__.startswith("aiohttp") and not status
+        is_transient = isinstance(error, TimeoutError | ConnectionError | EOFError)
+        is_transient |= type(error).__module__.startswith("aiohttp") and not status
         raise Failure(
-            f"status {status}" if status else type(error).__name__, status, is_passing=is_passing
+            f"status {status}" if status else type(error).__name__, status, is_transient=is_transient
         ) from None
 
 

@@ -133,18 +133,18 @@ def _failure_of(error: Exception) -> Failure:
         )
         named = f", {code}" if code and not code.isdigit() else ""
         return Failure(
-            f"status {status}{named}", status, is_passing=code in ("RequestTimeout", "InternalError")
+            f"status {status}{named}", status, is_transient=code in ("RequestTimeout", "InternalError")
         )
     if isinstance(error, exceptions.NoCredentialsError):
         return Failure("there are no AWS credentials; a public bucket needs FSSPEC_S3_ANON=true", 401)
     if isinstance(error, _TIMEOUTS):
-        return Failure("it timed out", is_passing=True)
+        return Failure("it timed out", is_transient=True)
     if isinstance(error, exceptions.SSLError):
         return Failure("the server's certificate is not trusted")
     if isinstance(error, exceptions.ConnectionError):
-        return Failure("the server cannot be reached", is_passing=True)
+        return Failure("the server cannot be reached", is_transient=True)
     if isinstance(error, _BREAKS):
-        return Failure("the connection broke", is_passing=True)
+        return Failure("the connection broke", is_transient=True)
     if isinstance(error, exceptions.ParamValidationError):
         return Failure("that is no valid bucket and key")
     if isinstance(error, exceptions.BotoCoreError):

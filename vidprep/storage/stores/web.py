@@ -57,11 +57,11 @@ class WebStore(Store):
 
 def failure_of(error: Exception) -> Failure:
     if isinstance(error, TimeoutError):
-        return Failure("it timed out", is_passing=True)
+        return Failure("it timed out", is_transient=True)
     if isinstance(error, aiohttp.ClientSSLError):
         return Failure("the server's certificate is not trusted")
     if isinstance(error, aiohttp.ClientConnectorError):
-        return Failure("the server cannot be reached", is_passing=True)
+        return Failure("the server cannot be reached", is_transient=True)
     if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ClientConnectionError | ConnectionError):
-        return Failure("the connection broke", is_passing=True)
+        return Failure("the connection broke", is_transient=True)
     return Failure("the URL is malformed" if isinstance(error, ValueError) else type(error).__name__)
