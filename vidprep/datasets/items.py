@@ -58,3 +58,7 @@ class Job:
     input: Input
     name: str  # of the output
     items: list[Item]
+
+    @property
+    def inputs(self) -> tuple[Input]:
+        return (self.input,)

@@ -1,11 +1,14 @@
-"""The one loop of all batch commands: skip what is done, run the rest, and report each result."""
+"""The one runner of all batch commands: skip what is done, run the rest, and report each result.
+
+A new command needs only a `Work` and a call of `run_batch`; commands/index.py is a short example.
+"""
 
 import contextlib
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from vidprep.datasets.table import Job
+from vidprep.datasets.items import Input
 from vidprep.jobs.executor import Execution, Executor, open_executor
 from vidprep.jobs.progress import OnProgress, Tally
 from vidprep.jobs.worker import Outcome, Reporter
@@ -14,38 +17,57 @@ from vidprep.storage.atomic import remove_leftovers
 from vidprep.storage.files import concurrently
 from vidprep.storage.locations import is_url
 
+
+class Unit(Protocol):
+    """What one task works on: a video (a `Job`), or several, such as the samples of a shard."""
+
+    @property
+    def number(self) -> int:
+        """Unique in its batch, and counted from about 0."""
+
+    @property
+    def inputs(self) -> Sequence[Input]:
+        """What it reads. Progress is counted in these, and in their bytes."""
+
+
+AnyUnit = TypeVar("AnyUnit", bound=Unit)
+Unit_co = TypeVar("Unit_co", bound=Unit, covariant=True)
+Unit_contra = TypeVar("Unit_contra", bound=Unit, contravariant=True)
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
 
-class Jobs(Protocol):
-    """What the loop needs of a `ItemTable`."""
+class Plan(Protocol[Unit_co]):
+    """The units of a batch, which are drawn twice and never all held. An `ItemTable` is one."""
 
     @property
     def is_remote(self) -> bool: ...
 
-    def jobs(self, largest_first: bool = False) -> Iterator[Job]: ...
+    def jobs(self, largest_first: bool = False) -> Iterator[Unit_co]: ...
 
 
-class Work(Protocol[Result_co]):
+class Work(Protocol[Unit_contra, Result_co]):
     """What a command does. Only `settle` is ever called off the main thread."""
 
     @property
     def function(self) -> Callable[[Any, Reporter], object]:
         """Runs a task in a worker. It is pickled, so it must be importable."""
 
-    def settle(self, job: Job) -> object | None:
+    def settle(self, job: Unit_contra, /) -> object | None:
         """What `conclude` needs if the job takes no work, and otherwise None."""
 
-    def task(self, job: Job, threads: int) -> object: ...
+    def task(self, job: Unit_contra, threads: int, /) -> object:
+        """The argument of `function`."""
 
-    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterable[tuple[int, Result_co]]:
+    def conclude(
+        self, job: Unit_contra, outcome: Outcome, /, *, was_settled: bool
+    ) -> Iterable[tuple[int, Result_co]]:
         """The job's results, each with its place."""
 
 
 def run_batch(
-    plan: Jobs,
-    work: Work[Result],
+    plan: Plan[AnyUnit],
+    work: Work[AnyUnit, Result],
     execution: Execution,
     *,
     output: str | None = None,
@@ -59,100 +81,102 @@ def run_batch(
 
     Each node of a cluster must prove that it sees `output`, the folders in `also_writes` and an input.
 
-    All jobs are settled before any is run, so that progress and threads are shared among the real work only,
+    All jobs are settled before any is run, so that progress and threads are split across the real work only,
     and a batch that is done starts no worker. `largest_first` keeps a long job from starting last.
     """
-    results: dict[int, Result] = {}
-
-    def conclude(job: Job, outcome: Outcome, *, was_settled: bool) -> None:
-        for place, result in work.conclude(job, outcome, was_settled=was_settled):
-            if keep_results:
-                results[place] = result
-            if on_result:
-                on_result(result)
-
-    settled, files = _Numbers(), 0
+    results, tally = Results(on_result, keep=keep_results), Tally(on_progress)
+    settled, waiting, has_killed = _BitSet(), 0, False
     reads: list[str] = []
     with (
-        _looks(plan, work, is_remote=plan.is_remote or is_url(output or "")) as looks,
-        counting("Looking which are done", looks) as counted,
+        contextlib.closing(_settle(plan, work, in_threads=plan.is_remote or is_url(output or ""))) as found,
+        counting("Looking which are done", found) as counted,
     ):
         for job, value in counted:
             if value is None:
-                files += 1
-                reads = reads or [job.input.path] * (job.input.size_bytes > 0)
+                waiting += 1
+                tally.expect(job.inputs)
+                reads = reads or [each.path for each in job.inputs if each.size_bytes][:1]
             else:
                 settled.add(job.number)
-                conclude(job, Outcome(value), was_settled=True)
-
-    def waiting(largest_first: bool) -> Iterator[Job]:
-        return (job for job in (plan.jobs(largest_first) if files else ()) if job.number not in settled)
-
-    tally, has_killed = (
-        Tally((job.input for job in waiting(False)) if on_progress else (), on_progress),
-        False,
-    )
-    if files:
-        writes = [*([] if output is None else [output]), *also_writes]
+                results.add(work.conclude(job, Outcome(value), was_settled=True))
+    tally.report()
+    if waiting:
+        jobs = (job for job in plan.jobs(largest_first) if job.number not in settled)
+        writes = also_writes if output is None else [output, *also_writes]
         with (
-            open_executor(execution, files, reads=reads, writes=writes) as executor,
-            contextlib.closing(_run(waiting(largest_first), work, executor, tally)) as running,
+            open_executor(execution, waiting, reads=reads, writes=writes) as executor,
+            contextlib.closing(_run(jobs, work, executor, tally)) as running,
         ):
             for job, outcome in running:
                 has_killed |= outcome.was_killed
-                conclude(job, outcome, was_settled=False)
+                results.add(work.conclude(job, outcome, was_settled=False))
     if has_killed and output is not None:
         remove_leftovers(output)
-    return [results[place] for place in sorted(results)]
+    return results.by_place()
 
 
-@contextlib.contextmanager
-def _looks(plan: Jobs, work: Work[Any], *, is_remote: bool) -> Iterator[Iterator[tuple[Job, object]]]:
-    def look(job: Job) -> tuple[Job, object]:
+class Results(Generic[Result]):
+    """Hands each result to a callback as it comes, and keeps it if asked to."""
+
+    def __init__(self, on_result: Callable[[Result], None] | None, *, keep: bool) -> None:
+        self._on_result, self._keep = on_result, keep
+        self._kept: dict[int, Result] = {}
+
+    def add(self, placed: Iterable[tuple[int, Result]]) -> None:
+        for place, result in placed:
+            if self._keep:
+                self._kept[place] = result
+            if self._on_result:
+                self._on_result(result)
+
+    def by_place(self) -> list[Result]:
+        return [self._kept[place] for place in sorted(self._kept)]
+
+
+def _settle(
+    plan: Plan[AnyUnit], work: Work[AnyUnit, Any], *, in_threads: bool
+) -> Generator[tuple[AnyUnit, object], None, None]:
+    def settle(job: AnyUnit) -> tuple[AnyUnit, object]:
         return job, work.settle(job)
 
-    if not is_remote:
-        yield map(look, plan.jobs())
+    if not in_threads:
+        yield from map(settle, plan.jobs())
         return
-    # Threads that silence warnings restore the filters in any order, which could leave them silenced.
-    with warnings.catch_warnings(), contextlib.closing(concurrently(look, plan.jobs())) as looks:
-        yield looks
+    with warnings.catch_warnings():  # threads that silence warnings restore the filters in any order
+        yield from concurrently(settle, plan.jobs())
 
 
 def _run(
-    jobs: Iterable[Job], work: Work[Any], executor: Executor, tally: Tally
-) -> Generator[tuple[Job, Outcome], None, None]:
-    in_flight: dict[int, Job] = {}
+    jobs: Iterable[AnyUnit], work: Work[AnyUnit, Any], executor: Executor, tally: Tally
+) -> Generator[tuple[AnyUnit, Outcome], None, None]:
+    in_flight: dict[int, AnyUnit] = {}
 
-    def begin(job: Job, threads: int) -> _Numbered:
+    def begin(job: AnyUnit) -> _Task:
         in_flight[job.number] = job
-        return _Numbered(job.number, work.function, work.task(job, threads))
+        return _Task(job.number, work.function, work.task(job, executor.threads))
 
-    def advance(task: _Numbered, share: float) -> None:
+    def advance(task: _Task, share: float) -> None:
         if job := in_flight.get(task.number):
-            tally.advance(job.input, share)
+            tally.advance(job.number, job.inputs, share)
 
-    tasks = (begin(job, executor.threads) for job in jobs)
-    with contextlib.closing(executor.run(_perform, tasks, on_progress=advance)) as running:
+    with contextlib.closing(executor.run(_perform, map(begin, jobs), on_progress=advance)) as running:
         for task, outcome in running:
             job = in_flight.pop(task.number)
-            tally.finish(job.input)
+            tally.finish(job.number, job.inputs)
             yield job, outcome
 
 
-class _Numbered(NamedTuple):
+class _Task(NamedTuple):
     number: int
     function: Callable[[Any, Reporter], object]
-    task: object
+    argument: object
 
 
-def _perform(numbered: _Numbered, report: Reporter) -> object:
-    return numbered.function(numbered.task, report)
+def _perform(task: _Task, report: Reporter) -> object:
+    return task.function(task.argument, report)
 
 
-class _Numbers:
-    """A set of jobs' numbers, in a bit each."""
-
+class _BitSet:
     def __init__(self) -> None:
         self._bits = bytearray()
 

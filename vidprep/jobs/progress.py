@@ -1,6 +1,6 @@
 """How far a batch has come."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from vidprep.datasets.items import Input
@@ -19,27 +19,30 @@ OnProgress = Callable[[Progress], None]
 
 
 class Tally:
-    def __init__(self, inputs: Iterable[Input], on_progress: OnProgress | None) -> None:
+    def __init__(self, on_progress: OnProgress | None) -> None:
         self._on_progress = on_progress
-        self._total_files = self._total_bytes = 0
-        for each in inputs:
-            self._total_files += 1
-            self._total_bytes += each.size_bytes
-        self._done_files = self._done_bytes = 0
-        self._partial_bytes: dict[Input, int] = {}
-        self._tell()
+        self._total_files = self._total_bytes = self._done_files = self._done_bytes = 0
+        self._partial_bytes: dict[int, int] = {}  # by the job's number
 
-    def advance(self, item: Input, share: float) -> None:
-        self._partial_bytes[item] = int(item.size_bytes * share)
-        self._tell()
+    def expect(self, inputs: Sequence[Input]) -> None:
+        self._total_files += len(inputs)
+        self._total_bytes += _size_of(inputs)
 
-    def finish(self, item: Input) -> None:
-        self._partial_bytes.pop(item, None)
-        self._done_files += 1
-        self._done_bytes += item.size_bytes
-        self._tell()
+    def advance(self, number: int, inputs: Sequence[Input], share: float) -> None:
+        self._partial_bytes[number] = int(_size_of(inputs) * share)
+        self.report()
 
-    def _tell(self) -> None:
+    def finish(self, number: int, inputs: Sequence[Input]) -> None:
+        self._partial_bytes.pop(number, None)
+        self._done_files += len(inputs)
+        self._done_bytes += _size_of(inputs)
+        self.report()
+
+    def report(self) -> None:
         if self._on_progress:
             done_bytes = self._done_bytes + sum(self._partial_bytes.values())
             self._on_progress(Progress(self._done_files, self._total_files, done_bytes, self._total_bytes))
+
+
+def _size_of(inputs: Sequence[Input]) -> int:
+    return sum(each.size_bytes for each in inputs)

@@ -1,5 +1,6 @@
 """The process that runs a batch's tasks, one at a time. It leads a process group with whatever it starts."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ GRACE_SECONDS = 3  # to clean up in, before being killed
 SHARE = struct.Struct("d")  # a report of progress; any longer message is a pickled `Outcome`
 
 _REPORT_INTERVAL_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 0.5
 
 
 class Outcome(NamedTuple):
@@ -53,6 +56,21 @@ class Reporter:
             with self._lock:
                 if self._connection:
                     self._connection.send_bytes(SHARE.pack(self._share))
+
+    @contextlib.contextmanager
+    def keep_alive(self) -> Iterator[None]:
+        """For a step that reports no progress and cannot stall: an upload, whose requests each time out."""
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(_HEARTBEAT_SECONDS):
+                self()
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
 
     def close(self) -> None:
         with self._lock:
