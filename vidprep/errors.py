@@ -1,42 +1,44 @@
-"""The exceptions. Each names the file, the cause and the remedy."""
+"""The exceptions and the warning. Each has the file, the cause and the remedy as fields."""
 
+import contextlib
 import copy
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Self
 
+_Path = str | os.PathLike[str] | None
 
-class VidprepError(Exception):
+
+class _Problem(Exception):
+    def __init__(self, cause: str = "", remedy: str | None = None, *, path: _Path = None) -> None:
+        self.path = None if path is None else str(path)
+        self.cause, self.remedy = cause, remedy
+        located = cause if path is None else f"{self.path}: {cause}"
+        super().__init__(f"{located}; {remedy}" if remedy else located)
+
+    def replace(self, cause: str | None = None, remedy: str | None = None, *, path: _Path = None) -> Self:
+        """A copy of the same class.
+
+        Args:
+            cause: Replaces the cause.
+            remedy: Replaces the remedy.
+            path: Replaces the path.
+        """
+        changed = copy.copy(self)
+        _Problem.__init__(changed, cause or self.cause, remedy or self.remedy, path=path or self.path)
+        return changed
+
+
+class VidprepError(_Problem):
     """Every expected failure. Its message is `path: cause; remedy`.
 
     Attributes:
-        path: The file, folder or URL at fault, without a URL's secrets. None if there is none.
+        path: The file, folder, URL or profile at fault, without a URL's secrets. None if there is none.
         cause: What is wrong.
         remedy: What to do about it, or None.
     """
-
-    def __init__(
-        self, cause: str = "", remedy: str | None = None, *, path: str | os.PathLike[str] | None = None
-    ) -> None:
-        self.path = None if path is None else str(path)
-        self.cause, self.remedy = cause, remedy
-        super().__init__(self._message())
-
-    def replace(
-        self,
-        cause: str | None = None,
-        remedy: str | None = None,
-        *,
-        path: str | os.PathLike[str] | None = None,
-    ) -> Self:
-        """A copy of the same class, with the fields that are given."""
-        changed = copy.copy(self)
-        VidprepError.__init__(changed, cause or self.cause, remedy or self.remedy, path=path or self.path)
-        return changed
-
-    def _message(self) -> str:
-        located = self.cause if self.path is None else f"{self.path}: {self.cause}"
-        return f"{located}; {self.remedy}" if self.remedy else located
 
 
 class UsageError(VidprepError, ValueError):
@@ -101,8 +103,30 @@ class OutputError(VidprepError):
     """A result cannot be written, or writing it would destroy something."""
 
 
-class VidprepWarning(UserWarning):
-    """The result is exact, but perhaps not what the caller expects."""
+class VidprepWarning(_Problem, UserWarning):
+    """The result is exact, but perhaps not what the caller expects. It has the fields of `VidprepError`."""
+
+
+_collected: ContextVar[list[VidprepWarning] | None] = ContextVar("vidprep_warnings", default=None)
+
+
+def warn(cause: str, remedy: str | None = None, *, path: _Path = None, stacklevel: int = 1) -> None:
+    warning, collected = VidprepWarning(cause, remedy, path=path), _collected.get()
+    if collected is None:
+        warnings.warn(warning, stacklevel=stacklevel + 1)
+    else:
+        collected.append(warning)
+
+
+@contextlib.contextmanager
+def collect_warnings() -> Iterator[list[VidprepWarning]]:
+    """Holds back this thread's calls of `warn`. Unlike `warnings.catch_warnings`, it is thread-safe."""
+    collected: list[VidprepWarning] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def is_outage(error: BaseException | None) -> bool:
@@ -111,7 +135,7 @@ def is_outage(error: BaseException | None) -> bool:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of an error message about a misspelt `word`: the nearest choice, or else all of them."""
+    """The remedy for a misspelt `word`: the nearest choice, or else all of them."""
     import difflib
 
     names = list(choices)

@@ -28,15 +28,15 @@ def parse_bytes(value: str | int, option: str) -> int:
 
 
 def read_rate(value: object) -> Fraction:
-    """Frames a second. Raises ValueError, with a message that does not say what the rate was for."""
+    """Frames a second. Its error does not say what the rate was for."""
     text = "".join(str(value).lower().split()).removesuffix("fps")
     if text in _NTSC_RATES:
         return Fraction(_NTSC_RATES[text] * 1000, 1001)
     is_number = re.fullmatch(r"[0-9]{0,6}\.?[0-9]{1,20}|[0-9]{1,9}/[1-9][0-9]{0,8}", text)
     rate = Fraction(text).limit_denominator(100_000) if is_number else Fraction(0)
     if not 0 < rate <= _MAX_FPS:
-        raise ValueError(
-            f"'{value}' is not valid; give a rate up to {_MAX_FPS}, such as 10, 0.5 or 30000/1001"
+        raise UsageError(
+            f"'{value}' is not valid", f"give a rate up to {_MAX_FPS}, such as 10, 0.5 or 30000/1001"
         )
     return rate
 
@@ -44,8 +44,8 @@ def read_rate(value: object) -> Fraction:
 def parse_rate(value: object, option: str) -> Fraction:
     try:
         return read_rate(value)
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None
+    except UsageError as error:
+        raise error.replace(f"{option}: {error.cause}") from None
 
 
 def size_text(size_bytes: float) -> str:

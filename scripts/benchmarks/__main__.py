@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.clips import cut_clips
 from vidprep.datasets.inputs import find_inputs
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
 TABLES = {

@@ -27,7 +27,7 @@ from vidprep import api
 from vidprep.encode.encoders import encoder_for
 from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import scan_fully
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.storage.source import open_source
 
 FRAMES = 132

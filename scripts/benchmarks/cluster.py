@@ -14,7 +14,7 @@ from benchmarks.clips import BASELINE, Clip, ffmpeg
 from benchmarks.commands import run
 from benchmarks.timing import ROUNDS, print_table, spread
 from tests.cluster import Cluster
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 
 #: Each command's files for each core. A task of the first takes about a second, and of the second far less.
 COMMANDS = {"transcode": 9, "index": 500}

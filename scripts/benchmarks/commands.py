@@ -11,7 +11,7 @@ from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep import api
 from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.storage.source import open_source
 
 _EMPTY_TYPER_PROGRAM = "import typer\n\ntyper.run(lambda: None)\n"

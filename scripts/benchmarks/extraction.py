@@ -11,7 +11,7 @@ from benchmarks.clips import Clip, ffmpeg
 from benchmarks.commands import run
 from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep import api
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 
 _REPEATS_A_MINUTE = 12  # of a clip
 _DOWNLOADED, _PREPARED = "x264 default", "train-short-gop"

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 import vidprep
 from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep import api
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.read.patterns import parse_pattern
 from vidprep.torch import VideoDataset, loader, normalize
 

@@ -6,7 +6,7 @@ from vidprep.datasets.inputs import find_inputs, find_items
 from vidprep.datasets.naming import choose_names
 from vidprep.datasets.table import open_items
 from vidprep.errors import UsageError
-from vidprep.machine.cpus import cpu_quota
+from vidprep.machine import cpu_quota
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Subs
 import vidprep
 from tests.clips import make_clip
 from tests.torch.samples import shown
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.torch import VideoDataset, collate, loader
 
 

@@ -15,7 +15,7 @@ from tests.torch.samples import contents, shown
 from tests.torch.shards import pack, repeat
 from vidprep import api
 from vidprep.errors import StaleIndexError
-from vidprep.machine.memory import usable_memory_bytes
+from vidprep.machine import usable_memory_bytes
 from vidprep.shards.layout import TABLE_NAME
 from vidprep.storage.source import LocalFile
 from vidprep.torch import VideoDataset, loader, preload

@@ -10,9 +10,8 @@ from tests.torch.samples import contents, shown
 from tests.torch.shards import pack
 from tests.web import serving
 from vidprep import api
-from vidprep.errors import StaleIndexError, StorageError
+from vidprep.errors import StaleIndexError, StorageError, collect_warnings, warn
 from vidprep.torch import VideoDataset, loader
-from vidprep.torch.thread_warnings import caught_warnings
 
 
 @pytest.fixture(scope="module")
@@ -161,18 +160,18 @@ def test_threads_catch_only_their_own_warnings():
     meeting, found = threading.Barrier(3), {}
 
     def catch(name):
-        with caught_warnings() as caught:
+        with collect_warnings() as caught:
             meeting.wait()
-            warnings.warn(name, stacklevel=1)
+            warn(name)
             meeting.wait()
-        found[name] = [str(each.message) for each in caught]
+        found[name] = [each.cause for each in caught]
 
     threads = [threading.Thread(target=catch, args=[name]) for name in "ab"]
     with warnings.catch_warnings(record=True, action="always") as outside:
         for each in threads:
             each.start()
         meeting.wait()
-        warnings.warn("c", stacklevel=1)
+        warn("c")
         meeting.wait()
         for each in threads:
             each.join()

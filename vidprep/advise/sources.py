@@ -17,7 +17,7 @@ from vidprep.errors import StorageError, UnreadableVideoError
 from vidprep.hardware import Size
 from vidprep.jobs.pool import run_tasks
 from vidprep.jobs.worker import Reporter
-from vidprep.machine.cpus import share_cpus
+from vidprep.machine import share_cpus
 from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
 from vidprep.read.sources import watched_source

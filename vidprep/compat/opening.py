@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from vidprep.device.opening import open_video
 from vidprep.errors import FrameRangeError, UsageError, VidprepError
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.read.video import Video
 from vidprep.storage.objects import Location
 
@@ -31,7 +31,7 @@ def raising(kind: type[VidprepError]) -> Iterator[None]:
     except (FrameRangeError, kind):
         raise
     except VidprepError as error:
-        raise kind(str(error)) from error
+        raise kind(error.cause, error.remedy, path=error.path) from error
 
 
 def absent(library: str, name: str) -> type:

@@ -1,9 +1,7 @@
 """Which frames make up each clip: from a row's start and end, and from `--segment`."""
 
-import bisect
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,7 +12,7 @@ import numpy as np
 
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.table import Job
-from vidprep.errors import FrameRangeError, UsageError, VidprepWarning
+from vidprep.errors import FrameRangeError, UsageError, warn
 from vidprep.index.base import Index
 from vidprep.text import parse_seconds
 
@@ -30,12 +28,13 @@ class Segmenting:
     max_frames: int | None = None  # a longer one is split evenly
 
     def __str__(self) -> str:
-        limits = f",min={self.min_frames}" * (self.min_frames > 1) + f",max={self.max_frames}" * bool(
-            self.max_frames
-        )
-        return {"seconds": f"{self.length}s", "frames": f"{self.length}f", "scenes": "scenes"}[
-            self.kind
-        ] + limits
+        """Stored in the output manifest."""
+        parts = [{"seconds": f"{self.length}s", "frames": f"{self.length}f", "scenes": "scenes"}[self.kind]]
+        if self.min_frames > 1:
+            parts.append(f"min={self.min_frames}")
+        if self.max_frames:
+            parts.append(f"max={self.max_frames}")
+        return ",".join(parts)
 
 
 def parse_segmenting(
@@ -77,17 +76,15 @@ def frames_in(span: Span | None, index: Index, name: str) -> range:
         return range(count)
     ends = [span.start, *([] if span.end is None else [span.end])]
     in_seconds = span.unit == "seconds"
-    first, end = [*(_first_frames_from(index, ends) if in_seconds else [int(each) for each in ends]), count][
-        :2
-    ]
+    numbers = [_first_frame_from(index, each) if in_seconds else int(each) for each in ends]
+    first, end = numbers[0], count if span.end is None else numbers[1]
     length = f"{float(duration):g} s" if in_seconds else f"{count} frames"
-    where = f"{name}: the part from {' to '.join(f'{float(each):g}' for each in ends)} ({span.unit})"
+    part = f"the part from {' to '.join(f'{float(each):g}' for each in ends)} ({span.unit})"
     if not 0 <= first < min(end, count):
-        raise FrameRangeError(
-            f"{where} holds no frame of its {length}", "check the row, and whether it is cut already"
-        )
+        remedy = "check the row, and whether it is cut already"
+        raise FrameRangeError(f"{part} holds no frame of its {length}", remedy, path=name)
     if overruns(span, duration if in_seconds else count):
-        warnings.warn(f"{where} runs past its {length}, so the clip is shorter", VidprepWarning, stacklevel=2)
+        warn(f"{part} runs past its {length}, so the clip is shorter", path=name, stacklevel=2)
     return range(first, min(end, count))
 
 
@@ -101,7 +98,7 @@ def split(
 ) -> list[range]:
     if segmenting.kind == "seconds":
         timing = index.info.timing
-        ticks = index.all_pts()[frames.start : frames.stop] - index.frame(frames.start).pts
+        ticks = index.pts_in(frames) - index.pts_at(frames.start)
         steps = (ticks * float(timing.time_base) + float(_ROUNDING_SECONDS)) // float(segmenting.length)
         starts = (np.flatnonzero(np.diff(steps)) + 1 + frames.start).tolist()
     elif segmenting.kind == "frames":
@@ -119,8 +116,6 @@ def split(
     return clips
 
 
-def _first_frames_from(index: Index, seconds: Sequence[Fraction]) -> list[int]:
+def _first_frame_from(index: Index, seconds: Fraction) -> int:
     timing = index.info.timing
-    ticks = [math.ceil((each - _ROUNDING_SECONDS) / timing.time_base) + timing.start_pts for each in seconds]
-    numbers = range(index.info.frame_count)
-    return [bisect.bisect_left(numbers, each, key=lambda number: index.frame(number).pts) for each in ticks]
+    return index.frames_before(math.ceil((seconds - _ROUNDING_SECONDS) / timing.time_base) + timing.start_pts)

@@ -1,6 +1,5 @@
 """The reader that gives tensors on a GPU, and falls back to the CPU's decoders where it must."""
 
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex
 
@@ -11,7 +10,7 @@ from vidprep.device import engines
 from vidprep.device.nvdec import CODECS
 from vidprep.device.opening import refuse_cache
 from vidprep.device.reading import GpuReader, Outputs
-from vidprep.errors import DeviceError, UnreadableVideoError, UsageError, VidprepWarning
+from vidprep.errors import DeviceError, UnreadableVideoError, UsageError, warn
 from vidprep.media.geometry import Crop, View
 from vidprep.read.ahead import chunked
 from vidprep.read.cursor import Cursor
@@ -25,7 +24,7 @@ _SPARSE_BY_DEFAULT = {"h264"}
 _TRIAL_FRAMES = (0, 3, 6, 13)  # of several types, in the usual structures
 _NOT_PLAIN = "it is interlaced, has an odd side, or needs checks that take the frames to the CPU"
 
-_told: set[str] = set()
+_warned_of: set[str] = set()
 
 
 class TensorVideo(Video):
@@ -115,7 +114,7 @@ class TensorVideo(Video):
                     raise DeviceError(_NOT_PLAIN)
                 return self._gpu().read(numbers, outputs, stream, cursor, go_on=go_on)
             except DeviceError as error:
-                failure = str(error)
+                failure = error.cause
         arrays = [(view, np.empty(tuple(out.shape), view.dtype)) for view, out in outputs]
         self._fill(numbers, arrays)  # raises if the fault is the file's
         if failure:
@@ -129,9 +128,8 @@ class TensorVideo(Video):
     def _checked(self, out: object, shape: tuple[int, ...], view: View) -> torch.Tensor:
         wanted = (shape, getattr(torch, view.dtype), self._engines.device)
         if not (isinstance(out, torch.Tensor) and (out.shape, out.dtype, out.device) == wanted):
-            raise UsageError(
-                f"give out= a {view.dtype} tensor of shape {shape} on {self.device}", path=self.path
-            )
+            remedy = f"give out= a {view.dtype} tensor of shape {shape} on {self.device}"
+            raise UsageError("out= does not fit the frames", remedy, path=self.path)
         return out
 
     def _gpu(self) -> GpuReader:
@@ -157,7 +155,7 @@ class TensorVideo(Video):
             except UnreadableVideoError:
                 return "its first frames cannot be read, and the GPU is tried on those"
             except DeviceError as error:  # which may pass, or be this video's alone
-                return str(error)
+                return error.cause
         refusal = self._engines.refusals[key]
         return refusal and f"the GPU {refusal} {kind} at {look.width}x{look.height}"
 
@@ -167,15 +165,13 @@ class TensorVideo(Video):
         is_exact = self._gpu().matches_cpu([each for each in _TRIAL_FRAMES if each < len(self)])
         return None if is_exact else "gives other pixels than the CPU for"
 
-    def _fall_back(self, reason: str, way_out: str = "") -> None:
+    def _fall_back(self, reason: str, remedy: str = "") -> None:
         if not self._options["fallback"]:
-            raise DeviceError(reason, f"{way_out}allow the CPU with fallback=True", path=self.path)
+            raise DeviceError(reason, f"{remedy}allow the CPU with fallback=True", path=self.path)
         self.decoded_by, self.fallback_reason = "cpu", reason
-        if reason not in _told:
-            _told.add(reason)
-            warnings.warn(
-                f"{self.path}: {reason}, so the CPU decodes it and its like", VidprepWarning, stacklevel=4
-            )
+        if reason not in _warned_of:
+            _warned_of.add(reason)
+            warn(f"{reason}, so the CPU decodes it and its like", path=self.path, stacklevel=4)
 
 
 def matches_cpu(video: TensorVideo, frame_numbers: list[int]) -> bool:

@@ -17,7 +17,7 @@ def read_document(path: Path | str) -> dict[str, Any]:
     try:
         data = _start_of(path)
     except StorageError as error:
-        raise ProfileError(str(error)) from None
+        raise ProfileError(error.cause, error.remedy, path=error.path) from None
     except OSError as error:
         raise ProfileError(f"cannot be read ({error.strerror})", "check the path", path=path) from None
     if data is None or len(data) > MAX_PROFILE_BYTES:
@@ -30,7 +30,7 @@ def read_document(path: Path | str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "a tab where YAML needs spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise ProfileError(f"{path}, line {line}: {cause}", "write one `key: value` a line") from None
+        raise ProfileError(f"line {line}: {cause}", "write one `key: value` a line", path=path) from None
     except yaml.YAMLError:
         raise ProfileError("not UTF-8 text", "save it as UTF-8", path=path) from None
     except RecursionError:
@@ -54,17 +54,21 @@ def _start_of(path: Path | str) -> bytes | None:
 
 def _plain(node: yaml.Node, path: Path | str, depth: int) -> Any:
     """Refusing deep nesting also keeps aliases from expanding without end."""
-    where = f"{path}, line {node.start_mark.line + 1}"
+    where = f"line {node.start_mark.line + 1}"
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if not isinstance(node, yaml.MappingNode) or depth >= _MAX_DEPTH:
-        raise ProfileError(f"{where}: a list or nested value", "give a single value, such as `size: 640x360`")
+        raise ProfileError(
+            f"{where}: a list or nested value", "give a single value, such as `size: 640x360`", path=path
+        )
     keys: dict[str, Any] = {}
     for key, value in node.value:
         name = _plain(key, path, _MAX_DEPTH)
         if name in keys:
-            raise ProfileError(f"{path}, line {key.start_mark.line + 1}: '{name}' is set twice", "keep one")
+            raise ProfileError(
+                f"line {key.start_mark.line + 1}: '{name}' is set twice", "keep one", path=path
+            )
         if depth == 0 and isinstance(value, yaml.MappingNode) and name.lower() != "options":
-            raise ProfileError(f"{path}, line {key.start_mark.line + 1}: '{name}' takes a single value")
+            raise ProfileError(f"line {key.start_mark.line + 1}: '{name}' takes a single value", path=path)
         keys[name] = _plain(value, path, depth + 1)
     return keys

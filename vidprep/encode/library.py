@@ -23,7 +23,7 @@ from vidprep.encode.profile import (
     read_codec,
     read_structure,
 )
-from vidprep.errors import ProfileError, StorageError, VidprepWarning, suggest
+from vidprep.errors import ProfileError, StorageError, UsageError, VidprepWarning, suggest
 from vidprep.storage import files
 from vidprep.storage.locations import base_name, is_url, join, location_of, parent, with_secrets
 from vidprep.storage.source import StrPath
@@ -106,26 +106,26 @@ def find_profile(name_or_path: StrPath, extending: Path | str | None = None) -> 
     name = text.lower().replace("_", "-")
     if name in builtin_names():
         return _BUILTIN_FOLDER / f"{name}.yaml"
-    where = f"{extending}: extends: " if extending else ""
     if is_url(text):
-        return _find_object(text, where)
+        return _find_object(text)
     if isinstance(extending, str):
-        return _find_object(join(parent(extending), f"./{text}"), where)
+        return _find_object(join(parent(extending), f"./{text}"))
     path = (extending.parent if extending else Path()) / os.path.expanduser(text)
     for candidate in (str(path), f"{path}.yaml", f"{path}.yml"):
         if os.path.exists(candidate) and not os.path.isdir(candidate):
             return Path(candidate)
-    raise ProfileError(f"{where}'{text}' is no built-in profile and no file", suggest(text, builtin_names()))
+    cause = f"{'extends: ' if extending else ''}'{text}' is no built-in profile and no file"
+    raise ProfileError(cause, suggest(text, builtin_names()), path=extending)
 
 
-def _find_object(url: str, where: str) -> str:
+def _find_object(url: str) -> str:
     if url.lower().endswith((".yaml", ".yml")):
         return url  # reading it will tell if it is not there
     try:
         candidates = (url, *(join(parent(url), base_name(url) + each) for each in (".yaml", ".yml")))
         return next(filter(files.stat, candidates), url)
     except StorageError as error:
-        raise ProfileError(f"{where}{error}") from None
+        raise ProfileError(error.cause, error.remedy, path=error.path) from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
@@ -134,7 +134,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise ProfileError(f"--set {assignment}: write KEY=VALUE, such as --set crf=20")
+            raise ProfileError(f"--set {assignment} has no value", "write KEY=VALUE, such as --set crf=20")
         overrides[key.strip()] = value.strip()
     return overrides
 
@@ -174,7 +174,9 @@ def _overlay(inherited: Mapping[str, Any], changes: Mapping[str, Any], origin: s
     keys, layer = dict(inherited), _normalise(changes, origin)
     codec = layer.get("codec", keys.get("codec"))
     if codec is None:
-        raise ProfileError(f"{origin}: codec: missing", f"add `codec: h264`, or `extends: {DEFAULT_PROFILE}`")
+        raise ProfileError(
+            "codec: missing", f"add `codec: h264`, or `extends: {DEFAULT_PROFILE}`", path=origin
+        )
     if "codec" in layer:
         layer["codec"] = _read(read_codec, "codec", codec, origin)
         if keys and layer["codec"] != keys["codec"]:
@@ -182,7 +184,9 @@ def _overlay(inherited: Mapping[str, Any], changes: Mapping[str, Any], origin: s
     if (all_intra := layer.pop("all_intra", None)) is not None:
         if _read(values.switch, "all_intra", all_intra, origin):
             if str(layer.setdefault("gop", 1)) != "1":
-                raise ProfileError(f"{origin}: all_intra means gop 1, not {layer['gop']}", "keep one of them")
+                raise ProfileError(
+                    f"all_intra means gop 1, not {layer['gop']}", "keep one of them", path=origin
+                )
         elif str(keys.get("gop")) == "1":
             layer.setdefault("gop", None)
     if any(key in layer for key in _SHAPES_BOUND):
@@ -222,10 +226,10 @@ def _normalise(layer: Mapping[str, Any], origin: str, also: tuple[str, ...] = ()
             options[option] = None if value == "" else value
         elif key not in (*KEYS, *also) or dot:
             other = _OTHER_NAMES.get(key)
-            way_out = f"did you mean '{other}'?" if other else suggest(key, (*KEYS, *also))
-            raise ProfileError(f"{origin}: unknown key '{written}'", way_out)
+            remedy = f"did you mean '{other}'?" if other else suggest(key, (*KEYS, *also))
+            raise ProfileError(f"unknown key '{written}'", remedy, path=origin)
         elif key in keys:
-            raise ProfileError(f"{origin}: '{key}' is set twice", "keep one")
+            raise ProfileError(f"'{key}' is set twice", "keep one", path=origin)
         else:
             text = value.strip().lower() if isinstance(value, str) else None
             keeps_source = text == "source" and key in ("size", "short_side", "fps")
@@ -240,5 +244,5 @@ def _normalise(layer: Mapping[str, Any], origin: str, also: tuple[str, ...] = ()
 def _read(reader: Callable[[object], Any], key: str, value: object, origin: str) -> Any:
     try:
         return reader(value)
-    except ValueError as error:
-        raise ProfileError(f"{origin}: {key}: {error}") from None
+    except UsageError as error:
+        raise ProfileError(f"{key}: {error.cause}", error.remedy, path=origin) from None

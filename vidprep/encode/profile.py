@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, mod
 
 from vidprep.encode import values
 from vidprep.encode.codecs import CODECS, Codec
-from vidprep.errors import ProfileError, suggest
+from vidprep.errors import ProfileError, UsageError, suggest
 from vidprep.media.format import UNTAGGED_MATRICES
 
 FORMAT_VERSION = 1
@@ -123,42 +123,43 @@ class Profile(BaseModel):
         _require("chroma", self.chroma, codec.chromas, codec.label)
         _require("container", self.container, codec.containers, codec.label)
         if self.size and self.short_side:
-            raise ValueError("size and short_side exclude each other; keep one")
+            raise UsageError("size and short_side exclude each other", "keep one")
         for name in self.options:
             if key := _KEYS_BEHIND_OPTIONS.get(name.lower().replace("_", "-").removeprefix("no-")):
-                raise ValueError(f"options: '{name}' is set by the profile; use its key '{key}' instead")
+                raise UsageError(f"options: '{name}' is set by the profile", f"use its key '{key}' instead")
         if self.max_pictures < self._structural_bound():
-            raise ValueError(
-                f"max_pictures: {self.max_pictures} is impossible with gop {self.gop} in this structure; "
-                f"the nearest is {self._structural_bound()}, or shorten the GOP"
+            raise UsageError(
+                f"max_pictures: {self.max_pictures} is impossible with gop {self.gop} in this structure",
+                f"the nearest is {self._structural_bound()}, or shorten the GOP",
             )
         return self
 
     def _check_lossless(self, codec: Codec) -> None:
         for key in ("crf", "bitrate", "preset", "structure", "b_frames"):
             if key in self.model_fields_set:
-                raise ValueError(f"{key}: {codec.label} is lossless and all-intra; leave it out")
+                raise UsageError(f"{key}: {codec.label} is lossless and all-intra", "leave it out")
         _require("gop", self.gop, [1], codec.label)
         _require("encoder", self.encoder, ["software", "auto"], codec.label)
 
     def _check_lossy(self, codec: Codec) -> None:
         assert codec.crf_range is not None
         if self.crf is not None and self.bitrate is not None:
-            raise ValueError("crf and bitrate exclude each other; keep one")
+            raise UsageError("crf and bitrate exclude each other", "keep one")
         if self.crf is not None:
             least, most = codec.crf_range
             nearest = min(max(round(self.crf) if codec.whole_crf else self.crf, least), most)
             if nearest != self.crf:
-                raise ValueError(
+                raise UsageError(
                     f"crf: {codec.label} takes {'whole numbers from ' * codec.whole_crf}{least} to {most}, "
-                    f"not {self.crf}; the nearest is {nearest}"
+                    f"not {self.crf}",
+                    f"the nearest is {nearest}",
                 )
         _require("preset", self.preset, codec.presets, codec.label)
         _require("structure", self.structure, codec.structures, codec.label)
         _require("b_frames", self.b_frames, codec.b_frames, codec.label)
         if self.size and self.chroma != "444" and any(side % 2 for side in self.size):
             even = "x".join(str(side - side % 2) for side in self.size)
-            raise ValueError(f"size: subsampled chroma needs even sides; the nearest is {even}")
+            raise UsageError("size: subsampled chroma needs even sides", f"the nearest is {even}")
         if self.encoder == "nvenc":
             _require("chroma", self.chroma, ["420"], "NVENC")
             if self.codec == "h264":
@@ -186,7 +187,11 @@ def make_profile(name: str, keys: Mapping[str, Any], origin: str) -> Profile:
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{key}: ".removeprefix("stated_") for key in first["loc"][:1])
-        raise ProfileError(f"{origin}: {where}{first['msg'].removeprefix('Value error, ')}") from None
+        raised = first.get("ctx", {}).get("error")  # by one of our validators
+        cause, remedy = (
+            (raised.cause, raised.remedy) if isinstance(raised, UsageError) else (first["msg"], None)
+        )
+        raise ProfileError(where + cause, remedy, path=origin) from None
 
 
 def _require(key: str, value: object, allowed: Iterable[Any], taker: str) -> None:
@@ -194,7 +199,7 @@ def _require(key: str, value: object, allowed: Iterable[Any], taker: str) -> Non
     if value in choices:
         return
     if isinstance(value, int):
-        way_out = f"the nearest is {min(choices, key=lambda each: abs(each - value))}"
+        remedy = f"the nearest is {min(choices, key=lambda each: abs(each - value))}"
     else:
-        way_out = suggest(str(value), map(str, choices))
-    raise ValueError(f"{key}: {taker} does not take '{value}'; {way_out}")
+        remedy = suggest(str(value), map(str, choices))
+    raise UsageError(f"{key}: {taker} does not take '{value}'", remedy)

@@ -58,8 +58,7 @@ def settle_encoder(profile: Profile, chosen: StrPath | None) -> tuple[Profile, F
         try:
             return settle_encoder(load_profile(profile, {"encoder": "nvenc"}), chosen)
         except (UsageError, EncodeError) as error:
-            cause = str(error).removeprefix(f"{profile.name}: encoder: ").rpartition("; ")[0]
-            _tell(profile, f"auto chose {encoder_for(software).name}, not NVENC: {cause}")
+            _tell(profile, f"auto chose {encoder_for(software).name}, not NVENC: {error.cause}")
             return settle_encoder(software, chosen)
     program = find_ffmpeg(chosen, profile)
     if profile.encoder == "nvenc":
@@ -130,7 +129,7 @@ def _fitted_to_nvenc(asked: Profile, program: Ffmpeg) -> Profile:
     while refusal := _try_encoder(program, profile):
         if (nearest := nvenc.within_limits(profile, refusal)) is None:
             raise ProfileError(
-                f"encoder: {name} does not run with these settings here ({cause_in(refusal)})",
+                f"{name} does not run with these settings here ({cause_in(refusal)})",
                 "use encoder=software, or auto",
                 path=asked.name,
             )

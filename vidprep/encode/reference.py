@@ -18,8 +18,9 @@ from vidprep.index.scan import scan_fully
 from vidprep.media.decode import DecodedFrame
 from vidprep.media.pixels import Pixels
 from vidprep.read.cursor import Cursor
+from vidprep.read.sources import Watched
 from vidprep.read.view import converter_for
-from vidprep.storage.source import ByteSource, LocalFile
+from vidprep.storage.source import LocalFile
 
 _RATE = Fraction(25)  # no filter depends on it
 _AT_FULL_SIZE = dict.fromkeys(("size", "fit", "short_side", "scaler"))
@@ -29,7 +30,7 @@ class Reference:
     """Deinterlacing looks at the frames that are asked for before and after, so ask for those too."""
 
     def __init__(
-        self, source: ByteSource, index: Index, encoding: Encoding, report: Callable[[float | None], None]
+        self, source: Watched, index: Index, encoding: Encoding, report: Callable[[float | None], None]
     ) -> None:
         self._source, self._index, self._encoding, self._report = source, index, encoding, report
         self.appearance = index.info.appearance.assuming(encoding.profile.untagged_matrix)

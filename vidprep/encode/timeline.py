@@ -33,8 +33,8 @@ def plan_timeline(index: Index, fps: Fraction | None = None, frames: Sequence[in
     """Of the whole video, or of the rising `frames`. With `fps`, of those on screen at that rate."""
     timing, count = index.info.timing, index.info.frame_count
     frames = range(count) if frames is None else frames
-    edges = np.append(index.all_pts(), timing.end_pts)
-    pts = edges[np.append(frames, frames[-1] + 1)]
+    first, end = frames[0], frames[-1] + 1
+    pts = np.append(index.pts_in(range(first, end))[np.subtract(frames, first)], index.pts_at(end))
     start_seconds, is_cut = int(pts[0]) * timing.time_base, len(frames) < count
     if fps is not None:
         span = dataclasses.replace(timing, start_pts=int(pts[0]), end_pts=int(pts[-1]))

@@ -1,10 +1,10 @@
-"""Reads a profile's values from the text that people type. Each raises ValueError with the way out."""
+"""Reads a profile's values from the text that people type. Each raises `UsageError`."""
 
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from vidprep.errors import suggest
+from vidprep.errors import UsageError, suggest
 from vidprep.text import read_rate
 
 MAX_SIDE = 16384
@@ -13,7 +13,7 @@ _SI = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 def _text(value: object) -> str:
     if isinstance(value, dict | list | tuple):
-        raise ValueError("takes a single value")
+        raise UsageError("takes a single value")
     return "".join(str(value).lower().split())
 
 
@@ -25,7 +25,7 @@ def choice(*choices: object, aliases: Mapping[str, object] | None = None) -> Cal
         word = re.sub(r"[.:_-]", "", _text(value))
         found = by_name.get(word, (aliases or {}).get(word))
         if found is None:
-            raise ValueError(f"'{value}' is not valid; {suggest(word, by_name)}")
+            raise UsageError(f"'{value}' is not valid", suggest(word, by_name))
         return found
 
     return read
@@ -35,7 +35,7 @@ def whole_number(least: int, most: int) -> Callable[[object], int]:
     def read(value: object) -> int:
         match = re.fullmatch(r"\+?([0-9]{1,12})(\.00?)?", _text(value))
         if not match or not least <= int(match[1]) <= most:
-            raise ValueError(f"'{value}' is not valid; give a whole number from {least} to {most}")
+            raise UsageError(f"'{value}' is not valid", f"give a whole number from {least} to {most}")
         return int(match[1])
 
     return read
@@ -43,14 +43,14 @@ def whole_number(least: int, most: int) -> Callable[[object], int]:
 
 def number(value: object) -> int | float:
     if not re.fullmatch(r"-?[0-9]{1,6}(\.[0-9]+)?", _text(value)):
-        raise ValueError(f"'{value}' is not valid; give a number such as 23 or 23.5")
+        raise UsageError(f"'{value}' is not valid", "give a number such as 23 or 23.5")
     result = float(_text(value))
     return int(result) if result.is_integer() else result
 
 
 def switch(value: object) -> bool:
     if _text(value) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise ValueError(f"'{value}' is not valid; give true or false")
+        raise UsageError(f"'{value}' is not valid", "give true or false")
     return _text(value) in ("true", "yes", "on", "1")
 
 
@@ -62,7 +62,7 @@ def bits_per_second(value: object) -> int:
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([kmg]?)(?:bps|bit/s|b/s)?", _text(value))
     rate = int(Fraction(match[1]) * _SI[match[2]]) if match else 0
     if not 10_000 <= rate <= 2 * 10**9:
-        raise ValueError(f"'{value}' is not valid; give bits a second from 10k to 2G, such as 800k or 2.5M")
+        raise UsageError(f"'{value}' is not valid", "give bits a second from 10k to 2G, such as 800k or 2.5M")
     return rate
 
 
@@ -72,7 +72,7 @@ def frame_size(value: object) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,5})(?:[x*\u00d7]([0-9]{1,5}))?", text)
     size = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not 2 <= min(size) <= max(size) <= MAX_SIDE:
-        raise ValueError(f"'{value}' is not valid; give WIDTHxHEIGHT such as 640x360, or a square's side")
+        raise UsageError(f"'{value}' is not valid", "give WIDTHxHEIGHT such as 640x360, or a square's side")
     return size
 
 
@@ -82,14 +82,14 @@ def frame_rate(value: object) -> Fraction:
 
 def encoder_options(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
-        raise ValueError("takes lines of `name: value` below it, or --set options.NAME=VALUE")
+        raise UsageError("takes lines of `name: value` below it, or --set options.NAME=VALUE")
     options = {}
     for name, each in value.items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", str(name)):
-            raise ValueError(
-                f"'{name}' is no option name; write it as the encoder does, with no leading dash"
+            raise UsageError(
+                f"'{name}' is no option name", "write it as the encoder does, with no leading dash"
             )
         if isinstance(each, dict | list) or each in ("", None) or "\0" in str(each):
-            raise ValueError(f"'{name}' takes a single value; write 1 to switch it on")
+            raise UsageError(f"'{name}' takes a single value", "write 1 to switch it on")
         options[str(name)] = str(int(each) if isinstance(each, bool) else each)
     return options

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
@@ -20,17 +19,15 @@ from vidprep.errors import EncodeError, UnreadableVideoError
 from vidprep.index.base import Index
 from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import ScannedIndex, scan_fully
-from vidprep.media.demux import Demuxer
 from vidprep.media.nut import write_nut
 from vidprep.read.cursor import Cursor
 from vidprep.read.sources import Watched, watched_source
 from vidprep.storage.atomic import publish
 from vidprep.storage.files import remove
 from vidprep.storage.locations import is_url
-from vidprep.storage.source import ByteSource, LocalFile, is_plain_file
+from vidprep.storage.source import LocalFile, is_plain_file
 
 _CLOCK_ERROR_SECONDS = {"mp4": 1e-9, "mkv": 0.0005 + 1e-9}  # Matroska counts milliseconds
-_COPY_BYTES = 1 << 22
 _OPTIONAL_FILTERS = {"bwdif", "tonemap", "zscale"}
 
 
@@ -47,7 +44,7 @@ class Encoding:
 class VideoEncoder:
     def __init__(
         self,
-        source: ByteSource,
+        source: Watched,
         index: Index,
         timeline: Timeline,
         encoding: Encoding,
@@ -84,7 +81,7 @@ class VideoEncoder:
             self.encode = dataclasses.replace(self.encode, profile=profile)
             index = self._write_every_frame(output, report)
         if fault := structure_fault(index, profile):
-            raise EncodeError(str(fault), path=self._source.name)
+            raise fault.replace(path=self._source.name)
         return index
 
     def _write_every_frame(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
@@ -96,7 +93,7 @@ class VideoEncoder:
         try:
             return self._attempt(output, report)
         except EncodeError as error:
-            raise EncodeError(str(error), "try another profile or --ffmpeg", path=self._source.name) from None
+            raise error.replace(remedy="try another profile or --ffmpeg", path=self._source.name) from None
 
     def write_raw(self, output: Path, report: Callable[[float | None], None]) -> None:
         """Writes the frames as the encoder would get them: the reference that quality is measured against."""
@@ -106,7 +103,7 @@ class VideoEncoder:
                 self.program, encode_arguments(encode, os.fspath(output)), self._feed, lambda _: report(None)
             )
         except EncodeError as error:
-            raise EncodeError(str(error), "try another --ffmpeg", path=self._source.name) from None
+            raise error.replace(remedy="try another --ffmpeg", path=self._source.name) from None
 
     def _needs_pipe(self) -> bool:
         """Whether ffmpeg, decoding by itself, might choose, time or turn the frames otherwise than we do."""
@@ -115,18 +112,14 @@ class VideoEncoder:
             self._timeline.is_cut
             or self._timeline.is_retimed
             or info.decoded
-            or not (is_plain_file(self._source.name) or self._copy())
+            or not (is_plain_file(self._source.name) or self._source.copy)
             or bool(look.crop or look.ignored_tags)
             or (look.quarter_turns % 2 == 1 and look.chroma not in ("420", "444"))
         )
 
-    def _copy(self) -> Path | None:
-        return self._source.copy if isinstance(self._source, Watched) else None
-
     def _audio(self) -> Audio:
         timeline, timing = self._timeline, self._index.info.timing
-        with Demuxer(self._source, self._index.info.stream_index, quick=True) as demuxer:
-            codecs = demuxer.audio_codecs
+        codecs = self._source.audio_codecs(self._index.info.stream_index)
         start_seconds = timeline.source_start_seconds
         if timing.repaired:
             start_seconds -= timing.start_pts * timing.time_base
@@ -147,7 +140,7 @@ class VideoEncoder:
             with watched_source(os.fspath(output), lambda: report(None)) as written:
                 index = scan_fully(written)
         except UnreadableVideoError as error:
-            raise EncodeError(f"ffmpeg wrote no readable video ({str(error).partition(': ')[2]})") from None
+            raise EncodeError(f"ffmpeg wrote no readable video ({error.cause})") from None
         if fault := frames_fault(index, self._timeline, self.encode):
             raise EncodeError(f"the output {fault}")
         index.source_frames = self._timeline.source_frames
@@ -160,20 +153,17 @@ class VideoEncoder:
     @contextlib.contextmanager
     def _source_for_ffmpeg(self, folder: Path) -> Iterator[tuple[str, list[int]]]:
         """ffmpeg never sees a URL or a playlist. It gets the download, or joined segments for the sound."""
-        if copy := self._copy():
+        if copy := self._source.copy:
             try:
                 yield os.fspath(copy), []
-            except EncodeError as error:
-                raise EncodeError(str(error).replace(os.fspath(copy), self._source.name)) from None
+            except EncodeError as error:  # which quotes ffmpeg's log
+                raise error.replace(error.cause.replace(os.fspath(copy), self._source.name)) from None
             return
         if not self.encode.audio or is_plain_file(self._source.name):
             yield self._source.name, []
             return
-        with tempfile.TemporaryFile(dir=folder) as joined:
-            for offset in range(0, self._source.size_bytes, _COPY_BYTES):
-                joined.write(self._source.read(offset, _COPY_BYTES))
-            joined.seek(0)
-            yield f"/dev/fd/{joined.fileno()}", [joined.fileno()]
+        descriptor = self._source.joined(folder).fileno()
+        yield f"/dev/fd/{descriptor}", [descriptor]
 
     def _feed(self, pipe: IO[bytes]) -> None:
         timeline = self._timeline
@@ -214,12 +204,14 @@ def frames_fault(output: Index, timeline: Timeline, encode: Encode) -> str | Non
     return None
 
 
-def structure_fault(output: Index, profile: Profile) -> str | None:
+def structure_fault(output: Index, profile: Profile) -> EncodeError | None:
     if output.keyframes() != list(range(0, output.info.frame_count, profile.gop)):
-        return f"the encoder did not put a keyframe every {profile.gop} frames; try another --ffmpeg"
+        return EncodeError(
+            f"the encoder did not put a keyframe every {profile.gop} frames", "try another --ffmpeg"
+        )
     if (needed := output.costs().max_pictures) > profile.max_pictures:
-        return (
-            f"a frame of the output needs {needed} pictures, over the bound of {profile.max_pictures}; "
-            f"accept that with --set max_pictures={needed}, or shorten the GOP"
+        return EncodeError(
+            f"a frame of the output needs {needed} pictures, over the bound of {profile.max_pictures}",
+            f"accept that with --set max_pictures={needed}, or shorten the GOP",
         )
     return None

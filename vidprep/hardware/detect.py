@@ -93,7 +93,7 @@ def _local(name: str) -> Gpu:
     try:
         return find_gpu(name)
     except UsageError as error:
-        raise UsageError(f"this machine has an {error}") from None
+        raise error.replace(f"this machine has an {error.cause}") from None
 
 
 def _ask(tool: str, *arguments: str) -> list[str]:

@@ -5,6 +5,8 @@ A *frame* is a picture that is shown, and its *number* is its place in display o
 """
 
 import abc
+import bisect
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -116,10 +118,31 @@ class Index(abc.ABC):
         """The numbers of the frames at which decoding can start."""
 
     @abc.abstractmethod
-    def all_pts(self) -> NDArray[np.int64]: ...
+    def pts_in(self, frames: range) -> NDArray[np.int64]:
+        """Of consecutive frames, at a cost that does not depend on the video's length."""
+
+    def all_pts(self) -> NDArray[np.int64]:
+        return self.pts_in(range(self.info.frame_count))
+
+    def pts_at(self, frame_number: int) -> int:
+        """A frame's pts. The number after the last gives the end of the video."""
+        is_end = frame_number == self.info.frame_count
+        return self.info.timing.end_pts if is_end else self.frame(frame_number).pts
+
+    def frames_before(self, pts: int) -> int:
+        """How many frames have an earlier pts, by binary search."""
+        return bisect.bisect_left(range(self.info.frame_count), pts, key=self.pts_at)
+
+    def keyframes_in(self, frames: range) -> list[int]:
+        first, end = (bisect.bisect_left(self._keyframes, each) for each in (frames.start, frames.stop))
+        return self._keyframes[first:end]
+
+    @functools.cached_property
+    def _keyframes(self) -> list[int]:
+        return self.keyframes()
 
     def prefetch(self, frame_numbers: Iterable[int]) -> None:  # noqa: B027
-        """Says that these frames are about to be planned."""
+        """A hint that these frames are about to be planned."""
 
     @abc.abstractmethod
     def close(self) -> None: ...

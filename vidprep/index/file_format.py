@@ -126,12 +126,14 @@ class StoredIndex(Index):
             raise self._damaged()
         return numbers
 
-    def all_pts(self) -> NDArray[np.int64]:
-        pages = map(self._frame_page, range(_page_count(self.info.frame_count)))
+    def pts_in(self, frames: range) -> NDArray[np.int64]:
+        first_page, first_row = divmod(frames.start, ROWS_PER_PAGE)
+        pages = map(self._frame_page, range(first_page, _page_count(frames.stop)))
         try:
-            return np.concatenate([np.array(page.all_pts, np.int64) for page in pages])
+            pts = np.concatenate([np.array(page.all_pts, np.int64) for page in pages])
         except OverflowError as error:
             raise self._damaged() from error
+        return pts[first_row : first_row + len(frames)]
 
     def prefetch(self, frame_numbers: Iterable[int]) -> None:
         """Guesses the pages of their pictures as well, which spares waiting for those of the frames first."""

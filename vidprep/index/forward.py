@@ -26,8 +26,8 @@ class IndexView(Index):
     def keyframes(self) -> list[int]:
         return self._index.keyframes()
 
-    def all_pts(self) -> NDArray[np.int64]:
-        return self._index.all_pts()
+    def pts_in(self, frames: range) -> NDArray[np.int64]:
+        return self._index.pts_in(frames)
 
     def close(self) -> None:
         self._index.close()

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 import zlib
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from vidprep.errors import (
     IndexFormatError,
     StorageError,
     UnreadableVideoError,
-    VidprepWarning,
+    warn,
 )
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex, open_stored, serialise
@@ -146,7 +145,7 @@ def _open_file(path: str, video: ByteSource) -> StoredIndex | None:
     except StorageError:
         raise
     except UnreadableVideoError as error:
-        warnings.warn(str(error), VidprepWarning, stacklevel=2)
+        warn(error.cause, error.remedy, path=error.path)
         return None
     if file is None:
         return None
@@ -164,6 +163,6 @@ def _open_quietly(source: ByteSource, *, expected: bool = False) -> StoredIndex 
         if index is None and expected:
             raise IndexFormatError("not a whole index", "rebuild it with `vidprep index`", path=source.name)
     except IndexFormatError as error:
-        warnings.warn(str(error), VidprepWarning, stacklevel=2)
+        warn(error.cause, error.remedy, path=error.path)
         return None
     return index

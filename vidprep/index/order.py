@@ -124,7 +124,7 @@ def _decode_all(source: ByteSource, found: Survey) -> tuple[DecoderSetup, dict[i
         try:
             decoder = Decoder(setup)
         except UnreadableVideoError as error:
-            raise UnreadableVideoError(str(error), path=source.name) from error
+            raise error.replace(path=source.name) from error
         position = 0
         for packet in demuxer.packets():
             start = 0

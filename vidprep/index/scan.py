@@ -108,8 +108,8 @@ class ScannedIndex(Index):
         numbers: list[int] = np.flatnonzero(self._order.keyframe_positions[positions] == positions).tolist()
         return numbers
 
-    def all_pts(self) -> NDArray[np.int64]:
-        return self._order.pts
+    def pts_in(self, frames: range) -> NDArray[np.int64]:
+        return self._order.pts[frames.start : frames.stop]
 
     def close(self) -> None:
         self._pictures = {}

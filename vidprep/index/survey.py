@@ -92,7 +92,7 @@ def _survey(source: ByteSource, stream_index: int | None, *, parse: bool, partia
             packet_offsets.append(packet.offset_bytes)
             _add_pictures(found, packet, offset or 0)
         if demuxer.is_cut_off() and not partial:
-            raise CutOffError(_describe_cut(demuxer, len(packet_offsets)), path=source.name)
+            raise CutOffError(_describe_cut(demuxer, len(packet_offsets)), "fetch it again", path=source.name)
     if not found.direct:
         if len(packet_offsets) != len(found.offsets):
             raise NotUnderstood("parts of packets cannot be fetched through a demuxer")
@@ -132,4 +132,4 @@ def _payload_offset(source: ByteSource, packet: Packet) -> int | None:
 
 def _describe_cut(demuxer: Demuxer, packet_count: int) -> str:
     declared = f" of {demuxer.declared_frames}" if demuxer.declared_frames > packet_count else ""
-    return f"cut off after {packet_count}{declared} frames; fetch it again"
+    return f"cut off after {packet_count}{declared} frames"

@@ -68,12 +68,12 @@ def describe_times(
     return Timing(time_base, start, end, rate, even, repaired)
 
 
-def frames_at(pts: NDArray[np.int64], timing: Timing, seconds: NDArray[np.float64]) -> NDArray[np.intp]:
-    """The frame on screen at each time. Some grace absorbs the caller's float arithmetic."""
+def ticks_at(timing: Timing, seconds: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The latest pts that can be on screen at each time, with a tolerance for float arithmetic."""
     single = seconds.astype(np.float32)  # as torch holds times, which can round one down to the frame before
-    grace = 1e-9 + np.where(single == seconds, np.spacing(single) / 2, 0)
-    ticks = np.floor((seconds + grace) / float(timing.time_base) + float(timing.slack_ticks))
-    return np.searchsorted(pts, ticks.astype(np.int64) + timing.start_pts, side="right") - 1
+    tolerance = 1e-9 + np.where(single == seconds, np.spacing(single) / 2, 0)
+    ticks = np.floor((seconds + tolerance) / float(timing.time_base) + float(timing.slack_ticks))
+    return ticks.astype(np.int64) + timing.start_pts
 
 
 def frames_at_rate(pts: NDArray[np.int64], timing: Timing, rate: Fraction) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 from vidprep.errors import UsageError, suggest
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS, run_tasks
 from vidprep.jobs.worker import Outcome, Reporter
-from vidprep.machine.cpus import share_cpus
+from vidprep.machine import share_cpus
 
 EXECUTORS = ("local", "ray")
 

@@ -21,19 +21,20 @@ def is_playlist(head: bytes) -> bool:
     return text.startswith((b"#EXTM3U", b"ffconcat")) or (text.startswith(b"<") and b"<MPD" in text)
 
 
-def why_unreadable(source: ByteSource) -> str:
+def why_unreadable(source: ByteSource) -> tuple[str, str]:
+    """The cause and the remedy."""
     head = source.read(0, 256)
     if not head:
-        return "the file is empty; fetch it again"
+        return "the file is empty", "fetch it again"
     if head.startswith(b"version https://git-lfs"):
-        return "a Git LFS pointer, not the video itself; run `git lfs pull`"
+        return "a Git LFS pointer, not the video itself", "run `git lfs pull`"
     if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-        return "a web page, not a video (a failed download?); fetch it again"
+        return "a web page, not a video (a failed download?)", "fetch it again"
     if head.startswith(b"\0\5\x16\7"):
-        return "a macOS metadata file, not a video; leave out names that start with '._'"
+        return "a macOS metadata file, not a video", "leave out names that start with '._'"
     if looks_like_mp4(head) and next(find_boxes(source, [b"moov"]), None) is None:
-        return "cut off before its table of contents (the moov box); fetch it again"
-    return "not a video that FFmpeg recognises; check the file or fetch it again"
+        return "cut off before its table of contents (the moov box)", "fetch it again"
+    return "not a video that FFmpeg recognises", "check the file or fetch it again"
 
 
 def is_cut_off(source: ByteSource) -> bool:

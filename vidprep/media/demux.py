@@ -170,7 +170,7 @@ class Demuxer:
             )
         except av.FFmpegError as error:
             raise UnreadableVideoError(
-                container.why_unreadable(self._source), path=self._source.name
+                *container.why_unreadable(self._source), path=self._source.name
             ) from error
         return opened
 

@@ -176,7 +176,7 @@ class Cursor:
         try:
             self._pass = DecodePass(self._index, self._fetcher, root, threads, self._acquire)
         except UnreadableVideoError as error:
-            raise UnreadableVideoError(str(error), path=self._name) from error
+            raise error.replace(path=self._name) from error
         return self._pass
 
     def _run_pass(
@@ -199,9 +199,9 @@ class Cursor:
             picture = self._index.picture(damage[0])
             relation = "is damaged" if picture.frame_number == number else "depends on a damaged picture"
             cause = f"{relation} (at byte {picture.offset_bytes})"
-        following = next((each for each in self._index.keyframes() if each > number), None)
-        way_out = "fetch the file again" + (f", or go on from frame {following}" if following else "")
-        return DamagedFrameError(f"frame {number} {cause}", way_out, path=self._name)
+        following = self._index.keyframes_in(range(number + 1, self._index.info.frame_count))
+        remedy = "fetch the file again" + (f", or go on from frame {following[0]}" if following else "")
+        return DamagedFrameError(f"frame {number} {cause}", remedy, path=self._name)
 
 
 _waiting: weakref.WeakSet[Cursor] = weakref.WeakSet()

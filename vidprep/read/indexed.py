@@ -3,7 +3,6 @@
 import contextlib
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
@@ -18,12 +17,12 @@ from vidprep.errors import (
     StaleIndexError,
     UnreadableVideoError,
     UsageError,
-    VidprepWarning,
+    warn,
 )
 from vidprep.index.base import Index
 from vidprep.index.lookup import find_index, resolve_index_dir
 from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
-from vidprep.index.times import frames_at, frames_at_rate
+from vidprep.index.times import frames_at_rate, ticks_at
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of
 from vidprep.read.requests import frame_numbers_of
@@ -33,6 +32,8 @@ from vidprep.storage.source import StrPath
 from vidprep.text import parse_rate
 
 _Result = TypeVar("_Result")
+
+_FRAMES_WORTH_A_SEARCH = 1024  # reading this many timestamps costs about as much as one binary search
 
 
 class IndexedVideo:
@@ -87,7 +88,11 @@ class IndexedVideo:
                 f"times run from 0 up to, but not including, {self.duration} s",
                 path=self.path,
             )
-        return frames_at(self._all_pts(), self._index.info.timing, times)
+        ticks = ticks_at(self._index.info.timing, times)
+        if self._pts is None and times.size * _FRAMES_WORTH_A_SEARCH < len(self):
+            found = self._using_index(lambda: [self._index.frames_before(int(t) + 1) for t in ticks.flat])
+            return np.array(found, np.intp).reshape(times.shape) - 1
+        return np.searchsorted(self._all_pts(), ticks, side="right") - 1
 
     def frames_at_rate(self, fps: float | str | Fraction) -> list[int]:
         """The numbers of the frames on screen at 0, 1/fps, 2/fps… seconds."""
@@ -200,7 +205,7 @@ class IndexedVideo:
                         raise StaleIndexError(
                             "it no longer matches its index", "restore the file that holds it", path=self.path
                         ) from error
-                    warnings.warn(str(error), VidprepWarning, stacklevel=3)
+                    warn(error.cause, error.remedy, path=error.path, stacklevel=3)
                     self._rescan(decode=False)
                 except MisleadingTimes:
                     self._rescan(decode=True)
@@ -224,6 +229,28 @@ class IndexedVideo:
 
     def _frame_numbers(self, keys: Iterable[Any]) -> list[int]:
         return frame_numbers_of(keys, len(self), self.path)
+
+
+class FrameTimes:
+    """The `timestamps` of consecutive frames, each looked up only when `bisect` or a caller asks for it."""
+
+    def __init__(self, video: IndexedVideo, frames: range) -> None:
+        self._video, self._frames = video, frames
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, place: int) -> float:
+        video = self._video
+        pts = video._using_index(lambda: video._index.pts_at(self._frames[place]))
+        timing = video._index.info.timing
+        return float(pts - timing.start_pts) * timing.time_base.numerator / timing.time_base.denominator
+
+    def array(self) -> NDArray[np.float64]:
+        video = self._video
+        if video._pts is None and 2 * len(self) <= len(video):
+            return video._seconds(video._using_index(lambda: video._index.pts_in(self._frames)))
+        return video._seconds(video._all_pts()[self._frames.start : self._frames.stop])
 
 
 def _restart_videos() -> None:

@@ -1,16 +1,18 @@
 """Opens a video inside a worker, so that reading it counts as progress, and describes it for a manifest."""
 
 import contextlib
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from vidprep.errors import IndexFormatError
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex
 from vidprep.index.lookup import find_index, save_index
 from vidprep.index.scan import scan_fully
+from vidprep.media.demux import Demuxer
 from vidprep.read.plan import cost_of
 from vidprep.storage.files import copy_of
 from vidprep.storage.images import DEFAULT_IMAGE_RATE
@@ -20,6 +22,7 @@ from vidprep.storage.source import ByteSource, LocalFile, open_source
 _KEPT_INDEXES = ".vidprep-indexes"
 _BYTES_WORTH_A_REQUEST = 1 << 18
 _FEW_FRAMES = 64
+_COPY_BYTES = 1 << 22
 
 
 class Watched(ByteSource):
@@ -32,6 +35,8 @@ class Watched(ByteSource):
         self._files = contextlib.ExitStack()
         self._source = source
         self._on_read = on_read
+        self._audio_codecs: list[str] | None = None
+        self._joined: IO[bytes] | None = None
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
         self._on_read()
@@ -68,6 +73,23 @@ class Watched(ByteSource):
             or 2 * cost_of(index, frame_numbers).bytes > self.size_bytes
         ):
             self.download()
+
+    def audio_codecs(self, video_stream: int) -> list[str]:
+        """Probed once for all clips, since opening a demuxer reads the whole sample table."""
+        if self._audio_codecs is None:
+            with Demuxer(self, video_stream, quick=True) as demuxer:
+                self._audio_codecs = demuxer.audio_codecs
+        return self._audio_codecs
+
+    def joined(self, folder: Path) -> IO[bytes]:
+        """A playlist's segments as one unnamed file in `folder`, rewound. Written once for all clips."""
+        if self._joined is None:
+            file = self._files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+            for offset in range(0, self.size_bytes, _COPY_BYTES):
+                file.write(self.read(offset, _COPY_BYTES))
+            self._joined = file
+        self._joined.seek(0)
+        return self._joined
 
     def close(self) -> None:
         self._source.close()
@@ -131,8 +153,7 @@ def shape_of(index: Index) -> dict[str, Any]:
 
 def source_facts(index: Index, frames: range) -> dict[str, Any]:
     timing = index.info.timing
-    end_pts = index.frame(frames.stop).pts if frames.stop < index.info.frame_count else timing.end_pts
-    ticks = (index.frame(frames.start).pts - timing.start_pts, end_pts - timing.start_pts)
+    ticks = (index.pts_at(each) - timing.start_pts for each in (frames.start, frames.stop))
     return {
         "source_range": [frames.start, frames.stop],
         "source_seconds": [float(each * timing.time_base) for each in ticks],

@@ -1,7 +1,6 @@
 """The reader: turns requests for frames into RGB arrays."""
 
 import contextlib
-import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, SupportsIndex
@@ -13,7 +12,7 @@ from vidprep.errors import (
     IndexFormatError,
     UnreadableVideoError,
     UsageError,
-    VidprepWarning,
+    warn,
 )
 from vidprep.index.base import Index
 from vidprep.media.decode import DecodedFrame
@@ -189,7 +188,7 @@ class Video(IndexedVideo):
         try:
             self._convert = converter_for(self._appearance, size, crop, dtype)
         except UsageError as error:
-            raise UsageError(str(error), path=self.path) from None
+            raise error.replace(path=self.path) from None
         self._view = self._convert.view
         self._options.update(size=size, crop=crop, dtype=self._view.dtype)
         self._cache: FrameStore | None = (
@@ -210,7 +209,7 @@ class Video(IndexedVideo):
         try:
             return cropped(self._view, *crop)
         except UsageError as error:
-            raise UsageError(str(error), path=self.path) from None
+            raise error.replace(path=self.path) from None
 
     def _converter_for(self, view: View) -> Converter:
         view = composed(view)
@@ -232,15 +231,16 @@ class Video(IndexedVideo):
 
     def _warn_about_appearance(self) -> None:
         look = self._index.info.appearance
-        concerns = [f"its {tag} is not supported, and is ignored" for tag in look.ignored_tags]
+        concerns = [(f"its {tag} is not supported, and is ignored", "") for tag in look.ignored_tags]
         if look.is_hdr and self._view.dtype == "uint8":
-            concerns.append(
-                "HDR looks washed out as uint8; transcode it to tone-map, or ask for dtype='uint16'"
-            )
+            remedy = "transcode it to tone-map, or ask for dtype='uint16'"
+            concerns.append(("HDR looks washed out as uint8", remedy))
         if look.field_order:
-            concerns.append("it is interlaced, and its frames come out combed; transcode it to deinterlace")
-        for concern in concerns:
-            warnings.warn(f"{self.path}: {concern}", VidprepWarning, stacklevel=3)
+            concerns.append(
+                ("it is interlaced, and its frames come out combed", "transcode it to deinterlace")
+            )
+        for cause, remedy in concerns:
+            warn(cause, remedy or None, path=self.path, stacklevel=3)
 
 
 # For vidprep's own adapters. These are not part of the public interface.

@@ -43,9 +43,7 @@ def resolve_view(appearance: Appearance, size: Extent | None, crop: Extent | Non
             square = appearance.square_size
             sides = [round(side * sides[0] / min(square)) for side in reversed(square)]
         scaled = _checked_size(size, *sides)
-    return View(
-        (0, 0, height, width), scaled, _box(crop, *scaled, "; set size= too"), dtype=dtype_name(dtype)
-    )
+    return View((0, 0, height, width), scaled, _box(crop, *scaled, "set size= too"), dtype=dtype_name(dtype))
 
 
 def cropped(
@@ -65,14 +63,14 @@ def _checked_size(given: Extent, height: int, width: int) -> Size:
     return height, width
 
 
-def _box(crop: Extent | None, height: int, width: int, way_out: str = "; give a smaller one") -> Box:
+def _box(crop: Extent | None, height: int, width: int, remedy: str = "give a smaller one") -> Box:
     if crop is None:
         return 0, 0, height, width
     box = integers("crop", crop, "a side, (height, width) or (top, left, height, width)", lengths=(1, 2, 4))
     crop_height, crop_width = box[-2:] if len(box) > 1 else box * 2
     top, left = box[:2] if len(box) == 4 else ((height - crop_height) // 2, (width - crop_width) // 2)
     if not (0 <= top < top + crop_height <= height and 0 <= left < left + crop_width <= width):
-        raise UsageError(f"crop={crop!r} does not fit in frames {height} high and {width} wide{way_out}")
+        raise UsageError(f"crop={crop!r} does not fit in frames {height} high and {width} wide", remedy)
     return top, left, crop_height, crop_width
 
 

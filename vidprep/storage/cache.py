@@ -8,11 +8,10 @@ import os
 import re
 import time
 import uuid
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vidprep.errors import MissingObjectError, StaleIndexError, VidprepWarning
+from vidprep.errors import MissingObjectError, StaleIndexError, warn
 from vidprep.storage.locations import unsigned_query, with_secrets, without_secrets
 from vidprep.storage.ranges import ByteSource
 from vidprep.storage.remote import Piece, RemoteObject
@@ -81,8 +80,7 @@ class DiskCache:
         except OSError as error:
             with contextlib.suppress(OSError):
                 temporary.unlink()
-            message = f"{self.folder}: cannot be written ({error.strerror}); check VIDPREP_STORAGE_CACHE"
-            warnings.warn(message, VidprepWarning, stacklevel=1)
+            warn(f"cannot be written ({error.strerror})", "check VIDPREP_STORAGE_CACHE", path=self.folder)
 
     def _reserve(self, temporary: Path, size_bytes: int) -> bool:
         needed = _on_disk(size_bytes)
@@ -205,8 +203,7 @@ def open_cached(
     if size_bytes < 0:
         raise MissingObjectError("cannot be fetched (there is no such object)", "check the URL", path=url)
     if not version:
-        message = f"{url}: its server tells no ETag or date, so it is not cached"
-        warnings.warn(message, VidprepWarning, stacklevel=2)
+        warn("its server tells no ETag or date, so it is not cached", path=url)
         return None
     file = CachedFile(cache, RemoteObject(url, (size_bytes, version)), window or (0, size_bytes), name)
     file.checked_since = checked_since

@@ -4,13 +4,12 @@ import bisect
 import os
 import re
 import struct
-import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import accumulate, pairwise
 
-from vidprep.errors import UnreadableVideoError, VidprepWarning
+from vidprep.errors import UnreadableVideoError, warn
 from vidprep.storage.ranges import ByteSource
 
 DEFAULT_IMAGE_RATE = Fraction(25)
@@ -126,7 +125,7 @@ class ImageSequence(ByteSource):
         return data
 
     def _warn(self, concern: str) -> None:
-        warnings.warn(f"{self.name}: {concern}", VidprepWarning, stacklevel=2)
+        warn(concern, path=self.name)
 
     def _unreadable(self, error: OSError) -> UnreadableVideoError:
         return UnreadableVideoError(

@@ -11,12 +11,14 @@ from torch.utils.data._utils import collate as torch_collate
 from vidprep.errors import UsageError
 from vidprep.torch.memory import is_plain, stack
 from vidprep.torch.seeded import Item
+from vidprep.torch.worker_errors import keeping_error_fields
 
 _LEAST_STACKED_BYTES = 4096  # a smaller tensor, such as a label, is often kept, and would hold a buffer
 _MOST_INLINE_BYTES = 65536
 _INLINE_DTYPES = (torch.bool, torch.int64, torch.float32, torch.float64)
 
 
+@keeping_error_fields()
 def collate(items: Sequence[Item]) -> Any:
     """As torch's own, but a sample with fewer frames repeats its last; `length` counts the real ones.
 

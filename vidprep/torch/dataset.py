@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vidprep.datasets.catalog.rows import Sources
 from vidprep.device.engines import DECODERS_AT_ONCE
-from vidprep.errors import StorageError, UnreadableVideoError, UsageError, VidprepError
+from vidprep.errors import UnreadableVideoError, UsageError, VidprepError, is_outage
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
@@ -36,7 +36,7 @@ from vidprep.torch.sampling import FrameChooser, Pad, Stretch, is_long_enough
 from vidprep.torch.sections import Clips, Extents
 from vidprep.torch.seeded import Draw, Item, SeededDataset
 from vidprep.torch.transforming import made_contiguous, transformed
-from vidprep.torch.videos import InShard, is_outage
+from vidprep.torch.videos import InShard
 
 _MOST_REPLACEMENTS = 32
 _MOST_OUTAGES = 3  # among a sample's replacements; each has been waited for already
@@ -232,9 +232,9 @@ class VideoDataset(SeededDataset):
         except VidprepError as error:
             if not self._replaces:
                 raise _noted(error, f"item {item}; on_error='replace' takes another") from None
-            path, _, cause = str(error).partition(": ")
             self._counters.add("replaced")
-            self._readers.warn_once(path, f"{cause}; stats().replaced counts such samples", kind="replaced")
+            remedy = "; ".join(filter(None, (error.remedy, "stats().replaced counts such samples")))
+            self._readers.warn_once(error.path, error.cause, remedy, kind="replaced")
             outages = 0
             for _ in range(_MOST_REPLACEMENTS):
                 try:
@@ -253,7 +253,7 @@ class VideoDataset(SeededDataset):
         if recipe.sampling.pad == "skip" and plan.length < plan.shape[-4]:
             self._readers.warn_once(
                 readers[0].video.path,
-                "its clip is padded despite pad='skip', as its duration was only an estimate; "
+                "its clip is padded despite pad='skip', as its duration was only an estimate",
                 "transcode it with --fps, or check each sample's length",
             )
         plan_first_reads(plan)
@@ -292,11 +292,9 @@ class VideoDataset(SeededDataset):
 
 
 def _noted(error: VidprepError, note: str) -> VidprepError:
-    # A `for` loop over the dataset would take an IndexError for its end.
-    noted = (UnreadableVideoError if isinstance(error, IndexError) else type(error))(f"{error} ({note})")
-    if isinstance(error, StorageError):
-        vars(noted).update(vars(error))  # its status
-    return noted
+    if isinstance(error, IndexError):  # which a `for` loop over the dataset would take for its end
+        error = UnreadableVideoError(error.cause, error.remedy, path=error.path)
+    return error.replace(remedy=f"{error.remedy} ({note})" if error.remedy else note)
 
 
 def video_behind(dataset: VideoDataset, item: int) -> str | InShard:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import Dataset
 
 from vidprep.errors import UsageError
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.torch.collating import collate
 from vidprep.torch.dataloader import Loader, decodes_on_gpu, distributed_ranks
 from vidprep.torch.mixing import collate_for, warn_of_clashes

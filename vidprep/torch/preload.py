@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vidprep.errors import UsageError, VidprepError
-from vidprep.machine.memory import usable_memory_bytes
+from vidprep.machine import usable_memory_bytes
 from vidprep.shards.samples import extent_of
 from vidprep.storage.shared import SharedBytes
 from vidprep.storage.source import MemoryBytes

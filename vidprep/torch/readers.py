@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 from vidprep.datasets.clips import frames_in, overruns
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.device.opening import open_video
-from vidprep.errors import FrameRangeError, VidprepError, VidprepWarning
+from vidprep.errors import FrameRangeError, VidprepError, collect_warnings, warn
 from vidprep.outputs.frame_folders import NOTE_NAME
 from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, index_behind, use_cache
@@ -25,7 +24,6 @@ from vidprep.torch.key_locks import KeyLocks
 from vidprep.torch.preload import Preloaded
 from vidprep.torch.sampling import seconds_of, while_all_run
 from vidprep.torch.sections import Entry, Extent
-from vidprep.torch.thread_warnings import caught_warnings
 from vidprep.torch.videos import InShard, is_outage
 
 
@@ -80,9 +78,10 @@ class Readers:
         extent_of = functools.partial(self._extent_of, at_average_rate=at_average_rate)
         return concurrently(extent_of, entries) if self.are_remote else map(extent_of, entries)
 
-    def warn_once(self, path: str, concern: str, kind: str = "") -> None:
-        if self._counters.is_news(kind or concern):
-            warnings.warn(f"{path}: {concern} (said once for the dataset)", VidprepWarning, stacklevel=2)
+    def warn_once(self, path: str | None, cause: str, remedy: str | None = None, *, kind: str = "") -> None:
+        if self._counters.is_news(kind or cause):
+            once = "said once for the dataset"
+            warn(cause, f"{remedy} ({once})" if remedy else once, path=path, stacklevel=2)
 
     def _extent_of(self, entry: Entry, at_average_rate: bool) -> Extent:
         """Zeros for a video that cannot be opened, which then has one item to fail with."""
@@ -99,27 +98,20 @@ class Readers:
 
     def _open(self, number: int) -> Reader:
         place = self._videos[number]
-        with caught_warnings() as caught:
+        with collect_warnings() as caught:
             reader = self._reader_of(number, place)
-        video = reader.video
-        concerns = [
-            str(each.message).removeprefix(video.path).partition(": ")[2]
-            for each in caught
-            if each.category is VidprepWarning
-        ]
-        is_told = any(each.startswith("HDR") for each in concerns)
-        if video.bit_depth > 8 and self._options["dtype"] == "uint8" and not is_told:
-            concerns.append("it has more than 8 bits, which uint8 drops; dtype='uint16' keeps them")
+        video, concerns = reader.video, [(each.cause, each.remedy) for each in caught]
+        is_hdr = index_behind(video).info.appearance.is_hdr  # which has a warning of its own
+        if video.bit_depth > 8 and self._options["dtype"] == "uint8" and not is_hdr:
+            concerns.append(("it has more than 8 bits, which uint8 drops", "dtype='uint16' keeps them"))
         if not video.is_indexed and self._count > self._pool.capacity:
-            way_out = "run `vidprep index`" if isinstance(place, str) else "transcode it before packing"
-            concerns.append(f"it has no index, so each opening reads all of it; {way_out}")
+            remedy = "run `vidprep index`" if isinstance(place, str) else "transcode it before packing"
+            concerns.append(("it has no index, so each opening reads all of it", remedy))
         if isinstance(place, str) and os.path.exists(os.path.join(place, NOTE_NAME)):
-            concerns.append(
-                "extracted images are numbered from 0 and timed at 25 a second; "
-                "for the true frame numbers and times, give the videos, or pack the images"
-            )
+            remedy = "for the true frame numbers and times, give the videos, or pack the images"
+            concerns.append(("extracted images are numbered from 0 and timed at 25 a second", remedy))
         for concern in concerns:
-            self.warn_once(video.path, concern)
+            self.warn_once(video.path, *concern)
         if self._cache:
             use_cache(video, VideoFrames(self._cache, number, self._counters))
         return reader

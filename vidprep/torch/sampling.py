@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.errors import UsageError
+from vidprep.read.indexed import FrameTimes
 from vidprep.read.patterns import Dice, Pattern
 from vidprep.read.video import Video, index_behind
 
 ALMOST_ONE = 1 - 1e-9
 _CLOCK_ROUNDING_SECONDS = 0.001  # two cameras' containers may round one instant differently
+_MAX_LISTED_TIMES = 4096  # with more frames, a sample searches their times in the index
 _NTSC = 1.001  # 30 frames a second over 29.97
 
 Pad = Literal["last", "loop", "skip"]
@@ -125,7 +127,8 @@ class Sampling:
 
     def _timed_clip(self, video: Video, frames: range, pattern: Pattern, start: float) -> Clip:
         """The frames on screen at equal steps from when the first one appears."""
-        times = video.timestamps[frames.start : frames.stop]
+        lazy = FrameTimes(video, frames)
+        times: Any = lazy.array() if len(frames) <= _MAX_LISTED_TIMES else lazy
         end = _end_seconds(video, frames)
         timing = index_behind(video).info.timing
         # The first frame's time was rounded to the container's clock, as the others' were.
@@ -133,13 +136,12 @@ class Sampling:
         offsets = np.arange(pattern.count or 1) / pattern.rate * _slowdown(video.fps)
 
         def on_screen(seconds: NDArray[np.float64]) -> list[int]:
-            numbers: list[int] = (times.searchsorted(seconds + grace, "right") + (frames.start - 1)).tolist()
-            return numbers
+            return [frames.start + bisect.bisect_right(times, each) - 1 for each in seconds + grace]
 
         def starting_at(first: int) -> list[int]:
             return [first, *on_screen(times[first - frames.start] + offsets[1:])]
 
-        starts = frames[: times.searchsorted(end - offsets[-1] - grace)]
+        starts = frames[: bisect.bisect_left(times, end - offsets[-1] - grace)]
         if not starts:
             seconds = end - times[0]
             length = max(1, int(offsets.searchsorted(seconds - grace)))
@@ -158,7 +160,7 @@ class Sampling:
         segment = Segment(
             path=video.path,
             frame_count=len(frames),
-            times=video.timestamps[frames.start : frames.stop],
+            times=FrameTimes(video, frames).array(),
             duration=seconds_of(video, frames),
             row=stretch.row,
             rng=np.random.default_rng(rng.getrandbits(64)),

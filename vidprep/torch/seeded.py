@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 from vidprep.errors import FrameRangeError
 from vidprep.torch.epochs import STATE_VERSION, Epoch, check_state
 from vidprep.torch.repetition import keeping_tag, read_each, tag_of, warn_of_rereads
+from vidprep.torch.worker_errors import keeping_error_fields
 
 Item = dict[str, Any]
 
@@ -84,7 +85,8 @@ def overrides_reading(dataset: SeededDataset) -> bool:
 
 def read_batch(dataset: SeededDataset, items: Sequence[int], epochs: Sequence[int]) -> list[Item]:
     """Also for `diagnose`, and not part of the public interface. Each item as it is in its own epoch."""
-    return dataset._samples(list(map(dataset._draw, items, epochs)))
+    with keeping_error_fields():
+        return dataset._samples(list(map(dataset._draw, items, epochs)))
 
 
 def epoch_of(dataset: SeededDataset) -> Epoch:

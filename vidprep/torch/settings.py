@@ -58,11 +58,11 @@ def cropping(
     if scale is not None or ratio is not None:
         if short_side is not None:
             raise UsageError(
-                "a random resized crop and short-side jitter do not combine", "give one", path=given
+                f"{given}: a random resized crop and short-side jitter do not combine", "give one"
             )
         if size is None or not (crop is None or crop is True):
             raise UsageError(
-                "a random resized crop goes straight to its size", "give size= and no crop", path=given
+                f"{given}: a random resized crop goes straight to its size", "give size= and no crop"
             )
         areas = _TORCHVISION_SCALE if scale is None else _bounds("scale", scale, _SCALE_HELP, most=1)
         ratios = ratios if ratio is None else _bounds("ratio", ratio, "width over height, as in (3/4, 4/3)")
@@ -75,12 +75,10 @@ def cropping(
             window, resized = (sides[0], sides[-1]), None
         if window is None or isinstance(resized, tuple):
             raise UsageError(
-                "short-side jitter resizes and then crops", "give just the crop's size too", path=given
+                f"{given}: short-side jitter resizes and then crops", "give just the crop's size too"
             )
         if min(window) > jitter[0]:
-            raise UsageError(
-                f"a sample does not fit in a side of {jitter[0]}", "raise short_side", path=given
-            )
+            raise UsageError(f"{given}: a sample does not fit in a side of {jitter[0]}", "raise short_side")
         resized = resized or jitter[0]
     if not train:
         areas = jitter = None
@@ -165,13 +163,11 @@ def _window(sides: list[int], crop: object, given: str) -> Size | None:
         return None
     if crop is True and len(sides) != 1:
         raise UsageError(
-            "the square takes its side from size=N", "give that, or the crop's own size", path=given
+            f"{given}: the square takes its side from size=N", "give that, or the crop's own size"
         )
     box = sides if crop is None or crop is True else _sides("crop", crop, "a side, or (height, width)")
     if sides and (min(box) > min(sides) or (len(sides) == 2 and (box[0] > sides[0] or box[-1] > sides[1]))):
-        raise UsageError(
-            "the crop does not fit, as frames are resized first", "give a larger size", path=given
-        )
+        raise UsageError(f"{given}: the crop does not fit, as frames are resized first", "give a larger size")
     return box[0], box[-1]
 
 

@@ -58,8 +58,8 @@ def gather_candidates(
 def _check(option: str, read: Callable[[object], object], value: object) -> object:
     try:
         return read(value)
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None
+    except UsageError as error:
+        raise error.replace(f"{option}: {error.cause}") from None
 
 
 def _sweep(codec: str, gop: int) -> Profile:

@@ -13,7 +13,7 @@ from vidprep.advise.measure.survey import FileFacts
 from vidprep.encode.command import copies_audio
 from vidprep.encode.profile import Profile
 from vidprep.hardware import Gpu
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 
 ENCODED_AUDIO_BITS_PER_SECOND = 128_000  # for a stream: ffmpeg's default for stereo AAC
 _TABLE_BYTES_PER_FRAME = 12  # in a source's container

@@ -29,7 +29,7 @@ from vidprep.encode.profile import Profile
 from vidprep.encode.program import Ffmpeg
 from vidprep.encode.video import Encoding
 from vidprep.errors import UsageError, VidprepError
-from vidprep.machine.cpus import share_cpus
+from vidprep.machine import share_cpus
 from vidprep.media.quality import SMALLEST_VMAF_SIDE
 
 

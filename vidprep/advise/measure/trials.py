@@ -97,7 +97,7 @@ def _encode(task: TrialTask, reference: RawSegment, count: int, report: Reporter
         try:
             index = VideoEncoder(raw, raw_index, timeline, encoding).write(temporary, report)
         except EncodeError as error:
-            raise EncodeError(str(error).replace(raw.name, task.segment.path)) from None
+            raise error.replace(path=task.segment.path) from None
         cpu_seconds = _children_seconds() - before
         publish_with_index(temporary, task.video_path, index, os.fspath(task.cache))
     return index, cpu_seconds

@@ -33,7 +33,7 @@ from vidprep.encode.program import find_ffmpeg
 from vidprep.errors import UsageError, VidprepError, VidprepWarning
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.pool import run_tasks
-from vidprep.machine.cpus import share_cpus
+from vidprep.machine import share_cpus
 from vidprep.storage.locations import StrPath
 from vidprep.text import parse_seconds
 

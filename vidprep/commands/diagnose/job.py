@@ -10,7 +10,7 @@ import psutil
 
 from vidprep.commands.diagnose.result import Bottleneck, Job
 from vidprep.errors import DeviceError, UsageError
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 
 _INTERVAL_SECONDS = 0.1
 _FED_GPU, _FULL, _IDLE, _UNEVEN = 0.8, 0.85, 0.5, 0.15

@@ -23,7 +23,7 @@ from vidprep.datasets.inputs import input_arguments
 from vidprep.datasets.manifests import Manifest
 from vidprep.errors import UsageError, VidprepError
 from vidprep.hardware import Gpu
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.media import resample
 from vidprep.read.patterns import Pattern
 from vidprep.read.pool import ReaderPool

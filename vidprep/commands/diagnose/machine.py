@@ -7,8 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from vidprep.machine.cpus import cpu_quota
-from vidprep.machine.memory import usable_memory_bytes
+from vidprep.machine import cpu_quota, usable_memory_bytes
 from vidprep.media import resample
 from vidprep.storage.locations import is_url, is_web_url
 

@@ -19,7 +19,7 @@ from vidprep.commands.index import index
 from vidprep.commands.transcode.command import transcode
 from vidprep.errors import VidprepError
 from vidprep.hardware import READERS, Gpu
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import SecretUrl, absolute, is_url, is_web_url
 from vidprep.text import size_text

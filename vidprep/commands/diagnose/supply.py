@@ -10,7 +10,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from vidprep.commands.diagnose import machine
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.torch import VideoDataset, collate
 from vidprep.torch.loading import default_prefetch
 from vidprep.torch.seeded import read_batch

@@ -21,7 +21,7 @@ from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
-from vidprep.machine.cpus import usable_cpus
+from vidprep.machine import usable_cpus
 from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.outputs.ownership import output_folder
 from vidprep.outputs.staging import cleared_after

@@ -53,7 +53,7 @@ class VideoDecoder:
             ("output_dtype", output_dtype, (torch.uint8, torch.float32, "auto")),
         ):
             if value not in choices:
-                raise DecoderError(f"{name}={value!r} is not valid; choose from {choices}")
+                raise DecoderError(f"{name}={value!r} is not valid", f"choose from {choices}")
         self._is_channels_first = dimension_order == "NCHW"
         with raising(DecoderError):
             location = source.numpy().tobytes() if isinstance(source, Tensor) else source
@@ -117,7 +117,7 @@ class VideoDecoder:
                 range(first, max(first + 1, int(end))) if start_seconds < stop_seconds else ()
             )
         if not fps > 0:
-            raise DecoderError(f"fps={fps} is not valid; give a rate above 0")
+            raise DecoderError(f"fps={fps} is not valid", "give a rate above 0")
         times = start_seconds + np.arange(math.floor((stop_seconds - start_seconds) * fps + 0.5)) / fps
         durations = torch.full(times.shape, 1 / fps, dtype=torch.float64)
         return FrameBatch(self._pixels(self._frames_at(times)), torch.from_numpy(times), durations)
@@ -141,5 +141,7 @@ class VideoDecoder:
 
     def _outside(self, times: str) -> DecoderRangeError:
         return DecoderRangeError(
-            f"{self._video.path}: {times} s is outside the video; it runs from {self._begin} to {self._end} s"
+            f"{times} s is outside the video",
+            f"it runs from {self._begin} to {self._end} s",
+            path=self._video.path,
         )

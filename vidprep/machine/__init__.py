@@ -1,1 +1,0 @@
-"""The CPUs and memory that this process may use."""
