@@ -16,16 +16,17 @@ from tests.proxy import Proxy, proxying
 
 #: Workers take whole files. A slow one that started last would leave the other cores idle.
 SLOWEST_FIRST = (
-    "prepare/test_transcode_hard_inputs.py",
+    "commands/transcode/test_hard_inputs.py",
     "read/test_sparse_equals_linear.py",
     "advise/test_tradeoff.py",
-    "prepare/test_transcode_profiles.py",
+    "commands/transcode/test_profiles.py",
     "*cluster*",
-    "prepare/test_transcode_clips.py",
+    "commands/transcode/test_clips.py",
     "read/test_hard_inputs.py",
     "advise/*",
     "cli/*",
-    "prepare/*",
+    "commands/*",
+    "outputs/*",
     "torch/*",
     "test_package.py",
     "storage/*",

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 
 class BatchDisplay(ProgressBar):
-    def __init__(self, *, as_json: bool, print0: bool = False, quiet: bool = False) -> None:
+    def __init__(
+        self, *, as_json: bool, print0: bool = False, quiet: bool = False, dry_run: bool = False
+    ) -> None:
         super().__init__(quiet=quiet)
         self._as_json, self._print0 = as_json, print0
+        self._pruned = "to prune" if dry_run else "pruned"
         self._counts: Counter[str] = Counter()
 
     def progress(self, progress: "Progress") -> None:
@@ -38,6 +41,9 @@ class BatchDisplay(ProgressBar):
                 console.error(result.error)
             if self._as_json:
                 console.out_json(_plain(result))
+            elif result.status == "pruned":  # not on stdout, whose paths are for the next command
+                if not self._quiet:
+                    console.say(f"{self._pruned}: {getattr(result, 'output', None) or result.input}")
             elif text is not None:
                 console.out(text)
             elif self._print0 or not sys.stdout.isatty():
@@ -47,7 +53,7 @@ class BatchDisplay(ProgressBar):
     def summarise(self, verb: str, detail: str = "", output: str | None = None, hint: str = "") -> None:
         """Sums up the results, gives the `hint` after new work, and exits with 1 if any input failed."""
         counts = self._counts
-        words = {"ok": verb, "skipped": "already done", "failed": "failed"}
+        words = {"ok": verb, "skipped": "already done", "pruned": self._pruned, "failed": "failed"}
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         if not self._quiet:
             more = (

@@ -62,7 +62,9 @@ def extract(
             autocompletion=completion.words("uint8", "uint16", "float32"),
         ),
     ] = "uint8",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write and remove nothing.")] = False,
     overwrite: options.Overwrite = False,
+    prune: options.Prune = False,
     manifest: options.Manifest = None,
     column: options.Column = None,
     manifest_format: options.ManifestFormat = None,
@@ -100,7 +102,9 @@ def extract(
         dtype=dtype,
         root=root,
         jobs=jobs,
+        dry_run=dry_run,
         overwrite=overwrite,
+        prune=prune,
         stream=stream,
         index_dir=index_dir,
         stall_timeout=stall_timeout,
@@ -121,13 +125,15 @@ def extract(
     def show(result: "ExtractResult") -> None:
         if result.output and not repeats.has_seen(result.input, result.output):
             totals.update(images=result.frames or 0, bytes=result.bytes or 0)
-        display.result(result, [result.output] if result.output else [])
+        display.result(result, [result.output] if result.output and not dry_run else [])
 
-    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
+    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet, dry_run=dry_run) as display:
         run(output, on_result=show, on_progress=display.progress)
-    display.summarise(
-        "extracted", f"{count_text(totals['images'], 'image')}, {size_text(totals['bytes'])}", output
-    )
+    images = count_text(totals["images"], "image")
+    if dry_run:
+        display.summarise("to extract", images)
+    else:
+        display.summarise("extracted", f"{images}, {size_text(totals['bytes'])}", output)
 
 
 def _to_pipe(run: "Callable[..., list[ExtractResult]]", dtype: str, quiet: bool) -> None:

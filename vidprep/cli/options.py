@@ -57,6 +57,7 @@ Overwrite = Annotated[
         "--overwrite", "--force", help="Replace vidprep's own outputs: finished, or of another source."
     ),
 ]
+Prune = Annotated[bool, typer.Option("--prune", help="Remove the outputs whose source or row is gone.")]
 Pattern = Annotated[
     str,
     typer.Option(

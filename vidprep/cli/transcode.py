@@ -63,9 +63,10 @@ def transcode(
         typer.Option("--write-back", help="Also write each manifest in its own format, for the outputs."),
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the ffmpeg commands; write nothing.")
+        bool, typer.Option("--dry-run", help="Print the ffmpeg commands; write and remove nothing.")
     ] = False,
     overwrite: options.Overwrite = False,
+    prune: options.Prune = False,
     manifest: options.Manifest = None,
     column: options.Column = None,
     manifest_format: options.ManifestFormat = None,
@@ -94,7 +95,7 @@ def transcode(
         totals.add(result)
         display.result(result, [] if dry_run else result.outputs, _commands(result))
 
-    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
+    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet, dry_run=dry_run) as display:
         api.transcode(
             options.gather_inputs(inputs, null, manifest),
             output,
@@ -113,6 +114,7 @@ def transcode(
             write_back=write_back,
             dry_run=dry_run,
             overwrite=overwrite,
+            prune=prune,
             stream=stream,
             index_dir=index_dir,
             ffmpeg=ffmpeg,
@@ -150,7 +152,11 @@ class _Totals:
         self._frames = self._source_bytes = self._bytes = self._max_pictures = 0
 
     def add(self, result: "TranscodeResult") -> None:
-        if not result.output or self._repeats.has_seen(result.input, result.output):
+        if (
+            result.status == "pruned"
+            or not result.output
+            or self._repeats.has_seen(result.input, result.output)
+        ):
             return
         if self._repeats.outputs_of_input == 1:
             self._source_bytes += result.source_bytes or 0

@@ -48,6 +48,7 @@ class ItemTable:
         self.manifests = manifests
         self.searched_folders = folders = inventory.searched_folders
         self.lerobot: Dataset | None = find_dataset(folders[0]) if len(folders) == 1 else None
+        self.lerobot_folders: list[str] = []
         self.is_remote = inventory.has_urls
         totals = inventory.database.execute("SELECT count(*), sum(size) FROM inputs WHERE is_mine").fetchone()
         self.files: int = totals[0]

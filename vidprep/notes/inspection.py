@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from vidprep.errors import StorageError
 from vidprep.notes import version1
 from vidprep.notes.note import FOLDER_NOTE, NOTES_FOLDER, Note, read_note
 from vidprep.storage import files
 from vidprep.storage.files import Entry
-from vidprep.storage.locations import base_name, is_url, join, parent
+from vidprep.storage.locations import base_name, join, parent
 
 _NOT_CONTENT = {FOLDER_NOTE, version1.UPLOAD_MARKER, ".DS_Store", "Thumbs.db"}
 
@@ -35,7 +36,7 @@ def note_location(location: str, *, is_folder: bool) -> str:
 
 def inspect_file(location: str) -> Inspection:
     name, entry = base_name(location), files.stat(location)
-    if entry is None and not is_url(location) and os.path.lexists(location):
+    if entry is None and os.path.lexists(location):
         entry = Entry(name, is_folder=True)  # or a broken link; neither matches any note
     note = read_note(note_location(location, is_folder=False)) or version1.note_of_file(location, entry)
     return _inspect(parent(location), {name: entry} if entry else {}, note)
@@ -62,3 +63,13 @@ def _inspect(folder: str, entries: Mapping[str, Entry], note: Note | None, versi
         if candidate.files and all(map(found.is_as_written, candidate.files)):
             return found
     return Inspection(folder, entries, note, False, version)
+
+
+def is_our_file(location: str) -> bool:
+    """Whether vidprep wrote it, and it has not been edited since."""
+    try:
+        return inspect_file(location).is_as_written(base_name(location))
+    except StorageError as error:
+        if error.is_outage:
+            raise
+        return False  # who may not list a bucket is refused what is not there

@@ -10,7 +10,7 @@ from vidprep.errors import MissingObjectError, OutputError
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
 from vidprep.storage.fingerprint import content_digest
-from vidprep.storage.source import open_source
+from vidprep.storage.source import open_file
 
 FORMAT_VERSION = 2
 
@@ -25,7 +25,7 @@ class Checksum(NamedTuple):
 
     @classmethod
     def of(cls, location: str) -> "Checksum":
-        with contextlib.closing(open_source(location)) as source:
+        with contextlib.closing(open_file(location)) as source:
             return cls(source.size_bytes, content_digest(source), source.version)
 
     def matches(self, location: str, entry: files.Entry) -> bool:

@@ -10,7 +10,7 @@ from vidprep.notes.note import FOLDER_NOTE, NO_MATCH, Checksum, Note, read_field
 from vidprep.storage.files import Entry
 from vidprep.storage.fingerprint import fingerprint
 from vidprep.storage.locations import base_name, join, parent
-from vidprep.storage.source import open_source
+from vidprep.storage.source import open_file
 
 UPLOAD_MARKER = ".vidprep-upload.json"
 SHARD_NOTES = ".vidprep-pack"
@@ -81,11 +81,11 @@ def _shard(location: str, entry: Entry | None, fields: Mapping[str, object]) -> 
         return NO_MATCH
     if entry.version and entry.version == fields.get("object"):
         return Checksum(entry.size_bytes, "")
-    with contextlib.closing(open_source(location)) as source:
+    with contextlib.closing(open_file(location)) as source:
         return Checksum(entry.size_bytes, "") if fingerprint(source) == fields["fingerprint"] else NO_MATCH
 
 
 def _is_blank(location: str) -> bool:
     """As a power cut leaves a file that was not flushed, of any version."""
-    with contextlib.closing(open_source(location)) as source:
+    with contextlib.closing(open_file(location)) as source:
         return not source.read(0, source.size_bytes).strip(b"\0")

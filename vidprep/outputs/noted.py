@@ -20,7 +20,7 @@ from vidprep.notes.note import FOLDER_NOTE, Checksum, Note
 from vidprep.storage import files
 from vidprep.storage.atomic import claim, claim_folder, output_errors, publish, publish_folder
 from vidprep.storage.locations import base_name, is_url, join
-from vidprep.storage.source import open_source
+from vidprep.storage.source import open_file
 
 _PIECE_BYTES = 1 << 20
 
@@ -114,7 +114,7 @@ def foreign(location: str) -> OutputError:
 
 def is_remnant(location: str, staged: Path | None) -> bool:
     """Whether it is only what a power cut or a broken copy leaves: zeros, or the start of the new file."""
-    with contextlib.closing(open_source(location)) as old:
+    with contextlib.closing(open_file(location)) as old:
         if not old.read(0, _PIECE_BYTES).strip(b"\0"):
             return True
         if staged is None:

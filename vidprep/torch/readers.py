@@ -12,7 +12,7 @@ from vidprep.datasets.clips import frames_in, overruns
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.device.opening import open_video
 from vidprep.errors import FrameRangeError, VidprepError, collect_warnings, warn
-from vidprep.outputs.frame_folders import NOTE_NAME
+from vidprep.notes.note import FOLDER_NOTE
 from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, index_behind, use_cache
 from vidprep.shards.samples import open_sample
@@ -107,7 +107,7 @@ class Readers:
         if not video.is_indexed and self._count > self._pool.capacity:
             remedy = "run `vidprep index`" if isinstance(place, str) else "transcode it before packing"
             concerns.append(("it has no index, so each opening reads all of it", remedy))
-        if isinstance(place, str) and os.path.exists(os.path.join(place, NOTE_NAME)):
+        if isinstance(place, str) and os.path.exists(os.path.join(place, FOLDER_NOTE)):
             remedy = "for the true frame numbers and times, give the videos, or pack the images"
             concerns.append(("extracted images are numbered from 0 and timed at 25 a second", remedy))
         for concern in concerns:

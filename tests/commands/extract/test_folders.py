@@ -200,7 +200,7 @@ def test_a_stored_folder_of_the_first_format_is_recognised():
     (result,) = api.extract("sample/a.mp4", "sample/out", every=2, quality=93)
     assert (result.status, result.frames) == ("skipped", 2)
     note = json.loads(Path("sample/out/a/.vidprep.json").read_text())
-    Path("sample/out/a/.vidprep.json").write_text(json.dumps(note | {"version": 2}))
+    Path("sample/out/a/.vidprep.json").write_text(json.dumps(note | {"version": 3}))
     assert "upgrade vidprep" in api.extract("sample/a.mp4", "sample/out", every=2)[0].error
 
 

@@ -11,7 +11,7 @@ from tests.cli_runs import files_in
 from tests.clips import make_clip, numbers_in
 from tests.hard_inputs import HOSTILE_NAMES
 from vidprep import api
-from vidprep.datasets.manifests.ownership import origin_of
+from vidprep.notes.inspection import inspect_file
 from vidprep.output_manifest.manifest import OutputManifest, read_manifest
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "output-v1"
@@ -133,7 +133,8 @@ def test_labelled_clips_of_format_1_are_read_and_known_as_finished():
     assert listed() == expected[:1]
     with OutputManifest(out):  # merges the part that a killed run left
         assert listed() == expected
-    assert origin_of(out / "train.csv") == "/data/raw/train.csv"
+    found = inspect_file(str(out / "train.csv"))
+    assert (found.is_as_written("train.csv"), found.note.about) == (True, {"list": "/data/raw/train.csv"})
     for name in ("manifest.jsonl", "train.csv"):
         (listing,) = api.read_lists([out / name])
         assert [(Path(row.path).name, row.span, row.subset) for row in listing.rows] == [

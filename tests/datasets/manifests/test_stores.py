@@ -6,9 +6,10 @@ import unicodedata
 import pytest
 
 from tests.datasets.manifests.samples import outputs, put, read
-from vidprep.datasets.manifests import check_write_back, labels_for, read_lists, write_back
+from vidprep.datasets.manifests import labels_for, read_lists
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.errors import OutputError, StorageError, UsageError
+from vidprep.outputs.write_back import check_write_back, write_back
 from vidprep.storage.locations import with_secrets
 
 SIGNED = "https://127.0.0.1:1/v/a.mp4?X-Amz-Credential=SECRET%2F1&X-Amz-Expires=60&X-Amz-Signature=SECRET"

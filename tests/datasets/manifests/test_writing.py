@@ -9,8 +9,9 @@ import pyarrow.parquet
 import pytest
 
 from tests.datasets.manifests.samples import clips, output, outputs, put, read
-from vidprep.datasets.manifests import check_write_back, labels_for, write_back
+from vidprep.datasets.manifests import labels_for
 from vidprep.errors import OutputError
+from vidprep.outputs.write_back import check_write_back, write_back
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,7 @@ def test_only_its_own_unedited_file_is_replaced(tmp_path):
     write_back(listing, outputs(listing)[:1], out)
     path = write_back(listing, outputs(listing), out)
     assert path.read_text() == "0.mp4 1\n1.mp4 2\n"
-    with pytest.raises(OutputError, match="the list itself"):
+    with pytest.raises(OutputError, match="the manifest itself"):
         check_write_back(listing, tmp_path / "in")
     with pytest.raises(OutputError, match="it was written from"):
         check_write_back(read(tmp_path / "other/list.txt", "c.mov 1\n"), out)

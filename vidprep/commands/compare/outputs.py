@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from vidprep.errors import UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME, current_rows, has_record
+from vidprep.output_manifest.rows import Row
 from vidprep.storage import files
 from vidprep.storage.locations import StrPath, base_name, is_url, join, location_of, parent, relative
 
@@ -13,6 +14,7 @@ class Output(NamedTuple):
     path: str
     source: str
     source_fps: float  # a folder of images has the rate that it was given
+    row: Row
 
 
 def find_outputs(prepared: StrPath) -> list[Output]:
@@ -26,7 +28,7 @@ def find_outputs(prepared: StrPath) -> list[Output]:
     for row in current_rows(folder):
         path = join(folder, row["output"])
         if row["status"] == "ok" and "profile" in row and relative(path, wanted) is not None:
-            found[path] = Output(path, row["source"], row["source_shape"]["fps"])
+            found[path] = Output(path, row["source"], row["source_shape"]["fps"], row)
     if not found:
         raise UsageError(
             "its manifest lists no transcoded video there", "run `vidprep transcode`", path=location

@@ -16,13 +16,13 @@ from vidprep.index.base import Index, Provenance
 from vidprep.jobs.worker import Reporter
 from vidprep.media.decode import DecodedFrame
 from vidprep.media.pixels import Pixels
-from vidprep.outputs.ownership import batch_settings
+from vidprep.outputs.identity import SourceIdentity
+from vidprep.outputs.videos import batch_settings, made_from
 from vidprep.read.cursor import Cursor
 from vidprep.read.salvage import salvage
 from vidprep.read.sources import Watched, index_for_work, watched_source, whole_stored_index
 from vidprep.read.view import converter_for
 from vidprep.storage import files
-from vidprep.storage.fingerprint import fingerprint
 
 
 class Opening(NamedTuple):
@@ -81,7 +81,7 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
             )
         image_rate = Fraction(output.source_fps).limit_denominator(100_000)
         source = stack.enter_context(watched_source(output.source, report, image_rate))
-        if fingerprint(source) != index.provenance.source_fingerprint:
+        if not SourceIdentity(source).has_bytes_of(made_from(index.provenance), output.row):
             raise UnreadableVideoError(
                 f"its source {output.source} has changed since", "transcode it again", path=output.path
             )

@@ -22,9 +22,8 @@ from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.machine import usable_cpus
-from vidprep.output_manifest.manifest import OutputManifest
-from vidprep.outputs.ownership import output_folder
-from vidprep.outputs.staging import cleared_after
+from vidprep.outputs.destination import Destination, check_prune, output_folder
+from vidprep.outputs.frames import FrameFolders
 from vidprep.storage.locations import is_url
 from vidprep.storage.source import StrPath
 
@@ -47,7 +46,9 @@ def extract(
     dtype: str = "uint8",
     root: StrPath | None = None,
     jobs: int | None = None,
+    dry_run: bool = False,
     overwrite: bool = False,
+    prune: bool = False,
     stream: int | None = None,
     index_dir: StrPath | None = None,
     stall_timeout: float = DEFAULT_STALL_SECONDS,
@@ -55,15 +56,49 @@ def extract(
     address: str | None = None,
     part: str | None = None,
     keep_results: bool = True,
-    on_start: Callable[[ExtractResult], None] = lambda result: None,
-    on_result: Callable[[ExtractResult], None] = lambda result: None,
+    on_start: Callable[[ExtractResult], None] | None = None,
+    on_result: Callable[[ExtractResult], None] | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[ExtractResult]:
-    """Writes a folder of images for each input or row, in a mirrored tree. Returns a result for each.
+    """Writes the frames of videos as folders of images in a mirrored tree, or as raw RGB to a binary file.
 
-    If `output` is a binary file, it gets raw RGB frames, and `on_start` is told of each video before them.
-    Without `keep_results`, only `on_result` gets the results, and memory does not grow with them.
-    The other arguments are those of `vidprep extract`.
+    At most one of `fps`, `every`, `frames`, `uniform` and `keyframes` chooses frames; by default, all.
+
+    Args:
+        inputs: Videos, folders or manifests, by path or URL.
+        output: The folder or store prefix to write to, or a binary file for raw frames.
+        manifest: Manifests whose rows name videos or clips, with their labels.
+        fps: Take the frames that are on screen at this rate.
+        every: Take every n-th frame.
+        frames: Take these frame numbers, or ranges such as `"0,100:200:5,-1"`.
+        uniform: Take this many frames, evenly spread.
+        keyframes: Take the keyframes.
+        short_side: Shrinks the shorter side to this many pixels.
+        format: `"jpg"` (the default), `"png"` or `"npy"`.
+        quality: Of JPEGs, from 1 to 100.
+        dtype: `"uint16"` or `"float32"` keep a high bit depth, in `npy` and raw frames.
+        root: Where relative paths and the mirrored tree start.
+        jobs: How many videos to read at once; by default one for each CPU.
+        dry_run: Write and remove nothing.
+        overwrite: Also replace finished folders, edited images, and the folders of other sources.
+        prune: Remove the folders whose source or row is gone. Otherwise they are warned of.
+        stream: The video stream to take, where a file has several.
+        index_dir: A folder of indexes, in place of sidecar files.
+        stall_timeout: Fail a video after this many seconds without progress.
+        executor: `"local"` or `"ray"`.
+        address: Of the Ray cluster.
+        part: `"K/N"` does only the K-th of N shares of the inputs.
+        keep_results: False returns an empty list, so that memory does not grow with the inputs.
+        on_start: With a binary file, called with each video's result before its frames are written.
+        on_result: Called with each result as it comes.
+        on_progress: Called with a `Progress` as the work advances.
+
+    Returns:
+        A result for each input or row, in their order, and then one for each pruned folder. A video that
+        fails has the status `"failed"`, and does not raise.
+
+    Raises:
+        VidprepError: For what would fail every video, before any is read.
     """
     if short_side is not None and short_side < 1:
         raise UsageError(f"--short-side: {short_side} is not valid", "give 1 or more")
@@ -73,36 +108,45 @@ def extract(
     format, quality, dtype = settle_format(format, quality, dtype, to_pipe=to_pipe)
     selection = parse_selection(fps, every, frames, uniform, keyframes)
     options = ExtractOptions(
-        selection, format, quality, short_side, dtype, stream, resolve_index_dir(index_dir)
+        selection, format, quality, short_side, dtype, stream, resolve_index_dir(index_dir), dry_run
     )
     if not isinstance(output, str | os.PathLike):
         if executor != "local" or address is not None or part is not None:
             raise UsageError("one process fills a pipe", "for --executor, --address or --part, give a folder")
+        if dry_run or prune:
+            raise UsageError("a pipe keeps nothing", "for --dry-run or --prune, give a folder")
         options = dataclasses.replace(options, threads=min(usable_cpus(), MOST_THREADS))
         results = []
         for result in write_raw(
             find_items(inputs, open_lists(manifest, root), root), output, options, on_start
         ):
             results += [result] * keep_results
-            on_result(result)
+            if on_result:
+                on_result(result)
         return results
     execution = execution_of(executor, address, jobs, stall_timeout)
-    folder, listings = output_folder(output, "images"), open_lists(manifest, root)
-    for listing in listings:
-        for text in drift_warnings(listing, cut=False, retimed=False, resized=short_side is not None):
-            warnings.warn(text, VidprepWarning, stacklevel=2)
-    with open_items(inputs, listings, root, exclude=folder, extension="", part=part) as plan:
-        _refuse_inputs_among_outputs(plan.inputs(), folder)
-        with cleared_after(folder), OutputManifest(folder) as record:
-            return run_batch(
-                plan,
-                Extraction(folder, options, record, overwrite=overwrite),
+    check_prune(prune, part)
+    folder, kind = output_folder(output, "images"), FrameFolders()
+    with open_items(inputs, manifest, root, exclude=folder, extension="", part=part) as table:
+        for each in table.manifests:
+            for text in drift_warnings(each, cut=False, retimed=False, resized=short_side is not None):
+                warnings.warn(text, VidprepWarning, stacklevel=2)
+        _refuse_inputs_among_outputs(table.inputs(), folder)
+        with Destination(
+            folder, kind, table, overwrite=overwrite, prune=prune, dry_run=dry_run
+        ) as destination:
+            results = run_batch(
+                table,
+                Extraction(options, destination),
                 execution,
-                output=folder,
+                output=None if dry_run else folder,
                 on_result=on_result,
                 on_progress=on_progress,
                 keep_results=keep_results,
             )
+            if part is None:
+                results += destination.settle_stale(ExtractResult, on_result, keep_results=keep_results)
+    return results
 
 
 def _refuse_inputs_among_outputs(items: Iterable[Input], folder: str) -> None:

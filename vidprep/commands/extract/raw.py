@@ -17,7 +17,7 @@ def write_raw(
     requests: Sequence[Item],
     pipe: IO[bytes],
     options: ExtractOptions,
-    on_start: Callable[[ExtractResult], None],
+    on_start: Callable[[ExtractResult], None] | None,
 ) -> Iterator[ExtractResult]:
     """Ends at the first failure, after which the reader could no longer tell whose frames it gets."""
     shape = None
@@ -40,7 +40,8 @@ def write_raw(
                 result = ExtractResult(
                     path, "-", "ok", None, len(numbers), size_bytes, video.width, video.height
                 )
-                on_start(result)
+                if on_start:
+                    on_start(result)
                 with contextlib.closing(video.stream(frames=numbers)) as frames:
                     for frame in frames:
                         _write_all(pipe, frame.data.cast("B"))

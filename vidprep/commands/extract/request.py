@@ -18,11 +18,11 @@ MOST_THREADS = 16  # a decoder gains nothing from more
 
 @dataclass(frozen=True, slots=True)
 class ExtractResult:
-    """Of one input, or one row of a manifest."""
+    """Of one input, one row of a manifest, or one pruned folder."""
 
     input: str
     output: str | None  # the folder of its images
-    status: Literal["ok", "skipped", "failed"]
+    status: Literal["ok", "skipped", "failed", "pruned"]
     error: str | None = None
     frames: int | None = None
     bytes: int | None = None
@@ -40,6 +40,7 @@ class ExtractOptions:
     dtype: str
     stream: int | None
     index_dir: str | None
+    dry_run: bool = False
     threads: int = 1
 
     def settings(self) -> dict[str, Any]:

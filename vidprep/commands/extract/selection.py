@@ -1,5 +1,6 @@
 """Which of a video's frames to extract."""
 
+import bisect
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -39,9 +40,9 @@ class Selection:
         elif self.uniform:  # the middles of equal parts
             picked = [within[(2 * n + 1) * len(within) // (2 * self.uniform)] for n in range(self.uniform)]
         elif self.keyframes:
-            picked = [each for each in video.keyframes if each in within]
+            picked = index_behind(video).keyframes_in(within)
         elif self.frames:
-            picked = [each for part in self.frames for each in _numbers(part, video) if each in within]
+            picked = [each for part in self.frames for each in _clipped(_numbers(part, video), within)]
         else:
             picked = within[:: self.every]
         if not picked:
@@ -62,7 +63,7 @@ def parse_selection(
         raise UsageError(f"{' and '.join(names)} each choose the frames", "give one")
     for name, count in (("--every", every), ("--uniform", uniform)):
         if count is not None and (not isinstance(count, int) or not 1 <= count <= 10**7):
-            raise UsageError(f"{count} is not valid", "give a whole number from 1", path=name)
+            raise UsageError(f"{name}: {count} is not valid", "give a whole number from 1")
     return Selection(
         None if fps is None else parse_rate(fps, "--fps"),
         every,
@@ -88,6 +89,10 @@ def _parse_frames(frames: str | Iterable[int]) -> tuple[int | tuple[int | None, 
                 "give numbers from 0, and ranges that stop before their end, such as 0,25,100:200,-1",
             )
     return tuple(parts)
+
+
+def _clipped(rising: Sequence[int], within: range) -> Sequence[int]:
+    return rising[bisect.bisect_left(rising, within.start) : bisect.bisect_left(rising, within.stop)]
 
 
 def _numbers(part: int | tuple[int | None, ...], video: Video) -> Sequence[int]:

@@ -21,7 +21,7 @@ from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.executor import execution_of, open_executor
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
-from vidprep.outputs.ownership import output_folder
+from vidprep.outputs.destination import output_folder
 from vidprep.phases import counting, phase
 from vidprep.storage.atomic import remove_leftovers
 from vidprep.storage.database import scratch_errors

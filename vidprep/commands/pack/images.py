@@ -6,10 +6,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from vidprep.commands.extract.uploads import MARKER_NAME
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import UnreadableVideoError
-from vidprep.outputs.frame_folders import IMAGE_NAME, NOTE_NAME
+from vidprep.notes.note import FOLDER_NOTE as NOTE_NAME
+from vidprep.notes.version1 import _IMAGE_NAME as IMAGE_NAME
+from vidprep.notes.version1 import UPLOAD_MARKER as MARKER_NAME
 from vidprep.storage import files
 from vidprep.storage.images import numbered_images
 from vidprep.storage.locations import is_url, join

@@ -14,7 +14,6 @@ from vidprep.commands.pack.stock import source_digest
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import VidprepError
 from vidprep.jobs.worker import Reporter
-from vidprep.outputs.staging import alive
 from vidprep.shards.members import OWN_KEY, Member, own_fields, tail_member, whole_member
 from vidprep.storage import files
 from vidprep.storage.atomic import claim
@@ -61,7 +60,7 @@ def pack_shard(task: ShardTask, report: Reporter) -> tuple[Note, bool]:
                 report(len(samples) / len(task.items))
                 samples.append(_attempt(task, item, writer, report))
             writer.finish()
-        with alive(report):
+        with report.keep_alive():
             return publish_shard(folder, task.name, temporary, {"plan": task.plan, "samples": samples}), False
 
 

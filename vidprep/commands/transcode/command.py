@@ -1,20 +1,19 @@
-"""Transcodes a dataset: finds what is asked for, skips what is done, runs the rest and records it."""
+"""Transcodes a dataset: resolves the inputs, skips what is done, runs the rest and records it."""
 
-import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from vidprep.commands.transcode.batch import Ledger, TranscodeResult
-from vidprep.commands.transcode.lerobot import mirror_for, sort_out, warn_of_loose_videos, with_their_colours
+from vidprep.commands.transcode.batch import TranscodeResult, Transcoding
+from vidprep.commands.transcode.lerobot import LeRobotCopy, copy_for
 from vidprep.commands.transcode.resuming import as_begun
 from vidprep.commands.transcode.scenes import require_scene_detection
 from vidprep.commands.transcode.task import TranscodeOptions
-from vidprep.datasets import manifests as lists
 from vidprep.datasets.clips import parse_segmenting
-from vidprep.datasets.inputs import Manifests, Paths, open_lists
+from vidprep.datasets.inputs import Manifests, Paths
+from vidprep.datasets.manifests import drift_warnings
 from vidprep.datasets.table import ItemTable, open_items
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile
 from vidprep.encode.nvenc import DEFAULT_SESSIONS
@@ -28,10 +27,9 @@ from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.machine import usable_cpus
-from vidprep.output_manifest.manifest import OutputManifest
-from vidprep.outputs.input_guard import InputGuard
-from vidprep.outputs.ownership import output_folder
-from vidprep.outputs.staging import cleared_after
+from vidprep.outputs import write_back as writing
+from vidprep.outputs.destination import Destination, check_prune, output_folder
+from vidprep.outputs.videos import VideoFiles
 from vidprep.storage.images import DEFAULT_IMAGE_RATE
 from vidprep.storage.source import StrPath
 from vidprep.text import parse_rate
@@ -58,6 +56,7 @@ def transcode(
     jobs: int | None = None,
     dry_run: bool = False,
     overwrite: bool = False,
+    prune: bool = False,
     stream: int | None = None,
     index_dir: StrPath | None = None,
     ffmpeg: StrPath | None = None,
@@ -69,70 +68,101 @@ def transcode(
     on_result: Callable[[TranscodeResult], None] | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[TranscodeResult]:
-    """Transcodes videos into a mirrored tree under `output`. Returns a result for each input or row.
+    """Transcodes videos into a mirrored tree, each checked and indexed.
 
-    A video that fails is a result too. Only what would fail them all raises, and does so before any work.
-    The arguments are those of `vidprep transcode`; `overrides` is its `--set`. Without `keep_results`, only
-    `on_result` gets the results, and memory does not grow with them.
+    Args:
+        inputs: Videos, folders or manifests, by path or URL.
+        output: The folder or store prefix to write to.
+        manifest: Manifests whose rows name videos or clips, with their labels.
+        write_back: Also write each manifest into `output`, in its own format, for the outputs.
+        profile: A built-in profile's name, a YAML file, or a `Profile`.
+        overrides: Profile keys to change, such as `{"crf": 20}`.
+        fps: The outputs' frame rate. By default every frame is kept.
+        short_side: Shrinks the shorter side to this many pixels.
+        segment: Cuts each video into clips: `"10s"`, `"250f"` or `"scenes"`.
+        min_frames: Leaves out segments with fewer source frames.
+        max_frames: Splits segments with more source frames evenly.
+        image_fps: The rate of image folders; by default `fps`, or 25.
+        salvage: Keep the readable frames of a damaged file, which would otherwise fail.
+        root: Where relative paths and the mirrored tree start.
+        jobs: How many videos to encode at once; by default one for each CPU.
+        dry_run: Write and remove nothing. The results have the ffmpeg commands.
+        overwrite: Also replace finished outputs, and those of other sources.
+        prune: Remove the outputs whose source or row is gone. Otherwise they are warned of.
+        stream: The video stream to take, where a file has several.
+        index_dir: A folder of indexes, in place of sidecar files.
+        ffmpeg: The ffmpeg program to run.
+        stall_timeout: Fail a video after this many seconds without progress.
+        executor: `"local"` or `"ray"`.
+        address: Of the Ray cluster.
+        part: `"K/N"` does only the K-th of N shares of the inputs.
+        keep_results: False returns an empty list, so that memory does not grow with the inputs.
+        on_result: Called with each result as it comes.
+        on_progress: Called with a `Progress` as the work advances.
+
+    Returns:
+        A result for each input or row, in their order, and then one for each pruned output. A video that
+        fails has the status `"failed"`, and does not raise.
+
+    Raises:
+        VidprepError: For what would fail every video, before any is encoded.
     """
     execution = execution_of(executor, address, jobs, stall_timeout)
     shortcuts = {key: value for key, value in (("fps", fps), ("short_side", short_side)) if value is not None}
     wanted = load_profile(profile, {**(overrides or {}), **shortcuts})
-    folder = output_folder(output, "outputs")
-    index_dir = resolve_index_dir(index_dir)
-    with cleared_after(folder), OutputManifest(folder, read_only=dry_run) as record:
-        begun, equivalents = (wanted, ()) if overwrite else as_begun(wanted, folder, record, index_dir)
+    segmenting = parse_segmenting(segment, min_frames, max_frames)
+    if segmenting and segmenting.kind == "scenes":
+        require_scene_detection()
+    check_prune(prune, part)
+    folder, files = output_folder(output, "outputs"), VideoFiles(resolve_index_dir(index_dir))
+    with (
+        open_items(
+            inputs, manifest, root, exclude=folder, extension=f".{wanted.container}", part=part
+        ) as table,
+        Destination(folder, files, table, overwrite=overwrite, prune=prune, dry_run=dry_run) as destination,
+    ):
+        begun, equivalents = (wanted, ()) if overwrite else as_begun(wanted, destination, files)
         resolved, program = settle_encoder(begun, ffmpeg)
         if resolved.encoder == "nvenc" and executor == "local":
             at_once = jobs or min(usable_cpus(), DEFAULT_SESSIONS)
             execution = dataclasses.replace(execution, jobs=nvenc_jobs(resolved, program, at_once))
         options = TranscodeOptions(
-            folder=folder,
             encoding=Encoding(resolved, program, 1, os.fspath(ffmpeg) if ffmpeg else None),
             equivalents=equivalents,
-            segmenting=parse_segmenting(segment, min_frames, max_frames),
+            segmenting=segmenting,
             image_rate=_image_rate(image_fps, resolved),
-            index_dir=index_dir,
+            index_dir=files.index_dir,
             stream=stream,
             salvage=salvage,
-            overwrite=overwrite,
             dry_run=dry_run,
         )
-        listings = open_lists(manifest, root)
-        _check_before_work(options, listings, write_back, part)
-        paths: Iterable[str]
-        dataset, paths = sort_out(inputs, listings, root)
-        if mirror := dataset and mirror_for(dataset, options, part):
-            paths, root, options = mirror.videos, mirror.source, with_their_colours(options)
+        if write_back:
+            _check_write_back(table, folder, part)
+        _warn_of_manifests(table, options, is_rate_assumed=image_fps is None)
+        if lerobot := copy_for(table, options, folder, part, overwrite=overwrite):
+            options = LeRobotCopy.in_its_colours(options)
             if not dry_run:
-                mirror.begin()
-        extension = f".{resolved.container}"
-        with (
-            open_items(paths, listings, root, exclude=folder, extension=extension, part=part) as plan,
-            contextlib.closing(InputGuard(plan.inputs(), folder)) as guard,
-        ):
-            warn_of_loose_videos(() if mirror else plan.inputs())
-            if image_fps is None and listings:
-                _warn_of_assumed_rate(plan, options.image_rate)
-            ledger = Ledger(options, record, guard, write_back=write_back)
-            results = run_batch(
-                plan,
-                ledger,
-                execution,
-                output=None if dry_run else folder,
-                also_writes=[options.index_dir]
-                if options.index_dir and extension != ".mp4" and not dry_run
-                else [],
-                on_result=on_result,
-                on_progress=on_progress,
-                keep_results=keep_results,
-            )
-    for listing in listings:
-        # With the sources' disk unmounted every row fails, which must not empty the list of an earlier run.
-        if done := ledger.written.get(listing.name):
-            lists.write_back(listing, done, folder)
-    if mirror and not dry_run:
-        mirror.finish(options.encoding.profile, failures=ledger.failures)
+                lerobot.begin()
+        work = Transcoding(options, destination, write_back=write_back)
+        has_sidecars = files.index_dir and resolved.container != "mp4" and not dry_run
+        results = run_batch(
+            table,
+            work,
+            execution,
+            output=None if dry_run else folder,
+            also_writes=[str(files.index_dir)] if has_sidecars else [],
+            on_result=on_result,
+            on_progress=on_progress,
+            keep_results=keep_results,
+        )
+        if part is None:
+            results += destination.settle_stale(TranscodeResult, on_result, keep_results=keep_results)
+    for each in table.manifests:
+        # With the sources' disk unmounted every row fails, which must not empty an earlier run's manifest.
+        if done := work.written.get(each.name):
+            writing.write_back(each, done, folder)
+    if lerobot and not dry_run:
+        lerobot.finish(options.encoding.profile, failures=work.failures)
     return results
 
 
@@ -141,44 +171,36 @@ def _image_rate(image_fps: object, profile: Profile) -> Fraction:
     return (profile.fps or DEFAULT_IMAGE_RATE) if image_fps is None else parse_rate(image_fps, "--image-fps")
 
 
-def _warn_of_assumed_rate(plan: ItemTable, rate: Fraction) -> None:
-    """Seconds name other images at another rate."""
-    if not any(each.is_image_folder for each in plan.inputs()):
-        return
-    for each in (request for job in plan.jobs() for request in job.items):
-        if not (each.manifest and each.row and each.input.is_image_folder):
-            continue
-        is_cut_by_time = each.row.span and each.row.span.unit == "seconds"
-        if is_cut_by_time or not {"time", "fps", "duration"}.isdisjoint(each.manifest.roles.values()):
-            warnings.warn(
-                f"{each.manifest.path}: it gives times or a rate for folders of images, such as "
-                f"{each.input.path}, which are taken to run at {rate} fps; state their rate with --image-fps",
-                VidprepWarning,
-                stacklevel=3,
-            )
-            return
-
-
-def _check_before_work(
-    options: TranscodeOptions, listings: Sequence[lists.Manifest], write_back: bool, part: str | None
-) -> None:
-    profile = options.encoding.profile
-    if options.segmenting and options.segmenting.kind == "scenes":
-        require_scene_detection()
-    if write_back and not listings:
+def _check_write_back(table: ItemTable, folder: str, part: str | None) -> None:
+    if not table.manifests:
         raise UsageError("--write-back rewrites a --manifest", "give one")
-    if write_back and part is not None:
+    if part is not None:
         raise UsageError(
             "--write-back needs every row, and --part has only some",
-            "when all parts are done, run it once with --write-back and without --part, which encodes "
-            "nothing again",
+            "when all parts are done, run it once with --write-back and without --part, "
+            "which encodes nothing again",
         )
-    for listing in listings:
-        if write_back:
-            lists.check_write_back(listing, options.folder)
-        is_cut = options.segmenting is not None or any(row.span for row in listing.rows)
+    for each in table.manifests:
+        writing.check_write_back(each, folder)
+
+
+def _warn_of_manifests(table: ItemTable, options: TranscodeOptions, *, is_rate_assumed: bool) -> None:
+    """Of columns that will not fit the outputs."""
+    profile, texts = options.encoding.profile, list[str]()
+    for each in table.manifests:
+        is_cut = options.segmenting is not None or any(row.span for row in each.rows)
         is_resized = bool(profile.size or profile.short_side)
-        for text in lists.drift_warnings(
-            listing, cut=is_cut, retimed=profile.fps is not None, resized=is_resized
-        ):
-            warnings.warn(text, VidprepWarning, stacklevel=3)
+        texts += drift_warnings(each, cut=is_cut, retimed=profile.fps is not None, resized=is_resized)
+    if is_rate_assumed and table.manifests and any(each.is_image_folder for each in table.inputs()):
+        for item in (item for job in table.jobs() if job.input.is_image_folder for item in job.items):
+            roles = item.manifest.roles.values() if item.manifest else ()
+            is_cut_by_time = item.span and item.span.unit == "seconds"
+            if item.manifest and (is_cut_by_time or not {"time", "fps", "duration"}.isdisjoint(roles)):
+                texts.append(
+                    f"{item.manifest.path}: it gives times or a rate for folders of images, such as "
+                    f"{item.input.path}, which are taken to run at {options.image_rate} fps; "
+                    "state their rate with --image-fps"
+                )
+                break
+    for text in texts:
+        warnings.warn(text, VidprepWarning, stacklevel=3)

@@ -9,15 +9,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from vidprep.datasets.search import is_video_name, walk
 from vidprep.encode.library import earlier_tunings, load_profile
 from vidprep.encode.profile import Profile
 from vidprep.errors import StorageError, VidprepWarning
-from vidprep.output_manifest.manifest import OutputManifest
 from vidprep.output_manifest.rows import Row
-from vidprep.outputs.ownership import batch_settings, provenance_of
-from vidprep.storage.files import list_tree
-from vidprep.storage.locations import is_url, join
+from vidprep.outputs.destination import Destination
+from vidprep.outputs.videos import VideoFiles, batch_settings
+from vidprep.storage.locations import join
 
 _MAX_PROBED_VIDEOS = 32
 # These are decided after the profile is chosen: by --stream, for a LeRobot dataset, and by NVENC's limits.
@@ -26,15 +24,15 @@ _FITTED_TO_NVENC = ("encoder", "b_frames", "structure", "max_pictures")
 
 
 def as_begun(
-    wanted: Profile, folder: str, record: OutputManifest, index_dir: str | None
+    wanted: Profile, destination: Destination, files: VideoFiles
 ) -> tuple[Profile, tuple[Profile, ...]]:
     """The meaning of `wanted` that most outputs have, and all its meanings, which count as done."""
     meanings = [each for tuning in (wanted, *earlier_tunings(wanted)) for each in _encoder_choices(tuning)]
     if len(meanings) == 1:
         return wanted, ()
-    counts = _count_outputs(meanings, record.settings_counts())
+    folder, counts = destination.folder, _count_outputs(meanings, destination.manifest.settings_counts())
     if not any(counts):  # a kill may have lost the rows
-        counts = _count_outputs(meanings, [(each, 1) for each in _stored_settings(folder, index_dir)])
+        counts = _count_outputs(meanings, [(each, 1) for each in _stored_settings(folder, files)])
     chosen = meanings[counts.index(max(counts))]
     today = [each.settings() for each in _encoder_choices(wanted)]
     concerns = []
@@ -69,14 +67,9 @@ def _could_give(profile: Profile, settings: Row) -> bool:
     return all(own.get(key) == settings.get(key) for key in {*own, *settings} - ignored)
 
 
-def _stored_settings(folder: str, index_dir: str | None) -> Iterator[Row]:
+def _stored_settings(folder: str, files: VideoFiles) -> Iterator[Row]:
     """From the indexes of the folder's first videos."""
     with contextlib.suppress(StorageError):  # a lasting fault is reported by the batch
-        if is_url(folder):
-            names = (each.name for each in list_tree(folder) if "/." not in f"/{each.name}")
-            paths = (join(folder, name) for name in names)
-        else:
-            paths = (each for each in walk(folder, None))
-        for path in islice(filter(is_video_name, paths), _MAX_PROBED_VIDEOS):
-            if provenance := provenance_of(path, index_dir):
+        for name in islice(files.find(folder), _MAX_PROBED_VIDEOS):
+            if provenance := files.provenance(join(folder, name)):
                 yield batch_settings(provenance)

@@ -7,7 +7,6 @@ from vidprep.datasets.manifests.names import RESERVED_KEYS
 from vidprep.datasets.manifests.reading import read_lists
 from vidprep.datasets.manifests.roles import parse_columns
 from vidprep.datasets.manifests.stale_columns import drift_warnings
-from vidprep.datasets.manifests.writing import check_write_back, write_back
 
 __all__ = [
     "FORMAT_NAMES",
@@ -17,11 +16,9 @@ __all__ = [
     "Shape",
     "Span",
     "Written",
-    "check_write_back",
     "drift_warnings",
     "labels_as_given",
     "labels_for",
     "parse_columns",
     "read_lists",
-    "write_back",
 ]

@@ -15,7 +15,6 @@ from vidprep.datasets.manifests.locate import Locator, TopFolder, best_locator
 from vidprep.datasets.manifests.manifest import Manifest, RowPage, Table
 from vidprep.datasets.manifests.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.datasets.manifests.nested import paths_in
-from vidprep.datasets.manifests.ownership import origin_of
 from vidprep.datasets.manifests.places import (
     Place,
     identity_of,
@@ -30,6 +29,7 @@ from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checke
 from vidprep.datasets.manifests.rows import RowMaker, check_encoding
 from vidprep.datasets.manifests.spool import Spool
 from vidprep.errors import UsageError
+from vidprep.notes.inspection import is_our_file
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.storage import files
 from vidprep.storage.locations import absolute, base_name, is_web_url, location_of, parent
@@ -158,7 +158,7 @@ class _Reader:
             c for c, role in roles.items() if role in CUTTING_ROLES and f"source_{c}" not in table.columns
         ]
         has_times = not CUTTING_ROLES.isdisjoint(roles.values())
-        is_cut = is_own or (has_times and not unapplied and origin_of(table.path) is not None)
+        is_cut = is_own or (has_times and not unapplied and is_our_file(os.fspath(table.path)))
         if is_own:
             roles = {column: role for column, role in roles.items() if column not in unapplied}
         path_column = next((column for column, role in roles.items() if role == "path"), None)

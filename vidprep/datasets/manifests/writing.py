@@ -1,4 +1,4 @@
-"""Writes a list into the output folder as it came, but for the outputs."""
+"""A manifest as it came, but for the outputs."""
 
 import dataclasses
 import itertools
@@ -7,65 +7,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.formats import OWN_FORMAT, write_table
 from vidprep.datasets.manifests.labels import has_words, is_inherited
 from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, Table, Written, records_of
 from vidprep.datasets.manifests.names import INHERITED_KEY
 from vidprep.datasets.manifests.nested import paths_in, with_paths
-from vidprep.datasets.manifests.ownership import note_origin, origin_of
-from vidprep.datasets.manifests.places import Place, identity_of, within
+from vidprep.datasets.manifests.places import Place
 from vidprep.datasets.manifests.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
-from vidprep.errors import OutputError, UsageError
-from vidprep.storage import files
-from vidprep.storage.atomic import claim, publish
-from vidprep.storage.locations import is_url
-from vidprep.storage.source import StrPath
 
 _ADDED_PATH_COLUMN = "video_path"  # for a list that had only ids
-
-
-def check_write_back(listing: Manifest, folder: StrPath) -> None:
-    if listing.format == OWN_FORMAT:
-        raise UsageError(
-            "the output folder gets a manifest like it in any case",
-            "leave out --write-back",
-            path=listing.path,
-        )
-    target = within(folder, listing.name)
-    files.check_writable(os.fspath(target))
-    if not (files.stat(os.fspath(target)) if is_url(target) else os.path.lexists(target)):
-        return
-    if str(identity_of(target)) == str(identity_of(listing.path)):
-        raise OutputError(
-            "writing it back would replace the list itself", "use another output folder", path=target
-        )
-    origin = origin_of(target)
-    if origin is None:
-        raise OutputError(
-            "vidprep did not write it, or it was edited", "move it, or use another output folder", path=target
-        )
-    if origin != str(identity_of(listing.path)):
-        raise OutputError(
-            f"it was written from {origin}", f"remove it, or rename {listing.path}", path=target
-        )
-
-
-def write_back(listing: Manifest, done: Iterable[tuple[ManifestRow, Written]], folder: StrPath) -> Place:
-    """One record for each output, in the list's order. Paths start from the written file's folder."""
-    target = within(folder, listing.name)
-    table = _table(listing, sorted(done, key=_place), target)
-    with claim(target) as temporary:
-        check_write_back(listing, folder)
-        with temporary.open("wb") as file:
-            try:
-                write_table(table, file)
-            except UnicodeError as error:
-                raise OutputError(
-                    f"a name is not Unicode, as this format needs ({error})", "rename that video", path=target
-                ) from error
-        note_origin(target, temporary, str(identity_of(listing.path)))
-        publish(temporary, target)
-    return target
 
 
 def _place(output: tuple[ManifestRow, Written]) -> tuple[int, int, int]:
@@ -73,7 +22,11 @@ def _place(output: tuple[ManifestRow, Written]) -> tuple[int, int, int]:
     return row.line, row.part, written.source_range.start
 
 
-def _table(listing: Manifest, done: list[tuple[ManifestRow, Written]], target: Place) -> Table:
+def table_for_outputs(
+    listing: Manifest, outputs_by_row: Iterable[tuple[ManifestRow, Written]], target: Place
+) -> Table:
+    """One record for each output, in the manifest's order. Paths start from the written file's folder."""
+    done = sorted(outputs_by_row, key=_place)
     outdated = [each for each in listing.columns if listing.roles.get(each) in REWRITTEN_ROLES]
     path_columns = [column for column, role in listing.roles.items() if role == "path"]
     added = [] if path_columns else [_ADDED_PATH_COLUMN]

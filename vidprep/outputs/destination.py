@@ -1,0 +1,192 @@
+"""An output folder or prefix during a batch: what is done, what to record, and what has gone stale."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import TypeVar
+
+from vidprep.datasets.clips import span_text, spans_of
+from vidprep.datasets.items import Item, Job
+from vidprep.datasets.manifests.manifest import Span
+from vidprep.datasets.table import ItemTable
+from vidprep.errors import StorageError, UsageError, VidprepError
+from vidprep.output_manifest.manifest import OutputManifest, tombstone
+from vidprep.output_manifest.rows import Row
+from vidprep.outputs.identity import is_unchanged, path_digest
+from vidprep.outputs.input_guard import InputGuard
+from vidprep.outputs.output import Output, OutputKind, Target
+from vidprep.outputs.pruning import StaleRows, prune, warn_of
+from vidprep.storage import files
+from vidprep.storage.locations import StrPath, absolute, is_url, join, location_of
+from vidprep.storage.scratch import sweep_scratch
+
+#: The fields of a row that describe its output, and so outlast the run that wrote it.
+_FACTS = (
+    *("frames", "width", "height", "fps", "duration", "bytes", "max_pictures", "settings", "ffmpeg_version"),
+    *("source_range", "source_seconds", "source_shape", "salvage", "image_numbers", "image_times"),
+    *("source_fingerprint", "source_digest", "source_version", "fingerprint", "head_crc"),
+)
+
+Result = TypeVar("Result")
+
+
+def output_folder(output: StrPath, contents: str) -> str:
+    """The location, once it is known that it can be a folder of ours."""
+    folder = location_of(output)
+    folder = folder if is_url(folder) else os.fspath(Path(folder))
+    files.check_writable(folder)
+    may_be_an_object = "/" in folder.partition("://")[2] and not folder.endswith("/")
+    if files.stat(folder) if may_be_an_object else os.path.lexists(folder) and not os.path.isdir(folder):
+        raise UsageError("not a folder", f"give a folder for the {contents}", path=folder)
+    return folder
+
+
+class Destination(contextlib.ExitStack):
+    """Only `finished` may be called off the main thread."""
+
+    def __init__(
+        self, folder: str, kind: OutputKind, table: ItemTable, *, overwrite: bool, prune: bool, dry_run: bool
+    ) -> None:
+        super().__init__()
+        self.folder, self._kind = folder, kind
+        self._overwrite, self._prune, self._dry_run = overwrite, prune, dry_run
+        with contextlib.ExitStack() as stack:
+            stack.callback(sweep_scratch)  # of killed workers
+            self.manifest = stack.enter_context(OutputManifest(folder, read_only=dry_run))
+            self.inputs = stack.enter_context(contextlib.closing(InputGuard(table.inputs(), folder)))
+            self._stale = stack.enter_context(contextlib.closing(StaleRows(self.manifest, table)))
+            self.enter_context(stack.pop_all())
+
+    def location(self, name: str) -> str:
+        return join(self.folder, name)
+
+    def finished(
+        self, job: Job, is_accepted: Callable[[Row], bool], image_rate: Fraction, segment: str | None = None
+    ) -> list[list[Output]] | None:
+        """The outputs of each span, if rows and versions alone show them all done. So resuming is quick."""
+        if self._overwrite:
+            return None
+        by_cut: dict[tuple[str | None, str | None], dict[str, Row]] = defaultdict(dict)
+        for row in filter(is_accepted, self._earlier_rows(job)):
+            cut = row.get("cut", {})
+            # This run's tree may start elsewhere, and so give other names.
+            if row["output"] == (self._kind.clip_name(job.name, row) if cut else job.name):
+                by_cut[cut.get("span"), cut.get("segment")][row["output"]] = row
+        by_span = [list(by_cut[span_text(span), segment].values()) for span in spans_of(job)]
+        if not all({len(rows)} == {row.get("cut", {}).get("clips", 1) for row in rows} for rows in by_span):
+            return None
+        rows = {row["output"]: row for own in by_span for row in own}
+        with contextlib.suppress(VidprepError):  # a worker will meet it too, and fail this video alone
+            if is_unchanged(job.input, list(rows.values()), image_rate):
+                done = {name: self._as_done(row) for name, row in rows.items()}
+                if all(done.values()):
+                    return [[output for row in own if (output := done[row["output"]])] for own in by_span]
+        return None
+
+    def target(self, job: Job) -> Target:
+        if not self._dry_run:
+            self.manifest.begin()
+        rows = {row["output"]: row for row in self._earlier_rows(job)}
+        gone = frozenset(map(path_digest, self._stale.gone_sources_named(job.name) if self._prune else ()))
+        return Target(self.folder, job.name, spans_of(job), rows, self._overwrite, gone)
+
+    def record(
+        self,
+        job: Job,
+        outputs: Sequence[list[Output]] | VidprepError | None,
+        shared: Row,
+        fields: Callable[[Item, Output], Row],
+        segment: str | None = None,
+    ) -> list[tuple[Item, list[Output]]]:
+        """Records a row for each output of each item, and returns those pairs.
+
+        `outputs` are by span, or else the error that ended the job. `shared` has the fields of every row,
+        and `fields` gives the labels of an item with a manifest row.
+        """
+        spans = spans_of(job)
+        if not isinstance(outputs, Sequence):
+            outputs = [[Output(job.name, error=outputs)]] * len(spans)
+        by_span = dict(zip(spans, outputs, strict=True))
+        pairs = [(item, by_span[item.span]) for item in job.items]
+        rows = [
+            _row(item, output, shared, _cut(item.span, segment, output, len(own)))
+            | _labels(item, output, fields)
+            for item, own in pairs
+            for output in own
+        ]
+        had_failed, superseded = self._stale.restate(job, rows)
+        earlier = [{key: row[key] for key in row if key != "version"} for row in self._earlier_rows(job)]
+        if not self._dry_run and (had_failed or superseded or rows != earlier):
+            self.manifest.add([*map(tombstone, superseded), *rows], self._may_be_whole)
+        return pairs
+
+    def settle_stale(
+        self,
+        result_type: Callable[..., Result],
+        on_result: Callable[[Result], None] | None,
+        *,
+        keep_results: bool,
+    ) -> list[Result]:
+        """After the last job of a whole batch: prunes what it no longer asks for, or else warns of that."""
+        if not self._prune:
+            warn_of(self._stale, self.folder, dry_run=self._dry_run)
+            return []
+        results = []
+        for each in prune(self._stale, self._kind, self.folder, self.inputs, dry_run=self._dry_run):
+            fields = (None, "failed", str(each.error)) if each.error else (each.output, "pruned")
+            result = result_type(each.source, *fields)
+            if keep_results:
+                results.append(result)
+            if on_result:
+                on_result(result)
+        return results
+
+    def _earlier_rows(self, job: Job) -> list[Row]:
+        return self.manifest.written_from(str(absolute(job.input.path)))
+
+    def _as_done(self, row: Row) -> Output | None:
+        if (version := self._kind.recognise(self.location(row["output"]), row)) is None:
+            return None
+        facts = {key: row[key] for key in _FACTS if key in row} | version
+        return Output(row["output"], facts, was_done=True, frames=row.get("cut", {}).get("frames"))
+
+    def _may_be_whole(self, row: Row) -> bool:
+        try:
+            return self._as_done(row) is not None
+        except StorageError:
+            return True  # a store that is down must not cost the row its labels
+
+
+def check_prune(prune: bool, part: str | None) -> None:
+    if prune and part is not None:
+        raise UsageError(
+            "--prune needs every input, and --part has only some",
+            "when all parts are done, run it once with --prune and without --part",
+        )
+
+
+def _row(item: Item, output: Output, shared: Row, cut: Row) -> Row:
+    return {
+        "source": str(absolute(item.input.path)),
+        "output": output.name,
+        "status": "failed" if output.error else "ok",
+        "error": output.error and str(output.error),
+        **shared,
+        **output.facts,
+        **({"cut": cut} if cut else {}),
+    }
+
+
+def _cut(span: Span | None, segment: str | None, output: Output, clips: int) -> Row:
+    """What was asked for, by which a later run knows the outputs without looking at the source."""
+    asked: Row = {key: value for key, value in (("span", span_text(span)), ("segment", segment)) if value}
+    return asked | {"frames": output.frames, "clips": clips} if asked and output.frames else asked
+
+
+def _labels(item: Item, output: Output, fields: Callable[[Item, Output], Row]) -> Row:
+    if item.manifest and item.row:
+        return {"list": item.manifest.name, **fields(item, output)}
+    return item.labels | ({} if item.is_listed else {"unlisted": True})
