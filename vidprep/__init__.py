@@ -1,4 +1,8 @@
-"""Prepare video for machine-learning training, and read its frames exactly and fast."""
+"""Prepare video for machine-learning training, and read its frames exactly and fast.
+
+The public names are those in `__all__` of `vidprep`, `vidprep.api`, `vidprep.torch` and `vidprep.compat`
+(docs/api.md). Every other module is internal, and may change in any release.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -24,12 +28,16 @@ from vidprep.errors import (
 
 if TYPE_CHECKING:
     from vidprep import api
+    from vidprep import compat as compat
+    from vidprep import torch as torch
     from vidprep.device.opening import open_video as open
+    from vidprep.read.plan import Cost
     from vidprep.read.video import Video
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cost",
     "CutOffError",
     "DamagedFrameError",
     "DeviceError",
@@ -56,8 +64,11 @@ def __getattr__(name: str) -> object:
     # PyAV and NumPy take longer to import than all the rest of `vidprep --help`.
     if name in ("api", "compat", "torch"):
         return importlib.import_module(f"vidprep.{name}")
-    if name in ("Video", "open"):
-        opening = importlib.import_module("vidprep.device.opening")
-        globals().update(Video=opening.Video, open=opening.open_video)
+    if name in ("Cost", "Video", "open"):
+        from vidprep.device.opening import open_video
+        from vidprep.read.plan import Cost
+        from vidprep.read.video import Video
+
+        globals().update(Cost=Cost, Video=Video, open=open_video)
         return globals()[name]
     raise AttributeError(f"module 'vidprep' has no attribute '{name}'")

@@ -175,5 +175,5 @@ def test_a_loop_gives_exactly_the_frames_before_changed_bytes(tmp_path):
     path.write_bytes(data)
     frames = []
     with pytest.raises(vidprep.StaleIndexError):
-        frames.extend(vidprep.Video(path, index=index))
+        frames.extend(vidprep.Video(path, _index=index))
     assert numbers_in(frames) == list(range(45))

@@ -1,10 +1,8 @@
 """Gathers the commands, and turns failures into messages and exit codes."""
 
 import io
-import os
 import signal
 import sys
-import warnings
 from typing import Annotated
 
 import typer
@@ -17,6 +15,7 @@ from vidprep.cli.dali_list import dali_list
 from vidprep.cli.diagnose import diagnose
 from vidprep.cli.extract import extract
 from vidprep.cli.gpus import gpus
+from vidprep.cli.groups import expand_groups
 from vidprep.cli.index import index
 from vidprep.cli.pack import pack
 from vidprep.cli.profiles import profiles
@@ -47,7 +46,7 @@ for command in (
     profiles,
     gpus,
 ):
-    app.command(cls=Command, epilog=examples_text(command.__name__.replace("_", "-")))(command)
+    app.command(cls=Command, epilog=examples_text(command.__name__.replace("_", "-")))(expand_groups(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -68,10 +67,10 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # file names come out as the bytes they are
-    warnings.showwarning = lambda message, *details, **more: console.warn(str(message))
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # clean up as for Ctrl-C
     try:
-        app(prog_name="vidprep")
+        with console.showing_warnings():
+            app(prog_name="vidprep")
     except VidprepError as error:
         console.error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
@@ -79,7 +78,5 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     except OSError as error:
         console.error(f"{error.filename or 'output'}: {error.strerror or error}")
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python would fail to flush it again
+        console.discard_stdout()
         sys.exit(1)

@@ -35,10 +35,7 @@ class BatchDisplay(ProgressBar):
         """`paths` are for the next command in a pipe, and `text` is printed wherever stdout goes."""
         self._counts[result.status] += 1
         with self.above():
-            for warning in result.warnings:
-                console.warn(warning)
-            if result.error:
-                console.error(result.error)
+            console.problems(result.warnings, [result.error])
             if self._as_json:
                 console.out_json(_plain(result))
             elif result.status == "pruned":  # not on stdout, whose paths are for the next command

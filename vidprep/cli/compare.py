@@ -53,10 +53,7 @@ def compare(
 
     def show(result: "CompareResult") -> None:
         with bar.above():
-            for warning in result.warnings:
-                console.warn(warning)
-            if result.error:
-                console.error(result.error)
+            console.problems(result.warnings, [result.error])
             if as_json:
                 console.out_json(result.to_json())
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import typer
@@ -11,9 +13,33 @@ import typer
 from vidprep.text import printable
 
 _PIPED_TABLE_WIDTH = 200
+_WARNING = typer.style("warning: ", fg="yellow")
 
 _screen = threading.RLock()
 _status_width = 0
+_unshown: list[warnings.WarningMessage] = []
+
+
+@contextlib.contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Python's warnings are recorded, and come out as plain messages before the next output or progress."""
+    global _unshown
+    with warnings.catch_warnings(record=True) as _unshown:
+        try:
+            yield
+        finally:
+            flush_warnings()
+
+
+def has_warnings() -> bool:
+    return bool(_unshown)
+
+
+def flush_warnings() -> None:
+    with _screen:
+        while _unshown:
+            status("")
+            _write(_WARNING, str(_unshown.pop(0).message))
 
 
 def status(text: str) -> None:
@@ -29,6 +55,7 @@ def status(text: str) -> None:
 @contextlib.contextmanager
 def without_status() -> Iterator[None]:
     with _screen:
+        flush_warnings()
         status("")
         yield
 
@@ -48,7 +75,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    _message(typer.style("warning: ", fg="yellow"), text)
+    _message(_WARNING, text)
 
 
 def error(text: str) -> None:
@@ -57,7 +84,23 @@ def error(text: str) -> None:
 
 def _message(start: str, text: str) -> None:
     with without_status():
-        typer.echo(start + printable(text), err=True)
+        _write(start, text)
+
+
+def _write(start: str, text: str) -> None:
+    typer.echo(start + printable(text), err=True)
+
+
+def problems(concerns: Iterable[str] = (), errors: Iterable[str | None] = ()) -> None:
+    for each in concerns:
+        warn(each)
+    for each in filter(None, errors):
+        error(each)
+
+
+def discard_stdout() -> None:
+    """After a failed write, which Python would otherwise try again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
@@ -73,6 +116,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequ
         grid.add_column(Text(heading), justify=justify, no_wrap=place == 0, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
         grid.add_row(*(Text(printable(str(cell))) for cell in row))
+    flush_warnings()
     Console(width=None if sys.stdout.isatty() else _PIPED_TABLE_WIDTH).print(grid)
 
 

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vidprep.cli import completion, console, options
+from vidprep.cli.groups import InputOptions
 from vidprep.cli.progress import ProgressBar
 from vidprep.text import number_text, printable
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def diagnose(
-    inputs: options.Inputs = None,
+    *,
     pattern: options.Pattern = "frame",
     batch_size: Annotated[int, typer.Option(metavar="N", help="Samples in a training step.")] = 8,
     step_ms: Annotated[
@@ -41,12 +42,8 @@ def diagnose(
     seconds: Annotated[
         float, typer.Option(metavar="S", help="For each measurement.", rich_help_panel=options.MEASURING)
     ] = 3,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
+    given: InputOptions,
     index_dir: options.IndexDir = None,
-    null: options.Null = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -54,10 +51,9 @@ def diagnose(
     from vidprep import api
 
     with ProgressBar(quiet=quiet):
-        listings = options.gather_lists(manifest, column, manifest_format, root)
+        inputs = given.keywords(required=not pid)
     result = api.diagnose(
-        options.gather_inputs(inputs, null, manifest) if inputs or not pid else (),
-        manifest=listings,
+        **inputs,
         pattern=pattern,
         batch_size=batch_size,
         size=size,
@@ -68,12 +64,10 @@ def diagnose(
         gpu=gpu,
         pid=pid,
         seconds=seconds,
-        root=root,
         index_dir=index_dir,
         on_step=lambda title: None if quiet else console.say(f"{title}..."),
     )
-    for error in result.failed_inputs.values():
-        console.error(error)
+    console.problems(errors=result.failed_inputs.values())
     if as_json:
         console.out_json(result.to_json())
     else:

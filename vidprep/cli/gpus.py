@@ -43,8 +43,7 @@ def gpus(
     else:
         targets = resolve_gpus(name)
         found = targets.gpus
-        for warning in targets.warnings:
-            console.warn(warning)
+        console.problems(targets.warnings)
 
     if as_json:
         rows = [gpu.to_json() for gpu in found]
@@ -92,13 +91,15 @@ def _list(found: "tuple[Gpu, ...]") -> None:
             gpu.name,
             gpu.maker,
             _engines(gpu),
-            *(_deepest(gpu.decoders.get(codec)) for codec in _LISTED_CODECS),
+            *(_highest_depth(gpu.decoders.get(codec)) for codec in _LISTED_CODECS),
             _instances(gpu),
         )
         for gpu in found
     )
     console.table(headings, rows)
-    console.out("\nThe codec columns give the deepest 4:2:0 video. `vidprep gpus NAME` shows the rest.")
+    console.out(
+        "\nThe codec columns give the highest bit depth of 4:2:0 video. `vidprep gpus NAME` shows the rest."
+    )
 
 
 def _show(gpu: "Gpu") -> None:
@@ -136,7 +137,7 @@ def _instances(gpu: "Gpu") -> str:
     return ", ".join(each.name.value + each.name.mark for each in gpu.instances)
 
 
-def _deepest(decoder: "Decoder | None") -> str:
+def _highest_depth(decoder: "Decoder | None") -> str:
     return f"{decoder.bit_depths.value['420']}-bit{decoder.bit_depths.mark}" if decoder else "no"
 
 

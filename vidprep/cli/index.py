@@ -4,6 +4,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.groups import InputOptions, RunOptions
 from vidprep.text import count_text
 
 if TYPE_CHECKING:
@@ -11,8 +12,7 @@ if TYPE_CHECKING:
 
 
 def index(
-    inputs: options.Inputs = None,
-    index_dir: options.IndexDir = None,
+    *,
     export: Annotated[
         list[str] | None,
         typer.Option(
@@ -24,17 +24,9 @@ def index(
     force: Annotated[
         bool, typer.Option("--force", "--overwrite", help="Scan again where there is an index.")
     ] = False,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
+    given: InputOptions,
     stream: options.Stream = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = "local",
-    address: options.Address = None,
-    part: options.Part = None,
-    stall_timeout: options.StallTimeout = 600,
-    null: options.Null = False,
+    running: RunOptions,
     print0: options.Print0 = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -50,19 +42,12 @@ def index(
 
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
         api.index(
-            options.gather_inputs(inputs, null, manifest),
-            index_dir=index_dir,
+            **given.keywords(),
             export=export or (),
             force=force,
-            manifest=options.gather_lists(manifest, column, manifest_format, root),
-            root=root,
-            jobs=jobs,
-            executor=executor,
-            address=address,
-            part=part,
+            **running._asdict(),
             keep_results=False,
             stream=stream,
-            stall_timeout=stall_timeout,
             on_result=show,
             on_progress=display.progress,
         )

@@ -58,14 +58,13 @@ Overwrite = Annotated[
     ),
 ]
 Prune = Annotated[bool, typer.Option("--prune", help="Remove the outputs whose source or row is gone.")]
-Pattern = Annotated[
-    str,
-    typer.Option(
-        metavar="PATTERN",
-        help="A sample: frame, clip:8x4, clip:16x2-8, clip:16@8fps, uniform:8 or fps:2,max=768.",
-        autocompletion=completion.patterns,
-    ),
-]
+_PATTERN = typer.Option(
+    metavar="PATTERN",
+    help="A sample: frame, clip:8x4, clip:16x2-8, clip:16@8fps, uniform:8 or fps:2,max=768.",
+    autocompletion=completion.patterns,
+)
+Pattern = Annotated[str, _PATTERN]
+OptionalPattern = Annotated[str | None, _PATTERN]
 Reader = Annotated[
     str,
     typer.Option(
@@ -231,15 +230,6 @@ Report = Annotated[
     str | None,
     typer.Option(metavar="FILE.html", help="Also write a report with charts.", rich_help_panel=MEASURING),
 ]
-
-
-def gather_overrides(
-    assignments: list[str] | None, fps: str | None, short_side: int | None
-) -> dict[str, object]:
-    from vidprep.encode.library import parse_overrides
-
-    shortcuts = {"fps": fps, "short_side": short_side}
-    return parse_overrides(assignments or []) | {k: v for k, v in shortcuts.items() if v is not None}
 
 
 def warn_of_output_as_input(arguments: list[str] | None, root: str | None, *, has_output: bool) -> None:

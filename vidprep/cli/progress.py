@@ -42,6 +42,9 @@ class ProgressBar:
         self._bar = None
 
     def show(self, title: str, done: int, total: int) -> None:
+        if console.has_warnings():
+            with self.above():
+                console.flush_warnings()
         if self._quiet:
             return
         from tqdm import tqdm

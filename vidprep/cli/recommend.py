@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vidprep.cli import completion, console, options
+from vidprep.cli.groups import InputOptions, TrialOptions
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -26,7 +27,7 @@ def _answer(flag: str, question: str) -> object:
 
 
 def recommend(
-    inputs: options.Inputs = None,
+    *,
     storage_bound: Annotated[
         bool | None, _answer("storage-bound", "Is storage or bandwidth the bottleneck?")
     ] = None,
@@ -44,14 +45,7 @@ def recommend(
         bool | None, _answer("reconstruction", "Is the task pixel-level reconstruction?")
     ] = None,
     share: Annotated[bool | None, _answer("share", "Is the video shared or previewed on the web?")] = None,
-    pattern: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATTERN",
-            help="A sample: frame, clip:8x4, clip:16x2-8, clip:16@8fps, uniform:8 or fps:2,max=768.",
-            autocompletion=completion.patterns,
-        ),
-    ] = None,
+    pattern: options.OptionalPattern = None,
     decode: Annotated[
         str | None,
         typer.Option(
@@ -64,15 +58,13 @@ def recommend(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the profile as YAML.")
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", "--overwrite", help="Let -o replace a file that was edited.")
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", "--force", help="Let -o replace a file that was edited.")
     ] = False,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="The short_side, size, fit, scaler or fps to get."),
     ] = None,
-    fps: options.Fps = None,
-    short_side: options.ShortSide = None,
     measure: Annotated[
         bool,
         typer.Option(
@@ -104,22 +96,8 @@ def recommend(
         ),
     ] = False,
     quality: options.Quality = None,
-    model: options.Model = None,
-    train_size: options.TrainSize = None,
-    size: options.Size = None,
-    crop: options.Crop = None,
-    scale: options.Scale = None,
-    ratio: options.Ratio = None,
-    budget: options.Budget = "5m",
-    seed: options.Seed = 0,
-    report: options.Report = None,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
-    cache_dir: options.CacheDir = None,
-    ffmpeg: options.Ffmpeg = None,
-    null: options.Null = False,
+    trials: TrialOptions,
+    given: InputOptions,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -128,29 +106,18 @@ def recommend(
     A terminal asks those that no flag answers. Without one, they count as no.
     """
     from vidprep import api
+    from vidprep.encode.library import parse_overrides
 
     with ProgressBar(quiet=quiet) as bar:
         result = api.recommend(
-            options.gather_inputs(inputs, null, manifest) if inputs or measure else (),
-            overrides=options.gather_overrides(overrides, fps, short_side),
+            **given.keywords(required=measure),
+            overrides=parse_overrides(overrides or []),
             measure=measure,
             max_size=max_size,
             max_read_ms=max_read_ms,
             align_stride=align_stride,
             quality=quality,
-            model=model,
-            train_size=train_size,
-            size=size,
-            crop=crop,
-            scale=scale,
-            ratio=ratio,
-            budget=budget,
-            seed=seed,
-            report=report,
-            manifest=options.gather_lists(manifest, column, manifest_format, root),
-            root=root,
-            cache_dir=cache_dir,
-            ffmpeg=ffmpeg,
+            **trials._asdict(),
             on_progress=bar.show_step,
             storage_bound=storage_bound,
             gpu=gpu or None,
@@ -161,7 +128,7 @@ def recommend(
             decode=decode,
             reader=reader,
             output=output,
-            force=force,
+            overwrite=overwrite,
             ask=_Prompter(),
         )
     if as_json:
@@ -198,6 +165,7 @@ class _Prompter:
     def _read(self, prompt: str) -> str | None:
         if not self._has_terminal:
             return None
+        console.flush_warnings()
         typer.echo(prompt, nl=False, err=True)
         if line := sys.stdin.buffer.readline():
             return line.decode(errors="replace").strip()

@@ -4,13 +4,14 @@ from typing import Annotated
 import typer
 
 from vidprep.cli import completion, console, options
+from vidprep.cli.groups import InputOptions, TrialOptions
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
 
 
 def tradeoff(
-    inputs: options.Inputs = None,
+    *,
     profile: Annotated[
         list[str] | None,
         typer.Option(
@@ -31,19 +32,15 @@ def tradeoff(
         ),
     ] = "",
     with_defaults: Annotated[
-        bool, typer.Option("--all", help="Keep the default candidates beside --profile and --gop.")
+        bool,
+        typer.Option(
+            "--with-defaults", "--all", help="Keep the default candidates beside --profile and --gop."
+        ),
     ] = False,
     overrides: options.Overrides = None,
-    fps: options.Fps = None,
-    short_side: options.ShortSide = None,
     quality: options.Quality = "vmaf:93",
     pattern: options.Pattern = "frame",
-    model: options.Model = None,
-    train_size: options.TrainSize = None,
-    size: options.Size = None,
-    crop: options.Crop = None,
-    scale: options.Scale = None,
-    ratio: options.Ratio = None,
+    trials: TrialOptions,
     gpu: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Say what this GPU decodes.", autocompletion=completion.gpus),
@@ -60,8 +57,6 @@ def tradeoff(
             metavar="N", help="Also show the cost, at this price a month.", rich_help_panel=options.MEASURING
         ),
     ] = None,
-    report: options.Report = None,
-    budget: options.Budget = "5m",
     segments: Annotated[
         int | None,
         typer.Option(
@@ -71,59 +66,38 @@ def tradeoff(
             rich_help_panel=options.MEASURING,
         ),
     ] = None,
-    seed: options.Seed = 0,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
+    given: InputOptions,
     jobs: options.Jobs = None,
-    cache_dir: options.CacheDir = None,
     index_dir: options.IndexDir = None,
-    ffmpeg: options.Ffmpeg = None,
-    null: options.Null = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Measure size against read cost on a sample of your videos, at equal quality."""
     from vidprep import api
+    from vidprep.encode.library import parse_overrides
 
     if not all(re.fullmatch("[0-9]{1,7}", each) for each in _words(gop)):
         raise UsageError(f"--gop: '{gop}' is not valid", "give whole numbers, such as 1,2,30,250")
     with ProgressBar(quiet=quiet) as bar:
         result = api.tradeoff(
-            options.gather_inputs(inputs, null, manifest),
-            profiles=profile or (),
-            gops=map(int, _words(gop)),
-            codecs=_words(codec),
+            **given.keywords(),
+            profile=profile or (),
+            gop=map(int, _words(gop)),
+            codec=_words(codec),
             with_defaults=with_defaults,
-            overrides=options.gather_overrides(overrides, fps, short_side),
+            overrides=parse_overrides(overrides or []),
             quality=quality or "profile",
             pattern=pattern,
-            model=model,
-            train_size=train_size,
-            size=size,
-            crop=crop,
-            scale=scale,
-            ratio=ratio,
+            **trials._asdict(),
             gpu=gpu,
             samples_per_second=samples_per_second,
             price_per_tb=price_per_tb,
-            report=report,
-            budget=budget,
             segments=segments,
-            seed=seed,
-            manifest=options.gather_lists(manifest, column, manifest_format, root),
-            root=root,
             jobs=jobs,
-            cache_dir=cache_dir,
             index_dir=index_dir,
-            ffmpeg=ffmpeg,
             on_progress=bar.show_step,
         )
-    for warning in result.warnings:
-        console.warn(warning)
-    for error in result.failed_inputs.values():
-        console.error(error)
+    console.problems(result.warnings, result.failed_inputs.values())
     if as_json:
         console.out_json(result.to_json())
     else:

@@ -34,6 +34,8 @@ def _show(running: list[Phase], ended: threading.Event) -> None:
     with contextlib.suppress(OSError):  # nobody reads stderr any more
         while not ended.wait(_TICK_SECONDS):
             current = next(iter(running[-1:]), None)
+            if current:  # so there is no bar to write into
+                console.flush_warnings()
             seconds = time.monotonic() - current.began if current else 0
             due_seconds = logged_at + _LOG_INTERVAL_SECONDS if current is logged else _FIRST_LOG_SECONDS
             if sys.stderr.isatty():

@@ -35,7 +35,24 @@ def dali_list(
     subset: str | Iterable[str] | None = None,
     root: StrPath | None = None,
 ) -> DaliList:
-    """Where no row has a label, each gets its own number, by which its other columns can be looked up."""
+    """Makes the `file_list` of DALI's video reader.
+
+    Where no row has a label, each gets its own number, by which its other columns can be looked up.
+
+    Args:
+        inputs: Local files or folders; one, or several.
+        output: A new file to write the lines to.
+        manifest: Manifests of videos, as paths or from `read_manifests`.
+        subset: Only the rows of this subset, or of these.
+        root: Where relative paths start.
+
+    Returns:
+        The lines, and the name of each label.
+
+    Raises:
+        UsageError: DALI cannot take a path or a label.
+        OutputError: `output` holds something else.
+    """
     target = None if output is None else location_of(output)
     if target is not None:
         files.check_writable(target)

@@ -1,4 +1,4 @@
-"""`gpus --test`: holds a GPU's reads against the CPU's, for each training profile."""
+"""`gpus --test`: compares a GPU's reads with the CPU's, for each training profile."""
 
 import random
 import tempfile
@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from vidprep.commands.transcode.command import transcode
+from vidprep.aliases import renamed
 from vidprep.device.opening import is_gpu
-from vidprep.encode.library import builtin_names
-from vidprep.errors import DeviceError, UsageError
+from vidprep.encode.files import encode_file
+from vidprep.encode.library import builtin_names, load_profile
+from vidprep.errors import DeviceError, EncodeError, UsageError
 from vidprep.read.patterns import parse_pattern
 from vidprep.read.video import Video
 
@@ -34,31 +35,47 @@ class GpuTestResult:
     sparse_fps: float | None = None
 
 
+@renamed(profiles="profile")
 def try_gpu(
     device: str = "cuda",
     *,
-    profiles: Sequence[str] = (),
+    profile: str | Sequence[str] = (),
     size: tuple[int, int] = (1920, 1080),
-    on_result: Callable[[GpuTestResult], None] = lambda result: None,
+    on_result: Callable[[GpuTestResult], None] | None = None,
 ) -> list[GpuTestResult]:
-    """Reads every frame of a generated clip by itself and in clips, with and without skipping pictures."""
+    """Compares a GPU's frames with the CPU's, with and without skipping pictures, and times its reads.
+
+    Args:
+        device: "cuda" or "cuda:N".
+        profile: What to encode a generated clip with. By default, every training profile.
+        size: That clip's width and height.
+        on_result: Gets each result as it comes.
+
+    Returns:
+        A result for each profile.
+
+    Raises:
+        DeviceError: There is no usable GPU.
+    """
     if not is_gpu(device):
         raise UsageError(f"{device} is no GPU, so there is nothing to compare", "give cuda or cuda:N")
     from vidprep.device import engines
 
     engines.engines_of(device)  # a missing driver is an error before any encoding
-    results = []
+    results: list[GpuTestResult] = []
     with tempfile.TemporaryDirectory(prefix="vidprep-") as scratch:
         source = _generate(Path(scratch, "clip.y4m"), *size)
-        for name in profiles or [each for each in builtin_names() if each.startswith("train-")]:
-            (made,) = transcode(source, Path(scratch, name), profile=name)
+        names = [profile] if isinstance(profile, str) else profile
+        for name in names or [each for each in builtin_names() if each.startswith("train-")]:
+            settings = load_profile(name)
+            output = Path(scratch, f"{len(results)}.{settings.container}")
             try:
-                results.append(
-                    _examine(name, made.output, device) if made.output else GpuTestResult(name, made.error)
-                )
-            except DeviceError as error:
-                results.append(GpuTestResult(name, str(error).partition(": ")[2].partition(";")[0]))
-            on_result(results[-1])
+                encode_file(str(source), output, settings)
+                results.append(_examine(name, str(output), device))
+            except (DeviceError, EncodeError) as error:
+                results.append(GpuTestResult(name, error.cause))
+            if on_result:
+                on_result(results[-1])
     return results
 
 

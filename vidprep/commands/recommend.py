@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import Literal
 
 from vidprep.advise.answers import Answers, Question
@@ -19,10 +20,11 @@ from vidprep.advise.report.page import check_report_path
 from vidprep.advise.saving import check_profile_path, save_profile
 from vidprep.advise.sources import find_videos, look_at, with_sizes
 from vidprep.advise.tuning import GEOMETRY_KEYS, tune
+from vidprep.aliases import renamed
 from vidprep.datasets.inputs import Input, Manifests, Paths, as_paths, input_arguments, open_lists
 from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
-from vidprep.encode.library import DEFAULT_PROFILE, load_profile
+from vidprep.encode.library import DEFAULT_PROFILE, load_profile, with_shortcuts
 from vidprep.encode.profile import SCALERS
 from vidprep.errors import UsageError, suggest
 from vidprep.hardware import Targets, find_reader, resolve_gpus
@@ -39,6 +41,7 @@ _RECONSTRUCTION_QUALITY = "psnr:48"
 _PLACES: dict[str, Literal["cpu", "gpu"]] = {"cpu": "cpu", "gpu": "gpu"}
 
 
+@renamed(force="overwrite")
 def recommend(
     inputs: Paths = (),
     *,
@@ -52,8 +55,10 @@ def recommend(
     decode: str | None = None,
     reader: str = "vidprep",
     overrides: Mapping[str, object] | None = None,
+    fps: float | str | Fraction | None = None,
+    short_side: int | None = None,
     output: StrPath | None = None,
-    force: bool = False,
+    overwrite: bool = False,
     measure: bool = False,
     max_size: str | int | None = None,
     max_read_ms: float | None = None,
@@ -71,31 +76,53 @@ def recommend(
     root: StrPath | None = None,
     cache_dir: StrPath | None = None,
     ffmpeg: StrPath | None = None,
-    on_progress: Callable[[Step], None] = lambda step: None,
-    ask: Ask = lambda question: None,
+    on_progress: Callable[[Step], None] | None = None,
+    ask: Ask | None = None,
 ) -> Recommendation:
     """Chooses a profile from five answers. One that is None counts as no, and the result says so.
 
     Args:
-        inputs, manifest: the videos. Their frame size, depth and HDR inform the choice.
-        storage_bound: storage or bandwidth is the bottleneck.
-        gpu: the boards or cloud instances that training runs on, "none", or "auto" for this machine's.
-        random_access: frames are read at random.
-        reconstruction: the task's targets are the pixels.
-        share: the video is shared or previewed on the web.
-        pattern: how a sample is read, such as "frame" or "clip:8x4". Implies `random_access`.
+        inputs: The videos. Their frame size, bit depth and HDR inform the choice.
+        manifest: Manifests of videos, as paths or from `read_manifests`.
+        storage_bound: Whether storage or bandwidth is the bottleneck.
+        gpu: The boards or cloud instances that training runs on, "none", or "auto" for this machine's.
+        random_access: Whether frames are read at random. `pattern` and `train_size` imply it.
+        reconstruction: Whether the task's targets are the pixels.
+        share: Whether the video is shared or previewed on the web.
+        pattern: How a sample is read, such as "frame" or "clip:8x4".
         decode: "cpu" or "gpu", where that is settled.
         reader: "vidprep", "torchcodec", "decord", "opencv" or "dali".
-        output: a file or URL to save the profile in. One that holds anything but an unedited recommendation
-            is replaced only with `force`.
-        overrides: the `short_side`, `size`, `fit`, `scaler` or `fps` that the videos are to get.
-        measure: choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that,
-            as in `vidprep recommend --measure`.
-        model: what drift is measured with: a Hugging Face name or folder, or a function of the frames.
-        train_size: the side of the model's input. Quality is judged there, and the frame size is searched.
-            Implies `random_access`.
-        size, crop, scale, ratio: training's crop, as in `VideoDataset`.
-        ask: called in order for each unanswered question, once the other arguments have been checked.
+        overrides: The `short_side`, `size`, `fit`, `scaler` or `fps` that the videos are to get.
+        fps: Keep the frames on screen at this rate.
+        short_side: Shrink the shorter side to this.
+        output: A file or URL to save the profile in.
+        overwrite: Replace `output` even if it is not an unedited recommendation.
+        measure: Choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that.
+        max_size: The most for all outputs: bytes, or text such as "2TB" or "50%".
+        max_read_ms: The most for a median sample.
+        align_stride: Fit the GOP to the pattern's stride.
+        quality: The target, such as "vmaf:93", "psnr:40" or "drift:0.03".
+        model: What drift is measured with: a Hugging Face name or folder, or a function of the frames.
+        train_size: The side of the model's input. Quality is judged there, and the frame size is searched.
+        size: The shorter side that training resizes to, as in `VideoDataset`.
+        crop: The side of training's square crop.
+        scale: The bounds of a random resized crop's share of the area.
+        ratio: The bounds of its width over its height.
+        budget: The most time to measure for: seconds, or text such as "5m".
+        seed: Decides which parts of the videos are drawn.
+        report: An HTML file to write, with charts.
+        root: Where relative paths start.
+        cache_dir: Where trial encodes are kept. Defaults to VIDPREP_CACHE_DIR.
+        ffmpeg: The program to run. Defaults to VIDPREP_FFMPEG, or one that is found.
+        on_progress: Gets a `Step` as the measuring advances.
+        ask: Called for each unanswered question, once the other arguments have been checked.
+
+    Returns:
+        The profile, with the reasons and the command to run.
+
+    Raises:
+        UsageError: An argument is not valid.
+        OutputError: `output` holds something else.
     """
     if decode is not None and decode.lower() not in _PLACES:
         raise UsageError(f"cannot decode on '{decode}'", suggest(decode, _PLACES))
@@ -111,11 +138,11 @@ def recommend(
     measuring |= {"quality": quality, "report": report, "model": model, "train-size": train_size}
     measuring |= {"size": size, "crop": crop, "scale": scale, "ratio": ratio}
     if not measure and (idle := [f"--{name}" for name, value in measuring.items() if value is not None]):
-        raise UsageError("such options need --measure", "add it, and name some videos", path=", ".join(idle))
+        raise UsageError(f"{', '.join(idle)}: such options need --measure", "add it, and name some videos")
     check_train_size(train_size)
     training_crop = parse_crop(train_size, size, crop, scale, ratio)
     if output is not None:
-        check_profile_path(place_of(output), force)
+        check_profile_path(place_of(output), overwrite)
     if report is not None:
         check_report_path(place_of(report))
     named, listings = as_paths(inputs), open_lists(manifest, root)
@@ -132,11 +159,11 @@ def recommend(
         pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
         decode=_PLACES[decode.lower()] if decode else None,
         reader=find_reader(reader),
-        overrides=_geometry(overrides or {}),
+        overrides=_geometry(with_shortcuts(overrides, fps, short_side)),
     )
     limits = _limits(max_size, max_read_ms, items)
     for question in answers.unanswered:
-        reply = ask(question)
+        reply = ask(question) if ask else None
         if isinstance(reply, Targets):
             targets, answers = reply, dataclasses.replace(answers, gpu=reply.gpus)
         else:
@@ -150,7 +177,9 @@ def recommend(
     if items and measure:
         read_pattern = answers.pattern or parse_pattern("frame")
         if align_stride and read_pattern.fixed_stride < 2:
-            raise UsageError("--align-stride needs a pattern with a stride that is fixed, such as clip:8x4")
+            raise UsageError(
+                "--align-stride needs a pattern with a fixed stride", "give one such as clip:8x4"
+            )
         method = Method(
             target=parse_target(
                 quality or (_RECONSTRUCTION_QUALITY if answers.reconstruction else DEFAULT_QUALITY)
@@ -164,7 +193,7 @@ def recommend(
             cache_dir=cache_dir,
             index_dir=resolve_index_dir(None),
             ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
-            on_progress=on_progress,
+            on_progress=on_progress or (lambda step: None),
         )
         constraints = constrain(answers)
         method = method.with_model(model)
@@ -187,7 +216,7 @@ def recommend(
         words = (*input_arguments([location_of(each) for each in named], listings), *rooted)
         result = dataclasses.replace(result, inputs=tuple(map(str, words)))
     if output is not None:
-        save_profile(result, place_of(output), force)
+        save_profile(result, place_of(output), overwrite)
         result = dataclasses.replace(result, saved_to=place_of(output))
     return result
 

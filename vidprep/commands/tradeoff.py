@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
 
 from vidprep.advise.comparison import Comparison
 from vidprep.advise.measure.budget import DEFAULT_BUDGET, SHARE_FOR_ALL, share_for_searching
@@ -14,10 +15,11 @@ from vidprep.advise.measure.sizing import Resize, is_size_free, likely_resizes, 
 from vidprep.advise.measure.study import Study, open_study
 from vidprep.advise.report.page import check_report_path, write_report
 from vidprep.advise.sources import find_videos, with_sizes
+from vidprep.aliases import renamed
 from vidprep.datasets.inputs import Manifests, Paths, open_lists
 from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
-from vidprep.encode.library import load_profile
+from vidprep.encode.library import load_profile, with_shortcuts
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import settle_encoder
 from vidprep.errors import UsageError
@@ -30,15 +32,18 @@ from vidprep.text import parse_seconds
 _SHARE_FOR_SIZES = 0.6
 
 
+@renamed(profiles="profile", gops="gop", codecs="codec")
 def tradeoff(
     inputs: Paths = (),
     *,
     manifest: Manifests = (),
-    profiles: Iterable[StrPath | Profile] = (),
-    gops: Iterable[int] = (),
-    codecs: Iterable[str] = (),
+    profile: StrPath | Profile | Iterable[StrPath | Profile] = (),
+    gop: int | Iterable[int] = (),
+    codec: str | Iterable[str] = (),
     with_defaults: bool = False,
     overrides: Mapping[str, object] | None = None,
+    fps: float | str | Fraction | None = None,
+    short_side: int | None = None,
     quality: str = DEFAULT_QUALITY,
     pattern: str | Pattern = "frame",
     model: ModelLike | None = None,
@@ -59,17 +64,54 @@ def tradeoff(
     cache_dir: StrPath | None = None,
     index_dir: StrPath | None = None,
     ffmpeg: StrPath | None = None,
-    on_progress: Callable[[Step], None] = lambda step: None,
+    on_progress: Callable[[Step], None] | None = None,
 ) -> Comparison:
     """Encodes a sample of the inputs with each candidate, and projects size and read cost to all of them.
 
-    The arguments are those of `vidprep tradeoff`. `model` can also be a function of the frames.
-    Nothing is written beside the inputs.
+    Args:
+        inputs: Files, folders or URLs; one, or several.
+        manifest: Manifests of videos, as paths or from `read_manifests`.
+        profile: The candidates: names, files or profiles. By default, the usual ones.
+        gop: Plain GOP lengths to sweep.
+        codec: The sweep's codecs. By default h264, hevc and av1.
+        with_defaults: Keep the default candidates beside `profile` and `gop`.
+        overrides: Profile keys to change in every candidate.
+        fps: Keep the frames on screen at this rate.
+        short_side: Shrink the shorter side to this.
+        quality: The target, such as "vmaf:93", "psnr:40" or "drift:0.03"; or "profile" for each one's own
+            CRF.
+        pattern: How a sample is read, such as "frame" or "clip:8x4".
+        model: What drift is measured with: a Hugging Face name or folder, or a function of the frames.
+        train_size: The side of the model's input. Quality is judged there, and the frame size is searched.
+        size: The shorter side that training resizes to, as in `VideoDataset`.
+        crop: The side of training's square crop.
+        scale: The bounds of a random resized crop's share of the area.
+        ratio: The bounds of its width over its height.
+        gpu: Say which candidates these GPUs decode.
+        samples_per_second: Also give the cores that this rate needs.
+        price_per_tb: Also give the cost, at this price a month.
+        report: An HTML file to write, with charts.
+        budget: The most time to measure for: seconds, or text such as "5m".
+        segments: How many to draw. By default the budget decides.
+        seed: Decides which parts of the videos are drawn.
+        root: Where relative paths start.
+        jobs: Files at once. By default the CPUs decide.
+        cache_dir: Where trial encodes are kept. Defaults to VIDPREP_CACHE_DIR.
+        index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
+        ffmpeg: The program to run. Defaults to VIDPREP_FFMPEG, or one that is found.
+        on_progress: Gets a `Step` as the measuring advances.
+
+    Returns:
+        Each candidate's size, quality and read time, and a verdict.
+
+    Raises:
+        UsageError: An argument is not valid.
     """
     for name, value in (("samples_per_second", samples_per_second), ("price_per_tb", price_per_tb)):
         if value is not None and not 0 <= value < float("inf"):
             raise UsageError(f"{name}={value} is not valid", "give a number from 0")
     check_train_size(train_size)
+    overrides = with_shortcuts(overrides, fps, short_side)
     method = Method(
         target=parse_target(quality),
         pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
@@ -82,16 +124,16 @@ def tradeoff(
         cache_dir=cache_dir,
         index_dir=resolve_index_dir(index_dir),
         ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
-        on_progress=on_progress,
+        on_progress=on_progress or (lambda step: None),
     )
-    if method.target and "crf" in map(str.lower, overrides or {}):
+    if method.target and "crf" in map(str.lower, overrides):
         raise UsageError(f"the CRF is searched to meet {method.target}", "to set it, add --quality profile")
     demands = Demands(resolve_gpus(gpu).gpus if gpu else (), samples_per_second, price_per_tb)
     if report is not None:
         check_report_path(place_of(report))
-    named = [profiles] if isinstance(profiles, str | os.PathLike | Profile) else list(profiles)
-    gops = list(gops)
-    candidates = gather_candidates(named, gops, codecs, overrides or {}, with_defaults=with_defaults)
+    named = [profile] if isinstance(profile, str | os.PathLike | Profile) else list(profile)
+    gops, codecs = [gop] if isinstance(gop, int) else list(gop), [codec] if isinstance(codec, str) else codec
+    candidates = gather_candidates(named, gops, codecs, overrides, with_defaults=with_defaults)
     encodings = [settle_encoder(each, ffmpeg) for each in candidates]
     videos = with_sizes(find_videos(inputs, open_lists(manifest, root), root))
     method = method.with_model(model)
@@ -99,19 +141,19 @@ def tradeoff(
     if not (named or gops):  # at the sources' size, one of the defaults shows what shrinking gains
         encodings = [each for each in encodings if each[0].name not in (other.name for other in free[1:])]
     resizes = likely_resizes(method) if free else []
-    likely = [*(profile for profile, _ in encodings), *(_resized(free[0], each) for each in resizes)]
+    likely = [*(each for each, _ in encodings), *(_resized(free[0], each) for each in resizes)]
     likely += [_resized(each, resizes[0]) for each in free[1:]]
     share = share_for_searching(likely)
     with open_study(videos, likely, method) as study:
         if free:
-            keeps_scaler = "scaler" in (*map(str.lower, overrides or {}), *free[0].settings())
+            keeps_scaler = "scaler" in (*map(str.lower, overrides), *free[0].settings())
             resize = _best_resize(study, free[0], keeps_scaler, study.at(share * _SHARE_FOR_SIZES))
             encodings += [settle_encoder(_resized(each, resize), ffmpeg) for each in free]
         study.search(list({each[0].name: each for each in encodings}.values()), study.at(share))
         reads = study.time_reads(study.at(SHARE_FOR_ALL))
         comparison = Comparison.of(study, compare(study, reads, demands))
         if report is not None:
-            on_progress(Step("Drawing the report", 0, 1))
+            method.on_progress(Step("Drawing the report", 0, 1))
             write_report(place_of(report), comparison, study)
     return comparison
 

@@ -1,4 +1,4 @@
-"""Stand-ins for other libraries' readers, over vidprep's (docs/drop-ins.md)."""
+"""Drop-in replacements for other libraries' readers, over vidprep's (docs/drop-ins.md)."""
 
 from vidprep.compat.substitution import install
 

@@ -17,6 +17,9 @@ def install(*libraries: str) -> None:
 
     Call it at the top of the main script, where spawned workers run it too. Modules that imported the real
     readers before are changed as well.
+
+    Args:
+        libraries: Which ones. By default both, or only "decord" where PyTorch is not installed.
     """
     installers = {"decord": _install_decord, "torchcodec": _install_torchcodec}
     for name in libraries:

@@ -56,7 +56,15 @@ def builtin_names() -> list[str]:
 
 
 def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | None = None) -> Profile:
-    """A built-in profile or a file, with `overrides` on top. None, as a value, restores a key's default."""
+    """Reads and checks a profile.
+
+    Args:
+        profile: A built-in name, a YAML file or its URL, or a profile.
+        overrides: Keys to change. None, as a value, restores a key's default.
+
+    Raises:
+        ProfileError: A key or a value is not valid.
+    """
     if isinstance(profile, Profile):
         name = origin = profile.name
         keys = {"description": profile.description, **profile.settings()}
@@ -137,6 +145,14 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
             raise ProfileError(f"--set {assignment} has no value", "write KEY=VALUE, such as --set crf=20")
         overrides[key.strip()] = value.strip()
     return overrides
+
+
+def with_shortcuts(
+    overrides: Mapping[str, object] | None, fps: object, short_side: object
+) -> dict[str, object]:
+    """Two keys have options of their own, which beat `--set`."""
+    shortcuts = {"fps": fps, "short_side": short_side}
+    return {**(overrides or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
 
 
 def profile_text(extends: str | None, overrides: Mapping[str, object], comments: Iterable[str] = ()) -> str:

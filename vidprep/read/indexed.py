@@ -76,7 +76,14 @@ class IndexedVideo:
         return self._index.info.frame_count
 
     def frames_at(self, seconds: ArrayLike) -> NDArray[np.intp]:
-        """The numbers of the frames on screen at these times."""
+        """The numbers of the frames on screen at these times.
+
+        Args:
+            seconds: Counted from the first frame; one time, or an array of them.
+
+        Raises:
+            FrameRangeError: A time is outside the video.
+        """
         try:
             times = np.asarray(seconds, np.float64)
         except (TypeError, ValueError):
@@ -95,16 +102,28 @@ class IndexedVideo:
         return np.searchsorted(self._all_pts(), ticks, side="right") - 1
 
     def frames_at_rate(self, fps: float | str | Fraction) -> list[int]:
-        """The numbers of the frames on screen at 0, 1/fps, 2/fps… seconds."""
+        """The numbers of the frames on screen at 0, 1/fps, 2/fps… seconds.
+
+        Args:
+            fps: A number, or text such as "30000/1001".
+        """
         return frames_at_rate(self._all_pts(), self._index.info.timing, parse_rate(fps, "fps"))
 
     def times_of(self, frame_numbers: Iterable[SupportsIndex]) -> NDArray[np.float64]:
-        """The `timestamps` of only these frames, which costs no more in a long video than in a short one."""
+        """The `timestamps` of only these frames, which costs no more in a long video than in a short one.
+
+        Args:
+            frame_numbers: As for `get_batch`.
+        """
         numbers = self._frame_numbers(frame_numbers)
         return self._seconds(self._using_index(lambda: [self._index.frame(each).pts for each in numbers]))
 
     def cost(self, frame_numbers: Iterable[SupportsIndex]) -> Cost:
-        """The pictures and bytes that `get_batch` needs for these frames, found without decoding."""
+        """The pictures and bytes that `get_batch` needs for these frames, found without decoding.
+
+        Args:
+            frame_numbers: As for `get_batch`.
+        """
         numbers = self._frame_numbers(frame_numbers)
         return self._using_index(lambda: cost_of(self._index, numbers))
 
@@ -115,6 +134,7 @@ class IndexedVideo:
 
     @property
     def keyframes(self) -> list[int]:
+        """The numbers of the frames at which decoding can start."""
         return self._using_index(lambda: self._index.keyframes())
 
     @property
@@ -146,6 +166,7 @@ class IndexedVideo:
         return self._index.info.appearance.upright_pixel_aspect
 
     def close(self) -> None:
+        """Frees the file and the decoder."""
         with self._lock:
             self._closed = True
             self._cursor.close()
@@ -193,7 +214,7 @@ class IndexedVideo:
         self._cursor = Cursor(self._source, self._index, self._options["threads"])
 
     def _using_index(self, action: Callable[..., _Result], *arguments: object) -> _Result:
-        """Runs `action` alone. An index is read lazily, so it may prove unfit only now, and be replaced."""
+        """Runs `action` under the lock. An index is read lazily, so it may prove damaged only now."""
         with self._lock:
             if self._closed:
                 raise UsageError("the video is closed", "open it again", path=self.path)

@@ -35,20 +35,9 @@ _MOST_HELD_FRAMES, _MOST_HELD_PIXELS = 32, 1 << 24
 class Video(IndexedVideo):
     """Random access to the frames of a video, as RGB arrays of height x width x 3.
 
-    Frame N is the Nth picture that a decode from start to end shows. A video can be pickled, used after
-    a fork, and shared by threads, which then take turns.
-
-    Args:
-        path: The video file; or its bytes, or a file object opened for reading them.
-        size: Resize so that the shorter side has this length, or to exactly (height, width).
-        crop: After resizing, keep the central square or (height, width), or (top, left, height, width).
-        dtype: uint8; or uint16 (0 to 65535) or float32 (0 to 1), which keep a deep video's precision.
-        threads: Decoder threads. One is best when several workers read at once.
-        cache: Bytes of recently read frames to keep.
-        index_dir: Where `vidprep index --index-dir` put the index. Defaults to VIDPREP_INDEX_DIR.
-        stream: The stream's index in the container. Defaults to FFmpeg's choice.
-        untagged_matrix: "bt601" or "bt709", for a video with no colour tag. Defaults to a guess by its size.
-        index: For vidprep's own use: an index known to be this video's, which no scan then replaces.
+    `vidprep.open` makes one, and describes the arguments. Frame N is the Nth picture that a decode from
+    start to end shows. A video can be pickled, used after a fork, and shared by threads, whose reads are
+    serialised by a lock.
     """
 
     device = "cpu"
@@ -67,13 +56,13 @@ class Video(IndexedVideo):
         index_dir: StrPath | None = None,
         stream: int | None = None,
         untagged_matrix: str | None = None,
-        index: Index | None = None,
+        _index: Index | None = None,  # known to be this video's, as a shard's is; no scan replaces it
     ) -> None:
         if not isinstance(cache, int | float | np.number | None) or (cache or 0) < 0 or cache is True:
             raise UsageError(f"cache={cache!r} is not valid", "give a number of bytes, such as 256 * 2**20")
         if untagged_matrix not in (None, *UNTAGGED_MATRICES):
             raise UsageError(f"untagged_matrix={untagged_matrix!r} is not valid", "give 'bt601' or 'bt709'")
-        super().__init__(path, threads=threads, index_dir=index_dir, stream=stream, index=index)
+        super().__init__(path, threads=threads, index_dir=index_dir, stream=stream, index=_index)
         self._options.update(cache=cache, untagged_matrix=untagged_matrix)
         try:
             self._appearance = self._index.info.appearance.assuming(untagged_matrix)
@@ -132,8 +121,17 @@ class Video(IndexedVideo):
     ) -> Pixels:
         """These frames in this order, as N x height x width x 3. No picture is decoded twice.
 
-        `crop` keeps a part of them, `size` resizes that to (height, width), and `flip` mirrors it.
-        `channels_first` gives N x 3 x height x width. `out` is an array of that shape to fill and return.
+        Args:
+            frame_numbers: In any order, with repeats. Negative ones count from the end.
+            crop: The part to keep: a central square or (height, width), or (top, left, height, width).
+            size: Resize that part to (height, width).
+            flip: Mirror it.
+            channels_first: Give N x 3 x height x width.
+            out: An array of the result's shape and dtype, to fill and return.
+
+        Raises:
+            FrameRangeError: A number is outside the video.
+            DamagedFrameError: A frame cannot be decoded exactly.
         """
         numbers, view = self._frame_numbers(frame_numbers), self._cropped(crop, size, None, flip)
         shape = (len(numbers), 3, *view.shape[:2]) if channels_first else (len(numbers), *view.shape)
@@ -151,9 +149,12 @@ class Video(IndexedVideo):
         frames: Iterable[SupportsIndex] | None = None,
         batch_size: int | None = None,
     ) -> Generator[Pixels, None, None]:
-        """Every frame, those on screen at the rate `fps`, or the given `frames`, in constant memory.
+        """Yields frames in constant memory, while a thread decodes ahead. By default, every frame.
 
-        A thread decodes ahead. With `batch_size`, batches come out, of which the last may be shorter.
+        Args:
+            fps: Only the frames on screen at this rate.
+            frames: Only these frame numbers.
+            batch_size: Yield batches, of which the last may be shorter.
         """
         if fps is not None and frames is not None:
             raise UsageError("fps= and frames= both choose the frames", "give one")
@@ -165,7 +166,11 @@ class Video(IndexedVideo):
         return ahead(self._chunks(numbers, batch_size))
 
     def get_at(self, seconds: ArrayLike) -> Pixels:
-        """The frames on screen at these times, counted from the first frame. One time gives one frame."""
+        """The frames on screen at these times.
+
+        Args:
+            seconds: Counted from the first frame. One time gives one frame, and several a batch.
+        """
         return self[self.frames_at(seconds)]
 
     @property

@@ -23,6 +23,12 @@ def collate(items: Sequence[Item]) -> Any:
     """As torch's own, but a sample with fewer frames repeats its last; `length` counts the real ones.
 
     Samples that were read as one batch are side by side already, and the batch shares their memory.
+
+    Args:
+        items: The samples of one batch.
+
+    Raises:
+        UsageError: They differ in size or in their columns.
     """
     if is_sample(items[0]):
         longest = max(items, key=lambda each: each["frames"].shape[-1])

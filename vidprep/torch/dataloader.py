@@ -23,7 +23,7 @@ from vidprep.torch.wrappers import TagForwarder, parts_of
 
 
 class Loader(DataLoader[Any]):
-    """Its attributes are the ones that it was given, since frameworks rebuild loaders from those."""
+    """What `loader` returns. It keeps its arguments as attributes, since frameworks rebuild it from those."""
 
     def __init__(
         self,
@@ -75,7 +75,11 @@ class Loader(DataLoader[Any]):
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Sets the dataset's epoch, and the next pass gives the rest of it. Skipping decodes nothing."""
+        """Sets the dataset's epoch, and the next pass gives the rest of it. Skipping decodes nothing.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         check_state(state, "epoch_offsets", "batches", "rank", "first_batch", "settings")
         saved, loaded = state["settings"], copy.deepcopy(dict(state))
         causes = [
@@ -257,12 +261,12 @@ class _RebuildGuard:
 
     def __call__(self, samples: Any) -> Any:
         cause = "the loader was rebuilt as a plain DataLoader, as by Accelerate's prepare()"
-        way_out = "iterate over the loader itself, which splits across ranks and resumes"
+        remedy = "iterate over the loader itself, which splits across ranks and resumes"
         if self.lost_options:
-            raise UsageError(f"{cause}, which drops {'= and '.join(self.lost_options)}=", way_out)
+            raise UsageError(f"{cause}, which drops {'= and '.join(self.lost_options)}=", remedy)
         if not self.has_warned:
             self.has_warned = True
-            _warn(f"{cause}, which may split this rank's part again; give rank=0, world_size=1, or {way_out}")
+            _warn(f"{cause}, which may split this rank's part again; give rank=0, world_size=1, or {remedy}")
         return self.collate_fn(samples)
 
 

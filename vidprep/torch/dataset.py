@@ -59,7 +59,8 @@ class VideoDataset(SeededDataset):
             function that is given a `Segment` and returns frame numbers.
         size: Resize so that the shorter side has this length, or to exactly (height, width).
         crop: A side or (height, width). By default the square of a single `size`; False keeps it all.
-        scale, ratio: In training, a random resized crop to `size`, as torchvision's RandomResizedCrop.
+        scale: In training, a random resized crop to `size`, of between these shares of the frame's area.
+        ratio: The bounds of that crop's width over its height, as in torchvision's RandomResizedCrop.
         short_side: In training, resize the shorter side to a length between these two, and then crop.
         flip: Mirror half of the training samples.
         repeats: In training, this many independent augmentations of one clip, on a new first axis.
@@ -74,11 +75,19 @@ class VideoDataset(SeededDataset):
         dtype: "uint8", or "uint16" for all the bits of high-bit-depth video.
         transform: Applied to the video tensor, with torch's random numbers seeded for the sample.
         channels_last: The memory format; the shape stays. By default only `transform` gets channels-last.
+        seed: With the epoch and the item, it decides every random choice.
         cache: Bytes of decoded frames to keep for all workers together, such as "4GB".
         preload: Hold the compressed videos in memory, once for all workers.
         on_error: For a sample that cannot be read: "raise", or "replace" it by another and count that.
-        device, fallback, sparse: As for `vidprep.open`. A GPU decodes on threads of the training process.
         root: Where relative paths in the manifests start.
+        index_dir: As for `vidprep.open`.
+        untagged_matrix: As for `vidprep.open`.
+        device: As for `vidprep.open`. A GPU decodes on threads of the training process.
+        fallback: As for `vidprep.open`.
+        sparse: As for `vidprep.open`.
+
+    Raises:
+        UsageError: An argument or a manifest is not valid.
     """
 
     def __init__(
@@ -173,6 +182,7 @@ class VideoDataset(SeededDataset):
         return np.stack([extents.height, extents.width], axis=1)
 
     def stats(self) -> Stats:
+        """The counts of samples, replacements and cache hits, in all workers together."""
         return self._counters.stats()
 
     def __len__(self) -> int:
@@ -183,7 +193,11 @@ class VideoDataset(SeededDataset):
         return self._catalog.video_count
 
     def location_of(self, item: int) -> str:
-        """The path or whole URL of an item's video, or of its first camera's."""
+        """The path or whole URL of an item's video, or of its first camera's.
+
+        Args:
+            item: Its number in the dataset.
+        """
         video = video_behind(self, item)
         if not isinstance(video, str):
             raise UsageError(

@@ -1,7 +1,8 @@
 """Checks `loader`'s arguments, and chooses the DataLoader options that fit the machine."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from multiprocessing.context import BaseContext
 from typing import Any, Literal
 
 import torch
@@ -36,13 +37,27 @@ def loader(
     num_workers: int | None = None,
     rank: int | None = None,
     world_size: int | None = None,
-    **options: Any,
+    sampler: Iterable[Any] | None = None,
+    batch_sampler: Iterable[Sequence[Any]] | None = None,
+    collate_fn: Callable[[Any], Any] | None = None,
+    drop_last: bool = False,
+    pin_memory: bool | None = None,
+    pin_memory_device: str = "",
+    prefetch_factor: int | None = None,
+    persistent_workers: bool | None = None,
+    in_order: bool = True,
+    timeout: float = 0,
+    worker_init_fn: Callable[[int], None] | None = None,
+    multiprocessing_context: BaseContext | str | None = None,
+    generator: torch.Generator | None = None,
 ) -> Loader:
     """A DataLoader over a VideoDataset, or a Subset or ConcatDataset of them. Each pass is a new epoch.
 
     Its `state_dict()` and `load_state_dict()` resume within an epoch. docs/loading.md has the details.
 
     Args:
+        dataset: What to load.
+        batch_size: Samples in a batch on each rank. None gives single samples.
         shuffle: By default, the dataset's `train`.
         weights: "balanced" draws all classes equally often. Or a number for each item.
         source_weights: Each dataset's share of the samples, in a ConcatDataset.
@@ -50,8 +65,26 @@ def loader(
         device: Move the batches' tensors there, ahead of the step.
         batch_transform: Takes each batch on `device` and returns the one for the loop, with random numbers
             seeded for that batch.
-        rank, world_size: By default, those of torch.distributed.
-        options: These go to the DataLoader, and beat the ones chosen here.
+        num_workers: By default this rank's share of the CPUs, up to 8; or 0 if a GPU decodes.
+        rank: By default, that of torch.distributed.
+        world_size: Likewise.
+        sampler: Replaces the shuffling, the weights and the split across ranks.
+        batch_sampler: Likewise, and the batch size.
+        collate_fn: By default `collate`.
+        drop_last: As in DataLoader.
+        pin_memory: By default, whether the batches go from the CPU to a GPU.
+        pin_memory_device: As in DataLoader.
+        prefetch_factor: By default, enough for 8 batches in flight.
+        persistent_workers: By default True, if there are workers.
+        in_order: As in DataLoader, from torch 2.6. With False, a resumed epoch starts again.
+        timeout: As in DataLoader.
+        worker_init_fn: As in DataLoader.
+        multiprocessing_context: As in DataLoader.
+        generator: As in DataLoader. The order of samples depends on the dataset's seed instead.
+
+    Raises:
+        UsageError: The arguments contradict each other or the dataset.
+        DeviceError: There is no such device.
     """
     parts = parts_of(dataset)
     if not parts:
@@ -67,23 +100,39 @@ def loader(
         raise UsageError(f"batch_transform={batch_transform!r} is not valid", "give a function of the batch")
     target, ranks = None if device is None else resolve_device(device), _given_ranks(rank, world_size)
     is_for_gpu = torch.cuda.is_available() if target is None else target.type == "cuda"
-    chosen: dict[str, Any] = {"batch_size": batch_size, "pin_memory": is_for_gpu and not on_gpu}
-    if batch_size is not None and "collate_fn" not in options:
-        chosen["collate_fn"] = (
-            collate_for(dataset) if batch_size != 1 or "batch_sampler" in options else collate
-        )
-    if num_workers:
-        chosen |= {"persistent_workers": True, "prefetch_factor": default_prefetch(num_workers)}
+    if batch_size is not None and collate_fn is None:
+        collate_fn = collate if batch_size == 1 and batch_sampler is None else collate_for(dataset)
+    if prefetch_factor is None and num_workers:
+        prefetch_factor = default_prefetch(num_workers)
     drawing = {"weights": weights, "source_weights": source_weights, "num_samples": num_samples}
-    given = [name for name, value in drawing.items() if value is not None]
-    own = [name for name in ("sampler", "batch_sampler") if name in options]
-    if own and given:
-        raise UsageError(f"{given[0]}= and {own[0]}= both choose the samples", "give one of them")
-    if not own:
-        chosen["sampler"] = _sampler(dataset, ranks, shuffle, weights, source_weights, num_samples)
-    chosen |= {"num_workers": num_workers, "ranks": ranks}
+    if sampler is None and batch_sampler is None:
+        sampler = _sampler(dataset, ranks, shuffle, weights, source_weights, num_samples)
+    elif given := [name for name, value in drawing.items() if value is not None]:
+        own = "batch_sampler" if sampler is None else "sampler"
+        raise UsageError(f"{given[0]}= and {own}= both choose the samples", "give one of them")
     warn_of_clashes(parts)
-    return Loader(dataset, device=target, batch_transform=batch_transform, **(chosen | options))
+    unordered: dict[str, Any] = {} if in_order else {"in_order": False}  # older versions of torch lack it
+    return Loader(
+        dataset,
+        ranks=ranks,
+        device=target,
+        batch_transform=batch_transform,
+        batch_size=batch_size,
+        sampler=sampler,
+        batch_sampler=batch_sampler,
+        num_workers=num_workers,
+        collate_fn=collate_fn,
+        drop_last=drop_last,
+        pin_memory=is_for_gpu and not on_gpu if pin_memory is None else pin_memory,
+        pin_memory_device=pin_memory_device,
+        prefetch_factor=prefetch_factor,
+        persistent_workers=bool(num_workers) if persistent_workers is None else persistent_workers,
+        timeout=timeout,
+        worker_init_fn=worker_init_fn,
+        multiprocessing_context=multiprocessing_context,
+        generator=generator,
+        **unordered,
+    )
 
 
 def default_workers() -> int:

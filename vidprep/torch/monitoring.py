@@ -31,7 +31,7 @@ class Monitor(Generic[_Batch]):
         return self.wait_seconds / self.total_seconds if self.total_seconds else 0.0
 
     def __iter__(self) -> Iterator[_Batch]:
-        began = told = _now()
+        began = reported = _now()
         for number, batch in enumerate(self._loader):
             arrived = time.perf_counter()
             yield batch
@@ -41,11 +41,11 @@ class Monitor(Generic[_Batch]):
                 self.wait_seconds += arrived - began
                 self.total_seconds += ended - began
                 self.shares.append((arrived - began) / (ended - began))
-            if ended - told >= self._every:
-                self._tell()
-                told = ended
+            if ended - reported >= self._every:
+                self._send_report()
+                reported = ended
             began = time.perf_counter()
-        self._tell()
+        self._send_report()
 
     def __len__(self) -> int:
         return len(self._loader)  # type: ignore[arg-type]
@@ -60,7 +60,7 @@ class Monitor(Generic[_Batch]):
             self.wait_share >= _WORTH_A_WARNING
         )
 
-    def _tell(self) -> None:
+    def _send_report(self) -> None:
         if self.steps and self._report:
             self._report(str(self))
         elif self.steps:
@@ -70,9 +70,15 @@ class Monitor(Generic[_Batch]):
 def monitor(
     loader: Iterable[_Batch], *, every: float = 60, report: Callable[[str], object] | None = None
 ) -> Monitor[_Batch]:
-    """Wraps any loader. After each pass, and `every` so many seconds, `report` gets a sentence.
+    """Measures the share of each training step that is spent waiting for data.
 
-    By default that is logged, as a warning from a tenth of the time.
+    Args:
+        loader: Any iterable of batches.
+        every: Seconds between reports. There is one after each pass too.
+        report: Gets each report as a sentence. By default it is logged, as a warning from a wait of 10%.
+
+    Returns:
+        What to iterate over in the loader's place.
     """
     return Monitor(loader, every, report)
 

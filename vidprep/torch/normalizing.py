@@ -19,7 +19,12 @@ def normalize(
 ) -> torch.Tensor:
     """Moves ... x 3 x height x width to `device` while it is small, and there gives (value - mean) / std.
 
-    `mean` and `std` are on a scale from 0 to 1, and ImageNet's by default.
+    Args:
+        video: uint8, uint16, or floats from 0 to 1.
+        mean: For each channel or for all, on a scale from 0 to 1. ImageNet's by default.
+        std: Likewise.
+        device: By default, the video's.
+        dtype: Of the result.
     """
     if video.ndim < 3 or video.shape[-3] != 3 or not (video.dtype in _WHITE or video.is_floating_point()):
         raise UsageError(

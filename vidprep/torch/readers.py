@@ -122,5 +122,5 @@ class Readers:
         if isinstance(place, str):
             return Reader(open_video(source, **self._options), {})
         member, index, description = open_sample(source, place.sample)
-        video = open_video(member, index=index, **self._options)
+        video = open_video(member, _index=index, **self._options)
         return Reader(video, description.labels, description.frame_numbers, description.times)

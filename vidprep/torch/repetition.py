@@ -8,6 +8,7 @@ import contextlib
 import inspect
 import operator
 import warnings
+import weakref
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from types import FrameType
@@ -49,6 +50,7 @@ class TaggedIndex(int):
 
 
 _current_tag = ContextVar("vidprep_tag", default=Tag())  # noqa: B039 (it is immutable)
+_generations: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()  # by torch's fetcher
 
 
 def tagged(index: int, tag: Tag) -> TaggedIndex:
@@ -96,7 +98,7 @@ def warn_of_rereads(epoch: Epoch, seed: int, indices: Sequence[Any], length: int
         warnings.warn(_UNDER_TORCHDATA, VidprepWarning, stacklevel=3)
     # A worker has a new fetcher for each pass. What it still prefetches for a pass that was left early
     # keeps that one's generation, and so is not held against the next.
-    generation = vars(fetcher).setdefault("_vidprep_generation", epoch.generation)
+    generation = _generations.setdefault(fetcher, epoch.generation)
     spacing = length // WATCHED_ITEMS + 1
     for index in indices:
         item, tag = as_index(index), tag_of(index)

@@ -31,7 +31,11 @@ class SeededDataset(Dataset[Item]):
         return self._epoch.number
 
     def set_epoch(self, epoch: int) -> None:
-        """Running workers follow. `vidprep.torch.loader` counts on from here by itself."""
+        """Sets the epoch, in running workers too. `vidprep.torch.loader` advances it by itself.
+
+        Args:
+            epoch: Counted from 0.
+        """
         self._epoch.set(epoch)
 
     def state_dict(self) -> dict[str, Any]:
@@ -39,7 +43,11 @@ class SeededDataset(Dataset[Item]):
         return {"version": STATE_VERSION, "epoch": self.epoch}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Moves on to the state's epoch, unless a later one has been set."""
+        """Moves on to the state's epoch, unless a later one has been set.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         check_state(state)
         self._epoch.restore(state["epoch"])
 
@@ -59,7 +67,12 @@ class SeededDataset(Dataset[Item]):
         return read_batch(self, items, [self.epoch] * len(items))
 
     def sample(self, item: int, epoch: int) -> Item:
-        """What `dataset[item]` is in that epoch."""
+        """What `dataset[item]` is in an epoch.
+
+        Args:
+            item: Its number in the dataset.
+            epoch: Counted from 0.
+        """
         return read_batch(self, [item], [epoch])[0]
 
     def _note_reads(self, items: Sequence[int]) -> None:

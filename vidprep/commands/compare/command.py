@@ -56,21 +56,37 @@ def compare(
     jobs: int | None = None,
     index_dir: StrPath | None = None,
     ffmpeg: StrPath | None = None,
-    on_result: Callable[[CompareResult], None] = lambda result: None,
-    on_progress: Callable[[Step], None] = lambda step: None,
+    on_result: Callable[[CompareResult], None] | None = None,
+    on_progress: Callable[[Step], None] | None = None,
 ) -> CompareReport:
-    """Measures what `transcode` wrote against its sources. An output that cannot be measured is a result too.
+    """Measures what `transcode` wrote against its sources.
 
     Args:
         prepared: The output folder, or a folder or video inside it; a path or a URL.
-        model: Adds drift: a Hugging Face name or folder, or a function from N x 3 x height x width floats
-            (0 to 1) to features.
+        model: Adds drift: a Hugging Face name or folder, or a function from N x 3 x height x width floats (0
+            to 1) to features.
         train_size: The side of the model's input. PSNR and VMAF are then taken at that size too.
-        min_psnr, min_vmaf, max_drift: A video that misses one of these has the status "poor".
+        min_psnr: A video below this has the status "poor".
+        min_vmaf: Likewise.
+        max_drift: Likewise, above this.
         frames: About how many to draw from each video.
         budget: The most time to measure for. Videos are taken in a random order until it runs out.
+        seed: Decides which parts of the videos are drawn.
         report: An HTML file to write, with the worst videos beside their sources.
+        jobs: Files at once. By default the CPUs decide.
+        index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
+        ffmpeg: The program to run. Defaults to VIDPREP_FFMPEG, or one that is found.
+        on_result: Gets each result as it comes.
+        on_progress: Gets a `Step` as the measuring advances.
+
+    Returns:
+        A result for each output that was reached, failed ones too.
+
+    Raises:
+        UsageError: An argument is not valid.
+        VidprepError: The budget ran out before any video was measured.
     """
+    on_result, on_progress = on_result or (lambda result: None), on_progress or (lambda step: None)
     thresholds = _thresholds({PSNR: min_psnr, VMAF: min_vmaf, DRIFT: max_drift})
     seconds, index_dir = parse_seconds(budget, "--budget"), resolve_index_dir(index_dir)
     if type(frames) is not int or frames < 1:

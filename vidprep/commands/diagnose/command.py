@@ -1,4 +1,4 @@
-"""The command as a function."""
+"""Checks the arguments, watches a running job, and measures the loading."""
 
 import dataclasses
 import importlib.util
@@ -36,11 +36,33 @@ def diagnose(
     seconds: float = 3,
     root: StrPath | None = None,
     index_dir: StrPath | None = None,
-    on_step: Callable[[str], None] = lambda title: None,
+    on_step: Callable[[str], None] | None = None,
 ) -> Diagnosis:
-    """Finds why a GPU waits for these videos, or in the running job `pid`, and what to change.
+    """Finds why a GPU waits for these videos, or in a running job. Nothing is written beside the inputs.
 
-    The arguments are those of `vidprep diagnose`. Nothing is written beside the inputs.
+    Args:
+        inputs: Files, folders or URLs; one, or several.
+        manifest: Manifests of videos, as paths or from `read_manifests`.
+        pattern: How a sample is read, such as "frame" or "clip:8x4".
+        batch_size: Samples in a training step.
+        size: The shorter side that training resizes to, as in `VideoDataset`.
+        crop: The side of training's square crop.
+        transform: A function of a sample's tensor, or its name as "module:function".
+        step_ms: How long a step takes when its data is there.
+        workers: The DataLoader workers in use. By default the CPUs, up to 8.
+        gpu: What training runs on, "none", or "auto" for this machine's.
+        pid: Watch this running job and its workers.
+        seconds: For each measurement.
+        root: Where relative paths start.
+        index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
+        on_step: Gets the title of each measurement as it starts.
+
+    Returns:
+        The bottleneck, each stage's time, and the remedies.
+
+    Raises:
+        UsageError: An argument is not valid.
+        UnreadableVideoError: None of the sampled videos can be read.
     """
     for name, value in (
         ("--batch-size", batch_size),
@@ -49,7 +71,7 @@ def diagnose(
         ("--pid", pid),
     ):
         if value is not None and not 0 < value < float("inf"):
-            raise UsageError(f"{value} is not valid", "give a number above 0", path=name)
+            raise UsageError(f"{name}: {value} is not valid", "give a number above 0")
     if workers is not None and workers < 0:
         raise UsageError(f"--workers: {workers} is not valid", "give 0 or more")
     paths = [location_of(each) for each in as_paths(inputs)]
@@ -63,6 +85,7 @@ def diagnose(
     read_pattern = parse_pattern(pattern) if isinstance(pattern, str) else pattern
     gpus = [each for each in resolve_gpus(gpu).gpus if each != NO_GPU]
 
+    on_step = on_step or (lambda title: None)
     notes: list[str] = []
     watched = None
     if pid:
@@ -72,9 +95,8 @@ def diagnose(
         job = watch(pid, 3 * seconds, notes)
         watched = Diagnosis(*judge(job), job=job, notes=notes)
         if not (paths or listings):
-            notes += ["Name the videos too, for each stage's time and the remedies."] * (
-                watched.bottleneck != "none"
-            )
+            if watched.bottleneck != "none":
+                notes.append("Name the videos too, for each stage's time and the remedies.")
             return watched
     from vidprep.commands.diagnose.loading import Loading, examine
 
@@ -95,9 +117,7 @@ def diagnose(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", VidprepWarning)
         found = examine(asked, seconds, on_step)
-    concerns = {
-        str(e.message).partition(": ")[2]: str(e.message) for e in caught if e.category is VidprepWarning
-    }
+    concerns = {e.message.cause: str(e.message) for e in caught if isinstance(e.message, VidprepWarning)}
     found.notes.extend(concerns.values())
     if watched:
         notes += [

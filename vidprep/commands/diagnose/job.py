@@ -8,18 +8,18 @@ from typing import Any
 
 import psutil
 
-from vidprep.commands.diagnose.result import Bottleneck, Job
+from vidprep.commands.diagnose.result import Bottleneck, WatchedJob
 from vidprep.errors import DeviceError, UsageError
 from vidprep.machine import usable_cpus
 
 _INTERVAL_SECONDS = 0.1
 _FED_GPU, _FULL, _IDLE, _UNEVEN = 0.8, 0.85, 0.5, 0.15
-_HELPER_SHARE = 0.02  # a child that uses less is no worker, but such as a logger
+_HELPER_SHARE = 0.02  # a child that uses less is a helper, such as a logger, and no worker
 
 Reading = tuple[float, float]  # the shares of the GPU, and of its decoders
 
 
-def watch(pid: int, seconds: float, notes: list[str]) -> Job:
+def watch(pid: int, seconds: float, notes: list[str]) -> WatchedJob:
     try:
         top = psutil.Process(pid)
         cpus = min(usable_cpus(), len(top.cpu_affinity())) if hasattr(top, "cpu_affinity") else usable_cpus()
@@ -31,7 +31,7 @@ def watch(pid: int, seconds: float, notes: list[str]) -> Job:
         times: list[float] = []
         with _gpu_meter(family, notes) as meter:
             while len(times) < 2 or times[-1] - times[0] < seconds:
-                if top.status() == psutil.STATUS_ZOMBIE:  # ended, though its parent has not asked yet
+                if top.status() == psutil.STATUS_ZOMBIE:  # ended, but not yet reaped
                     raise psutil.NoSuchProcess(pid)
                 times.append(time.monotonic())
                 is_start = not last
@@ -51,7 +51,7 @@ def watch(pid: int, seconds: float, notes: list[str]) -> Job:
     shares = {each: (last[each] - first[each]) / (times[-1] - times[0]) for each in last}
     workers = [share for each, share in shares.items() if each != pid and share > _HELPER_SHARE]
     decoder = statistics.fmean([each[1] for each in readings] or [0])
-    return Job(
+    return WatchedJob(
         pid=pid,
         workers=len(workers),
         cpus=cpus,
@@ -63,16 +63,14 @@ def watch(pid: int, seconds: float, notes: list[str]) -> Job:
     )
 
 
-def judge(job: Job) -> tuple[Bottleneck, str]:
+def judge(job: WatchedJob) -> tuple[Bottleneck, str]:
     cpus = f"its {job.cpus} CPUs are {job.cpu_share:.0%} busy"
     are_workers_full = (job.worker_share or 0) >= _FULL
-    cpus += (
-        f", and each worker {job.worker_share:.0%}" * (are_workers_full and job.cpu_share < _FULL)
-        if job.workers
-        else ""
-    )
     is_alone_and_full = not job.workers and job.cpu_share * job.cpus >= _FULL
-    cpus += ", but it has no workers and fills a core" * (is_alone_and_full and job.cpu_share < _FULL)
+    if job.cpu_share < _FULL and are_workers_full:
+        cpus += f", and each worker {job.worker_share:.0%}"
+    elif job.cpu_share < _FULL and is_alone_and_full:
+        cpus += ", but it has no workers and fills a core"
     is_cpu_full = job.cpu_share >= _FULL or are_workers_full or is_alone_and_full
     if not job.gpu_shares:
         if is_cpu_full:
@@ -92,7 +90,7 @@ def judge(job: Job) -> tuple[Bottleneck, str]:
     if is_cpu_full:
         return "decode", f"CPU-bound: {gpu}, and {cpus}."
     if job.cpu_share < _IDLE and statistics.pstdev(job.gpu_shares) > _UNEVEN:
-        return "io", f"Storage-bound: {gpu}, by fits and starts, and {cpus}."
+        return "io", f"Storage-bound: {gpu}, in bursts, and {cpus}."
     return "none", f"The data is probably not the cause: {gpu}, while {cpus}. Look at the training step."
 
 

@@ -1,4 +1,4 @@
-"""Diagnoses loading: times the stages, sweeps the workers, and holds the supply against the demand."""
+"""Diagnoses loading: times the stages, sweeps the workers, and compares the supply with the demand."""
 
 import contextlib
 import importlib
@@ -96,7 +96,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     )
     counts = [workers, min(max(1, usable_cpus() // 4), default_workers()), default_workers()]
     batch_bytes = asked.batch_size * getattr(timings.result, "nbytes", math.prod(timings.samples[0].shape))
-    with _plain_worker_errors():
+    with _explaining_loader_errors():
         supply = sweep(
             fed,
             asked.batch_size,
@@ -180,7 +180,7 @@ def _judge(stages: Stages, supply: float, workers: int, demand: float | None) ->
     gives = f"with {count_text(workers, 'worker')} the loader gives {number_text(supply)} samples a second"
     needs = f", and training takes {number_text(demand)}" if demand else ""
     wait_share = 0.0
-    if demand:  # without workers, loading and the step take turns
+    if demand:  # without workers, loading does not overlap the step
         wait_share = 1 - supply / demand if workers else demand / (supply + demand)
     if demand and movable >= demand and wait_share <= (0 if workers else _BEARABLE_WAIT):
         return "none", f"No bottleneck: {gives}{needs}."
@@ -191,7 +191,7 @@ def _judge(stages: Stages, supply: float, workers: int, demand: float | None) ->
         )
     largest = stages.largest
     waits = (
-        f"{'' if workers else ', but they take turns'}, so the GPU waits {wait_share:.0%} of the time"
+        f"{'' if workers else ', but they do not overlap'}, so the GPU waits {wait_share:.0%} of the time"
         if demand
         else "; --step-ms tells if that is enough"
     )
@@ -232,22 +232,18 @@ def _require_batchable(result: object) -> None:
 
 
 @contextlib.contextmanager
-def _plain_worker_errors() -> Iterator[None]:
-    """A DataLoader puts the worker's whole traceback into the message, with the cause in the last line."""
+def _explaining_loader_errors() -> Iterator[None]:
     try:
         yield
-    except (VidprepError, RuntimeError) as error:
-        cause = str(error).strip()
-        if cause.startswith("Caught "):
-            cause = cause.splitlines()[-1].partition(": ")[2]
-        if isinstance(error, VidprepError):
-            raise type(error)(cause) from error
-        raise VidprepError(
-            f"the DataLoader failed ({cause}); /dev/shm has {size_text(machine.shared_memory_bytes())} free, "
-            "so if the batches need more, enlarge it, as with `docker run --shm-size=8g`"
-            if "shared memory" in cause or "No space" in cause
-            else f"the DataLoader failed ({cause}); check the transform, and the free memory"
-        ) from error
+    except RuntimeError as error:
+        cause = str(error).strip().rpartition("\n")[2]  # torch's message can hold the worker's traceback
+        remedy = "check the transform, and the free memory"
+        if "shared memory" in cause or "No space" in cause:
+            remedy = (
+                f"/dev/shm has {size_text(machine.shared_memory_bytes())} free, so if the batches need more, "
+                "enlarge it, as with `docker run --shm-size=8g`"
+            )
+        raise VidprepError(f"the DataLoader failed ({cause})", remedy) from error
 
 
 def _load_transform(name: str) -> Transform:
@@ -268,11 +264,11 @@ def _load_transform(name: str) -> Transform:
         raise UsageError(f"--transform: importing {module} failed ({error!r})", "mend it") from error
     if not callable(found):
         raise UsageError(f"--transform: {name} is no function", "name one that takes the video tensor")
-    return _Blamed(found, name)
+    return _NamedTransform(found, name)
 
 
 @dataclass(frozen=True, slots=True)
-class _Blamed:
+class _NamedTransform:
     function: Transform
     name: str
 

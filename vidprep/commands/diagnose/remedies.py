@@ -1,12 +1,10 @@
 """What to change: storage first, then the CPU, then the GPU. A remedy is tried where the run can try it."""
 
 import contextlib
-import json
 import math
 import os
 import statistics
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,21 +13,24 @@ from typing import Any
 from vidprep.commands.diagnose.machine import spare_memory_bytes
 from vidprep.commands.diagnose.result import Remedy, Stages
 from vidprep.commands.diagnose.stages import Timed, Timings
-from vidprep.commands.index import index
-from vidprep.commands.transcode.command import transcode
+from vidprep.encode.files import encode_file
+from vidprep.encode.library import load_profile
 from vidprep.errors import VidprepError
 from vidprep.hardware import READERS, Gpu
+from vidprep.index.lookup import save_index
 from vidprep.machine import usable_cpus
 from vidprep.read.patterns import Pattern
-from vidprep.storage.locations import SecretUrl, absolute, is_url, is_web_url
+from vidprep.read.sources import index_of, watched_source
+from vidprep.storage.locations import is_url, is_web_url
 from vidprep.text import size_text
 
 _KINDS = ("storage", "cpu", "gpu")
-_WORTH_TELLING = 1.1
+_MIN_GAIN = 1.1
 _MANY_FILES, _SMALL_FILE_BYTES = 1000, 2 * 10**6
 _TRIED_VIDEOS, _TRIED_FRAMES = 2, 136
 _MOST_TRIED_DOWNLOAD_BYTES = 50 * 10**6
 _SHORT_GOP_PICTURES = 4
+_PROFILE = "train-short-gop"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ def find_remedies(now: Situation, *, is_transfer_slow: bool) -> list[Remedy]:
     if is_transfer_slow:
         how = "send uint8 with pin_memory=True, and call normalize(..., device='cuda')"
         found = [Remedy("gpu", "send-less", "Send fewer bytes", how), *_for_gpu(now)]
-    worthy = (each for each in found if each.gain is None or each.gain >= _WORTH_TELLING)
+    worthy = (each for each in found if each.gain is None or each.gain >= _MIN_GAIN)
     return sorted(worthy, key=lambda each: (_KINDS.index(each.kind), -(each.gain or 0)))
 
 
@@ -114,19 +115,19 @@ def _for_workers(now: Situation) -> Iterator[Remedy]:
 
 def _for_decoding(now: Situation) -> Iterator[Remedy]:
     samples, stages = now.timings.samples, now.stages
-    if now.stage_gain(stages.reading) < _WORTH_TELLING:
+    if now.stage_gain(stages.reading) < _MIN_GAIN:
         return
     paths = list(dict.fromkeys(each.location for each in samples if _can_try(each)))[:_TRIED_VIDEOS]
     with tempfile.TemporaryDirectory(prefix="vidprep-") as scratch:
         trials = _Trials(now, paths, Path(scratch))
-        if now.stage_gain(stages.open) >= _WORTH_TELLING and not all(each.is_indexed for each in samples):
+        if now.stage_gain(stages.open) >= _MIN_GAIN and not all(each.is_indexed for each in samples):
             how = f"vidprep index {now.inputs}"
             if any(is_web_url(each.location) for each in samples):
                 how += " --index-dir indexes/; then VideoDataset(..., index_dir='indexes/')"
             yield Remedy(
                 "cpu", "index", "Index the videos, so that opening need not scan", how, trials.indexed()
             )
-        command = f"vidprep transcode {now.inputs} --profile train-short-gop"
+        command = f"vidprep transcode {now.inputs} --profile {_PROFILE}"
         is_costly = any(_is_costly(each) for each in samples)
         if is_costly:
             how = f"{command} -o prepared/"
@@ -193,10 +194,9 @@ def _for_gpu(now: Situation) -> Iterator[Remedy]:
 
 
 def _can_try(sample: Timed) -> bool:
-    """A trial downloads the whole video, and names it in a list on the disk."""
-    if sample.is_packed or not is_url(sample.location):
-        return not sample.is_packed
-    return sample.size_bytes <= _MOST_TRIED_DOWNLOAD_BYTES and not isinstance(sample.location, SecretUrl)
+    """A trial downloads the whole video."""
+    is_large_download = is_url(sample.location) and sample.size_bytes > _MOST_TRIED_DOWNLOAD_BYTES
+    return not (sample.is_packed or is_large_download)
 
 
 def _is_costly(sample: Timed) -> bool:
@@ -223,21 +223,21 @@ class _Trials:
         return self._now.gain(self._now.stages.reading * (1 - left))
 
     def indexed(self) -> float | None:
-        if self._paths:
-            index(self._paths, index_dir=self._scratch / "indexes")
-        return self.gain(self._paths, {"index_dir": self._scratch / "indexes"})
+        folder = self._scratch / "indexes"
+        for path in self._paths:
+            with contextlib.suppress(VidprepError), watched_source(path, lambda: None) as source:
+                source.download()
+                with contextlib.closing(index_of(source, None)) as index:
+                    save_index(index, source, folder)
+        return self.gain(self._paths, {"index_dir": folder})
 
     def transcoded(self, short_side: int | None) -> float | None:
         """Only the start of each, and with a fast preset, which decodes about alike."""
-        listing = self._scratch / "tried.jsonl"
-        rows = (
-            {"path": absolute(each), "start_frame": 0, "end_frame": _TRIED_FRAMES} for each in self._paths
-        )
-        listing.write_text("".join(json.dumps(each) + "\n" for each in rows))
-        with contextlib.suppress(VidprepError), warnings.catch_warnings(action="ignore"):
-            folder = self._scratch / f"side-{short_side}"
-            made = transcode(
-                output=folder, manifest=listing, overrides={"preset": "veryfast"}, short_side=short_side
-            )
-            return self.gain([each.output for each in made if each.output], {})
-        return None
+        outputs = []
+        for number, path in enumerate(self._paths):
+            with contextlib.suppress(VidprepError):
+                profile = load_profile(_PROFILE, {"preset": "veryfast", "short_side": short_side})
+                output = self._scratch / f"{number}-{short_side}.{profile.container}"
+                encode_file(path, output, profile, _TRIED_FRAMES)
+                outputs.append(str(output))
+        return self.gain(outputs, {})

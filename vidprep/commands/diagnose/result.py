@@ -46,7 +46,7 @@ class Remedy:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class WatchedJob:
     """A running job, as it was watched. Shares are from 0 to 1."""
 
     pid: int
@@ -69,7 +69,7 @@ class Diagnosis:
     supply: dict[int, float] = field(default_factory=dict)  # samples a second, by workers
     demand: float | None = None
     cold_storage_ms: float | None = None
-    job: Job | None = None
+    job: WatchedJob | None = None
     notes: list[str] = field(default_factory=list)
     failed_inputs: dict[str, str] = field(default_factory=dict)
     pixel_kernels: str | None = None  # "avx2" or "portable"; "none" without the C extension

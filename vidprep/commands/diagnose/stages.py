@@ -108,7 +108,7 @@ def time_samples(
             sample = dataset.sample(item, epoch=turn)
             samples.append(_replay(video_behind(dataset, item), sample, options))
         except VidprepError as error:
-            failed[str(error).partition(": ")[0]] = str(error).partition(" (item")[0]
+            failed[error.path or f"item {item}"] = str(error.__context__ or error)  # without the dataset's hint
             continue
         began = time.perf_counter()
         result = transform(sample["video"].clone()) if transform else sample["video"]
@@ -178,7 +178,7 @@ def _replay(place: str | InShard, sample: dict[str, Any], options: dict[str, Any
         member, stored, description = open_sample(source, place.sample)
         if description.frame_numbers:  # extracted images keep the numbers that they had in their video
             numbers = [description.frame_numbers.index(each) for each in numbers]
-    with warnings.catch_warnings(action="ignore"), Video(member, index=stored, **options) as video:
+    with warnings.catch_warnings(action="ignore"), Video(member, _index=stored, **options) as video:
         opening, opened = source.take(), time.perf_counter()
         index, converting = index_behind(video), [0.0]
         view = resolve_view(index.info.appearance, options["size"], (height, width), "uint8")
