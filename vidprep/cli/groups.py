@@ -53,7 +53,8 @@ class TrialOptions(NamedTuple):
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer the fields of each group that a command takes, in the group's place."""
-    groups, parameters = {}, []
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
     for name, each in inspect.signature(command).parameters.items():
         if each.annotation in (InputOptions, RunOptions, TrialOptions):
             groups[name] = each.annotation

@@ -58,7 +58,7 @@ class ExtractOptions:
             threads=self.threads,
             index_dir=self.index_dir,
             stream=self.stream,
-            index=index,
+            _index=index,
         ) as video:
             shorter = round(min(index_behind(video).info.appearance.square_size))
             if video.pixel_aspect != 1 or (self.short_side or shorter) < shorter:
