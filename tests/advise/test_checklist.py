@@ -89,7 +89,7 @@ def check(answers):
     assert settings.all_intra == bool(single_frames and not answers.storage_bound)
     if answers.random_access:
         assert settings.max_pictures <= 6
-        assert result.gop <= (33 if reader.skips_pictures else 2 if single_frames else 17)
+        assert result.gop <= (49 if reader.skips_pictures else 2 if single_frames else 17)
 
     assert result.bit_depth == (
         10 if answers.reconstruction and (deep_in_hardware or answers.decode != "gpu") else 8

@@ -100,7 +100,7 @@ def test_layers_go_from_the_parent_to_the_flag(tmp_path):
     )
     mine = saved(tmp_path, "extends: shared/base.yml\nshort_side: 256\noptions: {ref: 2}")
     profile = load_profile(mine, parse_overrides(["crf=25", "options.trellis=", "options.aq-mode=3"]))
-    assert (profile.gop, profile.size, profile.short_side, profile.crf) == (33, None, 256, 25)
+    assert (profile.gop, profile.size, profile.short_side, profile.crf) == (49, None, 256, 25)
     assert profile.options.items() >= {"ref": "2", "aq-mode": "3"}.items()
     assert "trellis" not in profile.options
 

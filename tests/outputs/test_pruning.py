@@ -105,7 +105,10 @@ def test_a_file_that_replaced_an_output_stays():
     api.transcode("raw", "out")
     os.replace("raw/cat/a.mp4", "out/cat/a.mp4")
     last = api.transcode("raw", "out", prune=True)[-1]
-    assert (last.status, last.error.partition(";")[0]) == ("failed", "out/cat/a.mp4: vidprep did not write it")
+    assert (last.status, last.error.partition(";")[0]) == (
+        "failed",
+        "out/cat/a.mp4: vidprep did not write it",
+    )
     assert videos() == ALL
 
 

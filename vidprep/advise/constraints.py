@@ -14,7 +14,7 @@ class Layout(enum.Enum):
     INTRA = enum.auto()  # every frame is one
     PAIRS = enum.auto()  # a GOP of 2, for readers that decode from the keyframe
     SHORT = enum.auto()  # about 17
-    COMPACT = enum.auto()  # about 33, yet still a few pictures a frame for vidprep's reader
+    COMPACT = enum.auto()  # 32 to 49, yet still a few pictures a frame for vidprep's reader
     LONG = enum.auto()  # whatever is smallest
 
 

@@ -22,7 +22,7 @@ _USUAL_BOUND = 6  # of the training profiles; --max-read-ms takes its place
 _NO_GAIN = 1.15  # within this of the choice on both size and speed, the source will do
 # GOPs and B-frame runs to try in the codec that wins, the likeliest first. Fast motion favours short runs.
 _SPARSE_SHAPES = {
-    "flat": ((17, 7), (33, 7), (17, 3), (33, 15), (9, 7), (65, 15)),
+    "flat": ((17, 7), (49, 11), (33, 7), (17, 3), (33, 15), (9, 7), (65, 15)),
     "pyramid": ((16, 15), (32, 15), (16, 7), (32, 31), (8, 7), (64, 31)),
 }
 _FORWARD_GOPS = (2, 1, 4, 9, 17)  # for readers that decode from the keyframe

@@ -45,8 +45,11 @@ def inspect_file(location: str) -> Inspection:
 def inspect_folder(folder: str) -> Inspection:
     entries = {each.name: each for each in files.list_folder(folder) if each.name}
     own = entries.get(FOLDER_NOTE)
-    note = (own and read_note(join(folder, FOLDER_NOTE))) or version1.note_of_frames(folder, entries)
     content = {name: each for name, each in entries.items() if name not in _NOT_CONTENT}
+    # During an upload its note lies beside it, as a file's does.
+    if content and not own and (ahead := read_note(note_location(folder.rstrip("/"), is_folder=False))):
+        return Inspection(folder, content, ahead, is_whole=False)
+    note = (own and read_note(join(folder, FOLDER_NOTE))) or version1.note_of_frames(folder, entries)
     return _inspect(folder, content, note, own.version if own else "")
 
 

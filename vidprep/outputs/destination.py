@@ -12,7 +12,7 @@ from vidprep.datasets.clips import span_text, spans_of
 from vidprep.datasets.items import Item, Job
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.table import ItemTable
-from vidprep.errors import StorageError, UsageError, VidprepError
+from vidprep.errors import UsageError, VidprepError
 from vidprep.output_manifest.manifest import OutputManifest, tombstone
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.identity import is_unchanged, path_digest
@@ -156,7 +156,7 @@ class Destination(contextlib.ExitStack):
     def _may_be_whole(self, row: Row) -> bool:
         try:
             return self._as_done(row) is not None
-        except StorageError:
+        except VidprepError:
             return True  # a store that is down must not cost the row its labels
 
 

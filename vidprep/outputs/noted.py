@@ -74,20 +74,23 @@ class NotedOutput:
             publish_folder(staged, Path(self.location))
             return note
         kept = _with_digests(found.note, found.folder) if found.note and found.is_whole else Note(about, {})
-        self._remove_files(found, found.entries.keys() - (kept.files.keys() & paths.keys()))
-        dataclasses.replace(kept, next=note).write(self._note_location)
+        self._remove_files(found, found.entries.keys() - kept.files.keys())
+        dataclasses.replace(kept, next=note).write(note_location(self.location, is_folder=False))
+        if self.is_folder:  # which other programs may take for whole while it holds its note
+            files.remove(self._note_location)
+        self._remove_files(found, kept.files.keys() - paths.keys())
         versions = _for_each(lambda name: publish(paths[name], join(found.folder, name)), paths)
         checksums = zip(note.files.items(), versions, strict=True)
         note = Note(about, {name: each._replace(version=version) for (name, each), version in checksums})
         note.write(self._note_location)
-        self._remove_version1_notes()
+        self._remove_other_notes()
         return note
 
     def remove(self, *, overwrite: bool = False) -> None:
         found = self.inspect()
         self.check_replaceable(found, overwrite=overwrite)
         self._remove_files(found, found.entries)
-        self._remove_version1_notes()
+        self._remove_other_notes()
         with output_errors(self.location):
             files.remove(self._note_location)
         with contextlib.suppress(OSError):  # a store has no folders, and others' notes keep theirs
@@ -101,9 +104,12 @@ class NotedOutput:
         with output_errors(self.location):
             _for_each(lambda name: files.remove(join(found.folder, name)), names)
 
-    def _remove_version1_notes(self) -> None:
-        marker = join(self.location, version1.UPLOAD_MARKER)
-        for each in [marker] if self.is_folder else version1.places_for(self.location):
+    def _remove_other_notes(self) -> None:
+        of_uploads = (
+            join(self.location, version1.UPLOAD_MARKER),
+            note_location(self.location, is_folder=False),
+        )
+        for each in of_uploads if self.is_folder else version1.places_for(self.location):
             if files.stat(each):
                 files.remove(each)
 

@@ -54,8 +54,9 @@ def shown(bucket, folder="out/a/"):
 def test_the_note_goes_last_and_resuming_takes_a_listing(bucket, long, extract):
     assert extract(every=100) == "ok"
     assert bytes_sent(bucket, "raw/") < 1.2 * long.stat().st_size
-    written = [each.key for each in bucket.requests if each.method == "PUT" and each.key.startswith("out/a/")]
-    assert (written[0], written[-1]) == (f"out/a/{MARKER}", f"out/a/{NOTE}")
+    written = [each.key for each in bucket.requests if each.method == "PUT" and "/a" in each.key]
+    assert (written[0], written[-1]) == ("out/.vidprep/a.note", f"out/a/{NOTE}")
+    assert not keys_under(bucket, "out/.vidprep/")
     assert shown(bucket) == [0, 100, 200]
     rows = rows_in(bucket)
 
@@ -75,7 +76,7 @@ def test_an_upload_that_broke_off_is_redone_and_images_of_other_settings_go(buck
     extract(frames=[1, 2], format="png")
     bucket.inject("500", times=None, method="PUT", key="000004.jpg")
     assert "000004.jpg" in extract(frames=[3, 4])
-    assert keys_under(bucket, "out/a/") == [MARKER, "000003.jpg"]
+    assert keys_under(bucket, "out/a/") == ["000003.jpg"]
     assert [row["status"] for row in rows_in(bucket)] == ["failed"]
     bucket.heal()
     assert extract(frames=[5]) == "ok"
@@ -89,9 +90,10 @@ def test_a_marker_of_format_1_tells_which_images_are_ours(bucket, extract):
     assert extract(frames=[5], overwrite=True) == "ok"
     bucket.put(f"out/a/{MARKER}", SAMPLE)  # as after a kill that came just after the note
     assert extract(frames=[5]) == "skipped"
-    assert shown(bucket) == [5]
-    bucket.put(f"out/a/{MARKER}", json.dumps({"version": 2}).encode())
-    assert "upgrade vidprep" in extract(frames=[6])
+    assert extract(frames=[6]) == "ok"
+    assert shown(bucket) == [6]
+    bucket.put(f"out/a/{NOTE}", json.dumps({"version": 3}).encode())
+    assert "upgrade vidprep" in extract(frames=[7])
 
 
 def test_the_objects_of_others_stay(bucket, extract):
@@ -102,7 +104,7 @@ def test_the_objects_of_others_stay(bucket, extract):
     extract(frames=[5])
     bucket.put("out/a/labels.txt", b"theirs")
     assert extract(frames=[5]) == "skipped"
-    assert "holds labels.txt" in extract(frames=[6], overwrite=True)
+    assert "labels.txt: vidprep did not write it" in extract(frames=[6], overwrite=True)
     assert keys_under(bucket, "out/a/") == [NOTE, "000005.jpg", "labels.txt"]
 
 

@@ -80,16 +80,28 @@ def test_an_object_that_changed_is_done_again_and_one_that_was_only_copied_is_no
     bucket.put("out/a.mp4", bucket.get("out/a.mp4")[:3000])
     assert transcode() == ["ok"]
     before = rows_in(bucket)
-    bucket.put("raw/a.mp4", _touched(clips))
+    _upload_in_parts(bucket, "raw/a.mp4", (clips / "a.mp4").read_bytes())
     assert transcode() == ["skipped"]
     assert rows_in(bucket)[0]["source_version"] != before[0]["source_version"]
+    bucket.put("raw/a.mp4", _touched(clips))
+    assert transcode() == ["ok"]
     bucket.put("raw/a.mp4", make_clip(Path("new.mp4"), frames=3, first=7))
     assert transcode() == ["ok"]
     assert shown(f"{bucket.url}/out/a.mp4") == [7, 8, 9]
 
 
+def _upload_in_parts(bucket, key, data):
+    """Which gives the same bytes another ETag."""
+    place = {"Bucket": bucket.name, "Key": key}
+    place["UploadId"] = bucket.client.create_multipart_upload(**place)["UploadId"]
+    tag = bucket.client.upload_part(**place, PartNumber=1, Body=data)["ETag"]
+    bucket.client.complete_multipart_upload(
+        **place, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": tag}]}
+    )
+
+
 def _touched(clips):
-    """Another version, which differs only in its padding."""
+    """One byte differs, where the fingerprint does not look."""
     data = bytearray((clips / "a.mp4").read_bytes())
     data[-PADDING // 10] = 1
     return bytes(data)

@@ -173,7 +173,7 @@ def test_writing_back_into_a_store_replaces_only_its_own(bucket):
     for _ in range(2):
         assert write_back(listing, outputs(listing), folder) == f"{folder}/a.txt"
     assert bucket.get("out/a.txt") == b"0.mp4 3\n"
-    with pytest.raises(OutputError, match="would replace the list itself"):
+    with pytest.raises(OutputError, match="would replace the manifest itself"):
         check_write_back(listing, f"{bucket.url}/in/")
     with pytest.raises(OutputError, match=f"it was written from {bucket.url}/in/a.txt"):
         check_write_back(remote(bucket.put("else/a.txt", b"a.mov 4\n")), folder)

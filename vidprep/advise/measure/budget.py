@@ -22,10 +22,9 @@ _SCORING_SECONDS, _VMAF_SECONDS = 0.012, 0.053
 _DECODING_SECONDS, _RESIZING_SECONDS = 0.006, 0.006
 _SECONDS_PER_TRIAL = 0.3
 _TRIES_PER_SEARCH = 2.3
-_SEGMENT_FRAMES = 34  # holds whole GOPs of 17, 32 and 33
-_SPARSE_VMAF_STEP = 3
+_SEGMENT_FRAMES = (34, 51, 68)  # these hold whole GOPs of 17, 32 and 33; of 49; and of 64 and 65
 # Coprime with the usual runs of B-frames, so that every frame type has its share.
-_DRIFT_STEPS = (1, 3, 11)
+_SPARSE_VMAF_STEP, _DRIFT_STEPS = 5, (1, 5, 11)
 _LEAST_SEGMENTS, _MOST_SEGMENTS = 2, 200
 
 
@@ -48,7 +47,7 @@ def plan_sample(
 ) -> SamplePlan:
     """`pilot` is a few of the files. `model_seconds` is for a frame, and 0 without a model."""
     longest_gop = max(each.gop for each in profiles)
-    frames = _SEGMENT_FRAMES * (2 if longest_gop > _SEGMENT_FRAMES else 1)
+    frames = next((each for each in _SEGMENT_FRAMES if each >= longest_gop), _SEGMENT_FRAMES[-1])
     tries = _TRIES_PER_SEARCH if method.target else 1
 
     def seconds(length: int, vmaf_step: int) -> float:
@@ -78,7 +77,7 @@ def plan_sample(
 
 def share_for_searching(profiles: Sequence[Profile]) -> float:
     """The rest of the budget is for timing reads, and for the whole GOPs that those may need."""
-    return 0.6 if max(each.gop for each in profiles) > 2 * _SEGMENT_FRAMES else 0.84
+    return 0.6 if max(each.gop for each in profiles) > _SEGMENT_FRAMES[-1] else 0.84
 
 
 def source_frames_for(frames: int, file: FileFacts, profiles: Sequence[Profile]) -> int:

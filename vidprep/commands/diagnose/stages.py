@@ -108,7 +108,9 @@ def time_samples(
             sample = dataset.sample(item, epoch=turn)
             samples.append(_replay(video_behind(dataset, item), sample, options))
         except VidprepError as error:
-            failed[error.path or f"item {item}"] = str(error.__context__ or error)  # without the dataset's hint
+            failed[error.path or f"item {item}"] = str(
+                error.__context__ or error
+            )  # without the dataset's hint
             continue
         began = time.perf_counter()
         result = transform(sample["video"].clone()) if transform else sample["video"]
