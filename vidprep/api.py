@@ -16,7 +16,7 @@ from vidprep.commands.recommend import recommend
 from vidprep.commands.tradeoff import tradeoff
 from vidprep.commands.transcode.batch import TranscodeResult
 from vidprep.commands.transcode.command import transcode
-from vidprep.datasets.manifests import read_lists
+from vidprep.datasets.manifests import read_manifests
 from vidprep.encode.library import builtin_names, load_profile
 from vidprep.encode.profile import Profile
 from vidprep.hardware import Gpu, known_gpus, resolve_gpus
@@ -51,6 +51,7 @@ __all__ = [
     "pack",
     "profiles",
     "read_lists",
+    "read_manifests",
     "recommend",
     "tradeoff",
     "transcode",
@@ -66,3 +67,6 @@ def profiles(name: StrPath | None = None) -> list[Profile]:
 def gpus(name: str | None = None) -> list[Gpu]:
     """Every known GPU, or those that a name, a cloud instance or "auto" stands for."""
     return list(resolve_gpus(name).gpus if name else known_gpus())
+
+
+read_lists = read_manifests  # its name in the first release

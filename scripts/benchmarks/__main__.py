@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.clips import cut_clips
-from vidprep.datasets.inputs import find_inputs
+from vidprep.datasets.table import find_inputs
 from vidprep.machine import usable_cpus
 
 #: Each table's module and function, and what that takes. A module is imported only for its tables.

@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from vidprep.datasets.inputs import find_inputs, find_items
 from vidprep.datasets.naming import choose_names
-from vidprep.datasets.table import open_items
+from vidprep.datasets.table import find_inputs, find_items, open_items
 from vidprep.errors import UsageError
 from vidprep.machine import cpu_quota
 
@@ -15,7 +14,7 @@ def tree(tmp_path, monkeypatch):
         "a/1.mp4",
         "a/2.MOV",
         "a/._1.mp4",
-        "a/notes.txt",
+        "a/notes.bin",
         "a/.cache/3.mp4",
         "b/deep/1.mkv",
         "out/9.mp4",
@@ -36,7 +35,7 @@ def test_a_folder_gives_its_videos_but_not_the_outputs():
 def test_the_tree_starts_at_the_deepest_common_folder():
     assert names("data/a/1.mp4") == ["1.mp4"]
     assert names("data/a", "data/b", "./data/a/1.mp4") == ["a/1.mp4", "a/2.MOV", "b/deep/1.mkv"]
-    assert names("data/a/notes.txt", "/mistyped/x.mp4") == ["notes.txt", "mistyped/x.mp4"]
+    assert names("data/a/notes.bin", "/mistyped/x.mp4") == ["notes.bin", "mistyped/x.mp4"]
 
 
 def test_a_root_gives_any_list_the_folders_tree(tmp_path):

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from vidprep.cli.piped import PipedInputs
-from vidprep.datasets.inputs import find_inputs
-from vidprep.datasets.manifests import read_lists
-from vidprep.datasets.table import open_items, parse_part
+from vidprep.datasets.manifests import read_manifests
+from vidprep.datasets.table import find_inputs, open_items, parse_part
 from vidprep.errors import UsageError
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -37,7 +36,7 @@ def test_each_video_is_one_job_with_the_places_of_all_its_requests():
     make("a.mov", "b\udce9.mp4", "a.mp4")
     Path("raw/list.csv").write_text("path,label\na.mp4,cat\na.mov,dog\na.mp4,owl\n")
     paths = ["raw/b\udce9.mp4", "raw/a.mov", "./raw/a.mov"]
-    found = jobs(iter(paths), read_lists(["raw/list.csv"]), largest_first=True)
+    found = jobs(iter(paths), read_manifests(["raw/list.csv"]), largest_first=True)
     assert [(job.number, job.input.path, job.name, [each.place for each in job.items]) for job in found] == [
         (2, "raw/a.mp4", "a.mp4", [2, 4]),
         (0, "raw/b\udce9.mp4", "b\udce9.mp4", [0]),

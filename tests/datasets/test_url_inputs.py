@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from vidprep.datasets.inputs import find_inputs, find_items
-from vidprep.datasets.manifests import read_lists
-from vidprep.datasets.table import open_items
+from vidprep.datasets.manifests import read_manifests
+from vidprep.datasets.table import find_inputs, find_items, open_items
 from vidprep.errors import UsageError
 from vidprep.storage.files import read_bytes
 
@@ -31,7 +30,7 @@ def test_a_prefix_gives_what_a_folder_would_and_costs_no_request_for_an_object(b
         Path("raw", key).parent.mkdir(parents=True, exist_ok=True)
         Path("raw", key).touch()
     found = [each.input for each in find_items(f"{bucket.url}/raw", [], None, f"{bucket.url}/raw/out/")]
-    assert len(bucket.requests) == 2
+    assert len(bucket.requests) == 4  # is it a prefix, shards or a LeRobot dataset; and one listing
     assert (
         [each.name for each in found] == names("raw", exclude="raw/out") == [keys[1], "a.mp4", "outer/1.mp4"]
     )
@@ -48,7 +47,7 @@ def test_the_tree_of_objects_starts_as_that_of_files_does(bucket):
     assert names(f"{bucket.url}/rwa/x.mp4", one) == [f"s3/{bucket.name}/rwa/x.mp4", "1.mp4"]
     assert names("./a/1.mp4", "b", one, root=f"{bucket.url}/raw/") == ["a/1.mp4", "b/2.mp4"]
     listing = bucket.put("raw/list.csv", b"path,label\na/1.mp4,cat\n")
-    assert names(listings=read_lists([listing])) == ["a/1.mp4"]
+    assert names(listings=read_manifests([listing])) == ["a/1.mp4"]
     assert find_inputs(one)[0].size_bytes == len("raw/a/1.mp4")
 
 

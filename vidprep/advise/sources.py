@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.sample import draw_files
-from vidprep.datasets.inputs import Input, Paths, find_items, inputs_of
+from vidprep.datasets.inputs import Input, Paths
 from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.manifest import Span
+from vidprep.datasets.table import find_items
 from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
 from vidprep.errors import StorageError, UnreadableVideoError
@@ -59,7 +60,7 @@ def find_videos(inputs: Paths, listings: Sequence[Manifest], root: StrPath | Non
         (each.input.path, each.span) for each in requests if each.input.path in spans
     ):
         spans[path].append(span)
-    return Videos(inputs_of(requests), spans)
+    return Videos(list(dict.fromkeys(each.input for each in requests)), spans)
 
 
 def with_sizes(videos: Videos) -> Videos:

@@ -108,7 +108,7 @@ def check(
     with BatchDisplay(as_json=as_json, quiet=quiet) as display:
         report = api.check(
             options.gather_inputs(inputs, null, manifest),
-            manifest=options.gather_lists(manifest, column, manifest_format, root),
+            manifest=options.gather_manifests(manifest, column, manifest_format, root, inputs, null),
             deep=deep,
             gpu=gpu,
             reader=reader,

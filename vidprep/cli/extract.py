@@ -86,7 +86,7 @@ def extract(
 
     options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
     with ProgressBar(quiet=quiet):
-        listings = options.gather_lists(manifest, column, manifest_format, root)
+        listings = options.gather_manifests(manifest, column, manifest_format, root, inputs, null)
     run = functools.partial(
         extract,
         options.gather_inputs(inputs, null, manifest),

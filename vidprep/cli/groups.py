@@ -21,7 +21,9 @@ class InputOptions(NamedTuple):
         is_wanted = required or self.inputs
         return {
             "inputs": options.gather_inputs(self.inputs, self.null, self.manifest) if is_wanted else (),
-            "manifest": options.gather_lists(self.manifest, self.column, self.manifest_format, self.root),
+            "manifest": options.gather_manifests(
+                self.manifest, self.column, self.manifest_format, self.root, self.inputs, self.null
+            ),
             "root": self.root,
         }
 

@@ -23,14 +23,14 @@ MEASURING = "Measuring"
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="INPUT", help="Files, folders, URLs, or - for a list on stdin.", show_default=False
+        metavar="INPUT", help="Files, folders, manifests, URLs, or - for a list on stdin.", show_default=False
     ),
 ]
 Manifest = Annotated[
     list[str] | None,
     typer.Option(
         metavar="FILE",
-        help="A CSV, JSON, Parquet or text list of videos. Can be repeated.",
+        help="A CSV, JSON, Parquet or text list of videos. Piped paths (-) select its rows. Repeatable.",
         rich_help_panel=_INPUTS,
     ),
 ]
@@ -239,32 +239,42 @@ def warn_of_output_as_input(arguments: list[str] | None, root: str | None, *, ha
         console.warn(f"{last} is taken as an input; if it is where to write, give it after -o")
 
 
-def gather_lists(
-    manifest: list[str] | None, column: list[str] | None, manifest_format: str | None, root: str | None
+def gather_manifests(
+    manifest: list[str] | None,
+    column: list[str] | None,
+    manifest_format: str | None,
+    root: str | None,
+    arguments: list[str] | None,
+    null: bool,
 ) -> "list[manifests.Manifest]":
-    from vidprep.datasets.manifests import parse_columns, read_lists
+    """With `-` among the arguments, only the rows of the videos on stdin."""
+    from vidprep.cli.piped import has_piped_data, read_piped
+    from vidprep.datasets.manifests import parse_columns, read_manifests
     from vidprep.phases import phase
 
-    if not manifest and (column or manifest_format):
-        raise UsageError("--column and --manifest-format describe a --manifest", "give one")
+    if not manifest:
+        if column or manifest_format:
+            raise UsageError("--column and --manifest-format describe a --manifest", "give one")
+        return []
     columns = parse_columns(column or [])
+    only = read_piped(["-"], null=null) if "-" in (arguments or ()) else None
+    # Reading stdin unasked would hang under srun or ssh, and would empty a shell loop's input.
+    if only is None and not arguments and has_piped_data(manifest):
+        console.warn("stdin is not read, so all rows are used; add - to use only those of the piped videos")
     with phase("Reading the manifests"):
-        return read_lists(manifest, root=root, columns=columns, format=manifest_format) if manifest else []
+        return read_manifests(manifest, root=root, columns=columns, format=manifest_format, only=only)
 
 
 def gather_inputs(
     arguments: list[str] | None, null: bool, manifest: list[str] | None = None
 ) -> Iterable[str]:
     """The arguments, with the list on stdin in place of `-`, or of no input at all. It can be read again."""
-    if manifest and not arguments:
-        return []
+    if manifest:  # whose rows that list selects
+        return [each for each in arguments or () if each != "-"]
     if not arguments and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("no input", "name files or folders, or pipe in a list of them")
     if arguments and "-" not in arguments:
         return arguments
-    from vidprep.cli.piped import PipedInputs
+    from vidprep.cli.piped import read_piped
 
-    inputs = PipedInputs(arguments or ["-"], sys.stdin.buffer, null=null)
-    if next(iter(inputs), None) is None:
-        raise UsageError("no input", "the list on stdin is empty")
-    return inputs
+    return read_piped(arguments or ["-"], null=null)

@@ -79,7 +79,7 @@ def pack(
         pack(
             options.gather_inputs(inputs, null, manifest),
             output,
-            manifest=options.gather_lists(manifest, column, manifest_format, root),
+            manifest=options.gather_manifests(manifest, column, manifest_format, root, inputs, null),
             format=shard_format,
             shard_size=shard_size,
             shards=shards,

@@ -1,13 +1,17 @@
 """The list of inputs on stdin, which may be too long to hold in memory."""
 
 import codecs
+import contextlib
 import os
+import select
+import stat
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from vidprep.errors import OutputError
+from vidprep.errors import OutputError, UsageError
 
 _CHUNK_BYTES = 1 << 16
 
@@ -47,6 +51,26 @@ class PipedInputs:
             *entries, rest = text.split(b"\0") if self._null else text.replace(b"\r", b"\n").split(b"\n")
             yield from entries
         yield rest
+
+
+def read_piped(arguments: Sequence[str], *, null: bool) -> PipedInputs:
+    inputs = PipedInputs(arguments, sys.stdin.buffer, null=null)
+    if next(iter(inputs), None) is None:
+        raise UsageError("no input", "the list on stdin is empty")
+    return inputs
+
+
+def has_piped_data(manifests: Sequence[str]) -> bool:
+    """Whether stdin holds something, or is a pipe that still may, and is not itself a manifest."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        status = os.fstat(descriptor := sys.stdin.fileno())
+        if any(os.path.samestat(status, os.stat(each)) for each in manifests if os.path.exists(each)):
+            return False
+        if stat.S_ISFIFO(status.st_mode):
+            (poll := select.poll()).register(descriptor, select.POLLIN)
+            return all(events & select.POLLIN for _, events in poll.poll(0))
+        return stat.S_ISREG(status.st_mode) and status.st_size > 0
+    return False
 
 
 def _as_utf8(stdin: IO[bytes]) -> Iterator[bytes]:

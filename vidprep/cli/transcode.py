@@ -103,7 +103,7 @@ def transcode(
             overrides=parse_overrides(overrides or []),
             fps=fps,
             short_side=short_side,
-            manifest=options.gather_lists(manifest, column, manifest_format, root),
+            manifest=options.gather_manifests(manifest, column, manifest_format, root, inputs, null),
             root=root,
             jobs=jobs,
             segment=segment,

@@ -1,6 +1,7 @@
 """Writes the `file_list` of DALI's video reader: path, label, and for a clip two frame numbers."""
 
 import contextlib
+import itertools
 import os
 import warnings
 from collections.abc import Iterable
@@ -60,6 +61,12 @@ def dali_list(
     labels = [row.labels for row in rows]
     with_class_numbers(labels, classes)
     lines = [_line(row, row.labels.get("label", place)) for place, row in enumerate(rows)]
+    clips = [(row.path, place) for place, row in enumerate(rows) if row.span]
+    for path, own in itertools.groupby(sorted(clips), key=lambda clip: clip[0]):  # opens each video once
+        with Video(path, dtype="uint16") as video:
+            for _, place in own:
+                frames = frames_in(rows[place].span, index_behind(video), path)
+                lines[place] += f" {frames.start} {frames.stop}"
     _warn_of_codecs(dict.fromkeys(row.path for row in rows))
     if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
@@ -110,8 +117,4 @@ def _line(row: Row, label: object) -> str:
         raise UsageError(
             f"DALI takes one whole number as a label, not {label!r}", "use --column label=", path=row.path
         )
-    if row.span is None:
-        return f"{row.path} {label}"
-    with Video(row.path, dtype="uint16") as video:
-        frames = frames_in(row.span, index_behind(video), row.path)
-    return f"{row.path} {label} {frames.start} {frames.stop}"
+    return f"{row.path} {label}"

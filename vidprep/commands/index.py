@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vidprep.datasets.inputs import Input, Manifests, Paths
+from vidprep.datasets.lerobot.layout import Dataset
 from vidprep.datasets.table import Job, open_items
 from vidprep.errors import OutputError, UsageError, suggest
 from vidprep.index.base import Index
@@ -75,7 +76,7 @@ def index(
     execution = execution_of(executor, address, jobs, stall_timeout)
     if folder := resolve_index_dir(index_dir):
         check_writable(folder)
-    with open_items(inputs, manifest, root, part=part) as plan:
+    with open_items(inputs, manifest, root, part=part, lerobot_videos=Dataset.videos) as plan:
         return run_batch(
             plan,
             _Indexing(folder, exports, force, stream),

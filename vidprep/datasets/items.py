@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vidprep.datasets.manifests.labels import labels_as_given
-from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, Span
+from vidprep.datasets.manifests.manifest import FACT_KEYS, Fields, Manifest, ManifestRow, Span
 
 IMAGES_EXTENSION = ".images"  # so that a dot in a folder's name is not taken for the start of one
 #: The keys of a `VideoDataset`'s samples. A column of such a name becomes `source_*`.
@@ -49,7 +49,8 @@ class Item:
     @property
     def facts(self) -> Mapping[str, Any]:
         """What an output manifest says of the file: `frames`, `width`, `fps`, `bytes`, `source_range`..."""
-        return self.row.facts if self.row else {}
+        pairs = zip(FACT_KEYS, (self.row and self.row.facts) or (), strict=False)
+        return {key: value for key, value in pairs if value is not None}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,22 @@
-"""Searches a folder or a prefix for videos: files, HLS playlists and folders of numbered images."""
+"""Searches a folder or a prefix for videos (files, HLS playlists, folders of images) and for manifests."""
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator
 
-from vidprep.errors import StorageError
+from vidprep.errors import StorageError, UnreadableVideoError, UsageError
+from vidprep.notes.note import FOLDER_NOTE
+from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.storage import files
-from vidprep.storage.database import from_blob, open_scratch, sort_anywhere, to_blob
+from vidprep.storage.database import sort_anywhere
+from vidprep.storage.files import Entry
 from vidprep.storage.images import is_evenly_numbered, numbered_images
-from vidprep.storage.locations import base_name, is_url, is_web_url, relative, without_secrets
-from vidprep.storage.playlist import files_named_by, names_a_playlist
+from vidprep.storage.locations import is_url, is_web_url, join, relative, resolved, without_secrets
+from vidprep.storage.playlist import files_named_by
+from vidprep.storage.source import open_source
+from vidprep.text import count_text
 
 #: A file that is named outright can be called anything.
 _EXTENSIONS = """
@@ -18,6 +25,13 @@ _EXTENSIONS = """
 .wmv .y4m
 """
 VIDEO_EXTENSIONS = frozenset(_EXTENSIONS.split())
+METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+#: What commands leave at the top of an output folder, from before its first output. A temporary `.part`
+#: file is no such marker, since a killed `index` leaves one among the user's videos.
+_OUTPUT_MARKER = re.compile(r"\.vidprep(-(.*\.jsonl|record|indexes|copies\.json|pack|table))?")
+_SHARD_MARKERS = (".vidprep-pack", ".vidprep")
+_OUTPUT_MANIFEST_START = b'{"version":'
 
 
 def is_video_name(name: str) -> bool:
@@ -28,80 +42,207 @@ def is_video_name(name: str) -> bool:
 def is_image_sequence(folder: str) -> bool:
     """Whether a folder holds numbered images, and no video or folder that would make it a dataset."""
     with contextlib.suppress(OSError, ValueError):
-        return _holds_only_images(_entries(folder))
+        return bool(_only_images(_entries(folder)))
     return False
 
 
-def is_searched(location: str) -> bool:
-    """Whether it holds videos rather than being one. A URL that is named like a video costs no request."""
-    if not is_url(location):
-        return os.path.isdir(location) and not is_image_sequence(location)
-    if is_web_url(location):
+def is_output_manifest(location: str, *, if_empty: bool = False) -> bool:
+    """Users call their own files `manifest.jsonl` too."""
+    with contextlib.closing(open_source(location)) as source:
+        start = source.read(0, len(_OUTPUT_MANIFEST_START))
+    return start == _OUTPUT_MANIFEST_START if start else if_empty
+
+
+def names_under(folder: str) -> Iterator[str]:
+    """The relative name of everything under a folder, in any order. Far faster than a `FolderSearch`."""
+    if is_url(folder):
+        return (each.name for each in files.list_tree(folder))
+    return _names_on_disk(folder, "", set())
+
+
+def _names_on_disk(folder: str, prefix: str, linked: set[str]) -> Iterator[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            yield prefix + entry.name
+            if entry.name.startswith(".") or not _is_folder(entry):
+                continue
+            if entry.is_symlink():
+                if (real := os.path.realpath(entry)) in linked:
+                    continue
+                linked.add(real)
+            if not os.path.exists(os.path.join(entry, FOLDER_NOTE)):  # which holds only images
+                yield from _names_on_disk(entry.path, f"{prefix}{entry.name}/", linked)
+
+
+class FolderSearch:
+    """Iterating it gives the videos, sorted, by their relative names, and then the attributes are complete.
+
+    Output folders below the top are left out, and so is `excluded`. Links are followed, but not in a cycle,
+    and with `once` not into a folder that was searched before. Memory does not grow with the videos.
+    """
+
+    def __init__(self, folder: str, excluded: str | None = None, *, once: bool = False) -> None:
+        self.folder = folder
+        self.video_count = 0
+        self.metadata_files: list[str] = []
+        self.has_manifest = False  # a `manifest.jsonl` at the top
+        self.outputs: dict[str, bool] = {}  # those left out, and whether each has an output manifest
+        self.unreadable: set[str] = set()  # folders, which are given as videos so that they fail by name
+        self._excluded = excluded and without_secrets(resolved(excluded))
+        self._once, self._seen = once, set[str]()
+        self._segments: set[str] = set()  # of playlists, which are named like videos
+        self._frame_folders: list[str] = []  # of `extract`, outside its output folder
+        self._top_markers: Collection[str] = ()
+        self._has_tars = False
+
+    def __iter__(self) -> Iterator[Entry]:
+        for entry in self._in_store() if is_url(self.folder) else self._on_disk("", frozenset()):
+            self.video_count += 1
+            yield entry
+        if self.video_count or self.outputs:
+            self.outputs |= dict.fromkeys(self._frame_folders, False)
+        else:  # a part of `extract`'s output was named
+            self.video_count = len(self._frame_folders)
+            yield from map(Entry, self._frame_folders)
+
+    @property
+    def manifest_files(self) -> list[str]:
+        """Metadata files come first, since in an output folder they were written back or put there."""
+        return self.metadata_files or [MANIFEST_NAME] * self.has_manifest
+
+    def path_of(self, name: str) -> str:
+        if is_url(self.folder):
+            return join(self.folder, f"./{name}")
+        return os.path.join(self.folder, name) if name else self.folder
+
+    def warnings(self) -> list[str]:
+        if not (self.outputs and (self.video_count or self.metadata_files)):
+            return []
+        count, first = count_text(len(self.outputs), "folder"), self.path_of(next(iter(self.outputs)))
+        return [
+            f"{self.folder}: {count} of vidprep's outputs left out (the first is {first}); "
+            "name such a folder to use it"
+        ]
+
+    def why_empty(self) -> UsageError:
+        if self.outputs:
+            cause = f"it holds only vidprep's outputs, such as {self.path_of(next(iter(self.outputs)))}"
+            remedy = "name the output folders to use"
+        elif any(each in self._top_markers for each in _SHARD_MARKERS):
+            cause, remedy = "it is packed, but has no table", "let `vidprep pack` finish, with --format tar"
+        elif self._has_tars:
+            cause = (
+                "it holds tar files and no videos, and shards are read through their hidden .vidprep-table"
+            )
+            remedy = "copy that too (`cp shards/*` leaves it out)"
+        else:
+            cause = "no videos in there"
+            remedy = "files with an unusual extension must be named, or piped in as a list"
+        return UsageError(cause, remedy, path=self.folder)
+
+    def _on_disk(self, name: str, ancestors: frozenset[str]) -> Iterator[Entry]:
+        folder = self.path_of(name)
+        real = os.path.realpath(folder)
+        if real in ancestors or real in self._seen or real == self._excluded:
+            return
+        if self._once:
+            self._seen.add(real)
+        try:
+            entries = _entries(folder)
+        except OSError:
+            self.unreadable.add(name)
+            yield Entry(name)
+            return
+        notable = [each for each, _ in entries if _is_notable(each)]
+        if not self._enter(name, notable):
+            return
+        # Thumbnails and photographs are numbered too, but seldom at even steps.
+        if FOLDER_NOTE in notable and not (self.has_manifest or self._top_markers):
+            self._frame_folders.append(name)
+        elif is_evenly_numbered(_only_images(entries)):
+            yield Entry(name)
+        for playlist in filter(is_video_name, notable):
+            self._segments.update(files_named_by(os.path.join(folder, playlist)))
+        prefix = name and f"{name}/"
+        for each, is_folder in entries:
+            if is_folder and not each.startswith("."):
+                yield from self._on_disk(prefix + each, ancestors | {real})
+            elif not is_video_name(each):
+                self._has_tars |= each.endswith(".tar")
+            elif not (self._segments and os.path.realpath(os.path.join(folder, each)) in self._segments):
+                yield Entry(prefix + each)
+
+    def _in_store(self) -> Iterator[Entry]:
+        """One paged listing. A marker can come after its folder's videos, so they are filtered afterwards."""
+        notable: dict[str, set[str]] = {}
+        excluded = self._excluded and relative(self._excluded, without_secrets(self.folder))
+
+        def sort_keys() -> Iterator[tuple[str, int]]:
+            for key, size_bytes, version, _ in (
+                () if is_web_url(self.folder) else files.list_tree(self.folder)
+            ):
+                if excluded and key.startswith(f"{excluded}/"):
+                    continue
+                visible, dot, hidden = f"/{key}".partition("/.")
+                folder, name = (visible, "." + hidden.partition("/")[0]) if dot else visible.rsplit("/", 1)
+                if is_video_name(name):  # NUL sorts a folder's content right after its name, as on a disk
+                    yield key.replace("/", "\0") + f"\0\0{version}", size_bytes
+                elif _is_notable(name) and name != FOLDER_NOTE:
+                    notable.setdefault(folder[1:], set()).add(name)
+                self._has_tars |= name.endswith(".tar")
+
+        videos = sort_anywhere(sort_keys())
+        for folder in sorted(notable, key=lambda each: each.split("/")):
+            if not self._is_in_output(folder):
+                self._enter(folder, sorted(notable[folder]))
+        for text, size_bytes in videos:
+            key, _, version = text.rpartition("\0\0")
+            if not self._is_in_output(key := key.replace("\0", "/")):
+                yield Entry(key, size_bytes, version)
+
+    def _is_in_output(self, name: str) -> bool:
+        while self.outputs and (name := name.rpartition("/")[0]):
+            if name in self.outputs:
+                return True
         return False
-    if location.endswith("/"):
+
+    def _enter(self, name: str, notable: Collection[str]) -> bool:
+        """Takes note of a folder's manifests, unless it is an output that is left out."""
+        markers, has_manifest = list(filter(_OUTPUT_MARKER.fullmatch, notable)), MANIFEST_NAME in notable
+        if not name:
+            self._top_markers, self.has_manifest = markers, has_manifest
+        elif markers or (has_manifest and self._is_ours(f"{name}/{MANIFEST_NAME}")):
+            self.outputs[name] = has_manifest
+            return False
+        self.metadata_files += [posixpath.join(name, e) for e in notable if e.lower() in METADATA_NAMES]
         return True
-    if is_video_name(base_name(location)):
-        return False
-    try:
-        return files.is_folder(location)
-    except StorageError:
-        if files.stat(location) is None:  # some may read objects, but not list them
-            raise
-        return False
+
+    def _is_ours(self, name: str) -> bool:
+        try:
+            return is_output_manifest(self.path_of(name), if_empty=True)
+        except UnreadableVideoError as error:
+            if isinstance(error, StorageError) and error.is_outage:
+                raise
+            return True
 
 
-def walk_prefix(prefix: str, excluded: str | None) -> Iterator[files.Entry]:
-    """In the order that a folder of the same names would give. Names are relative."""
-    left_out = None
-    if excluded is not None and is_url(excluded):
-        left_out = relative(without_secrets(excluded), without_secrets(prefix))
-    rows = (
-        (to_blob(each.name.replace("/", "\0")), each.size_bytes, each.version)
-        for each in files.list_tree(prefix)
-        if is_video_name(each.name.rpartition("/")[2])
-        and "/." not in f"/{each.name}"
-        and not (left_out and each.name.startswith(left_out.rstrip("/") + "/"))
-    )
-    with contextlib.closing(open_scratch("CREATE TABLE objects (key, size, version)")) as database:
-        database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
-        for key, size_bytes, version in database.execute("SELECT * FROM objects ORDER BY key"):
-            yield files.Entry(from_blob(key).replace("\0", "/"), size_bytes, version, False)
+def _is_notable(name: str) -> bool:
+    lower = name.lower()
+    is_special = name.startswith(".vidprep") or name == MANIFEST_NAME or lower in METADATA_NAMES
+    return is_special or lower.endswith(".m3u8")
 
 
-def walk(folder: str, excluded: str | None) -> Iterator[str]:
-    """Sorted. Links are followed, but not in a circle. A folder that cannot be listed is given too."""
-    return _walk(folder, excluded, frozenset(), set())
-
-
-def _walk(folder: str, excluded: str | None, ancestors: frozenset[str], parts: set[str]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in ancestors or real == excluded:
-        return
-    try:
-        entries = _entries(folder)
-    except OSError:
-        yield folder
-        return
-    # Thumbnails and photographs are numbered too, but seldom at even steps.
-    if _holds_only_images(entries) and is_evenly_numbered(numbered_images(name for name, _ in entries)):
-        yield folder
-    for name, is_folder in entries:
-        if names_a_playlist(name) and is_video_name(name) and not is_folder:
-            parts.update(files_named_by(os.path.join(folder, name)))
-    for name, is_folder in entries:
-        path = os.path.join(folder, name)
-        if is_folder and not name.startswith("."):
-            yield from _walk(path, excluded, ancestors | {real}, parts)
-        elif is_video_name(name) and not (parts and os.path.realpath(path) in parts):
-            yield path
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # a link can be a loop
 
 
 def _entries(folder: str) -> Iterable[tuple[str, int]]:
     with os.scandir(folder) as listing:
-        return sort_anywhere((each.name, each.is_dir()) for each in listing)
+        return sort_anywhere((each.name, _is_folder(each)) for each in listing)
 
 
-def _holds_only_images(entries: Iterable[tuple[str, int]]) -> bool:
+def _only_images(entries: Iterable[tuple[str, int]]) -> list[tuple[int, str]]:
+    """The numbered images of a folder that holds no video and no folder."""
     if any(is_video_name(name) or (is_folder and not name.startswith(".")) for name, is_folder in entries):
-        return False
-    return bool(numbered_images(name for name, _ in entries))
+        return []
+    return numbered_images(name for name, _ in entries)

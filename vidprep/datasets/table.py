@@ -1,107 +1,163 @@
-"""What a batch is to do: its share of the inputs, each with its output's name. It is kept on disk."""
+"""The table of items that a command works on. It is kept on disk, so memory does not grow with it."""
 
 import contextlib
-import hashlib
-import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from vidprep.datasets.gathering import Gathering, Wanted
 from vidprep.datasets.inputs import Manifests, Paths, each_path, open_lists
 from vidprep.datasets.inventory import Inventory, input_from
-from vidprep.datasets.items import Input
+from vidprep.datasets.items import Input, Item
 from vidprep.datasets.items import Job as Job
-from vidprep.datasets.lerobot.layout import Dataset, find_dataset
-from vidprep.datasets.manifests.manifest import Manifest
+from vidprep.datasets.lerobot.layout import Dataset
+from vidprep.datasets.manifests.folders import class_labels, subset_of
 from vidprep.datasets.naming import choose_names, siblings
-from vidprep.errors import UsageError
+from vidprep.datasets.parts import parse_part as parse_part
+from vidprep.datasets.tree import checked_root
 from vidprep.phases import phase
 from vidprep.storage.database import from_blob, scratch_errors, to_blob
-from vidprep.storage.source import StrPath
-
-
-class Part(NamedTuple):
-    index: int  # type: ignore[assignment]
-    count: int  # type: ignore[assignment]
-
-    def has(self, name: str) -> bool:
-        """By the name alone, so that other inputs, their order and the machine make no difference."""
-        if self.count == 1:
-            return True
-        return int.from_bytes(hashlib.sha256(to_blob(name)).digest()[:8]) % self.count == self.index
-
-
-def parse_part(text: str | None) -> Part:
-    """None is the whole."""
-    match = re.fullmatch(r"\s*([0-9]{1,18})/([0-9]{1,18})\s*", "0/1" if text is None else str(text))
-    if not match or int(match[1]) >= int(match[2]):
-        raise UsageError(
-            f"--part {text}: not valid", "give K/N with K from 0 to N-1, such as 0/4 for the first of four"
-        )
-    return Part(int(match[1]), int(match[2]))
+from vidprep.storage.locations import StrPath, location_of, relative
 
 
 class ItemTable:
-    """`files` and `total_bytes` are those of its own part."""
+    """Made by `open_items`.
 
-    def __init__(self, inventory: Inventory, manifests: Sequence[Manifest]) -> None:
-        self._inventory = inventory
-        self.manifests = manifests
-        self.searched_folders = folders = inventory.searched_folders
-        self.lerobot: Dataset | None = find_dataset(folders[0]) if len(folders) == 1 else None
-        self.lerobot_folders: list[str] = []
-        self.is_remote = inventory.has_urls
+    Attributes:
+        files: The number of inputs in its own part.
+        total_bytes: Their size.
+        manifests: Every one in use, the metadata files of folders too.
+        is_partial: Whether only some rows of a manifest were selected.
+        searched_folders: The folders and prefixes that were named and searched.
+        lerobot: The LeRobot dataset, if one on this machine is the only input.
+        lerobot_folders: Every LeRobot dataset that was named, in stores too.
+        first_named: The first few inputs, as they were given.
+        kinds: Those of all named inputs.
+    """
+
+    def __init__(self, inventory: Inventory, found: Gathering, root: str | None) -> None:
+        self._inventory, self._folders, self._named_count = inventory, found.folders, found.named_count
+        self._root, self._root_subset = root, root and subset_of(root)
         totals = inventory.database.execute("SELECT count(*), sum(size) FROM inputs WHERE is_mine").fetchone()
         self.files: int = totals[0]
         self.total_bytes: int = totals[1] or 0
+        self.is_remote = inventory.has_urls
+        self.manifests = found.manifests
+        self.is_partial = any(each.is_partial for each in found.manifests)
+        self.searched_folders = [each.location for each in found.folders]
+        self.lerobot, self.lerobot_folders = found.lerobot, found.lerobot_folders
+        self.first_named, self.kinds = found.first_named, found.kinds
 
     def jobs(self, largest_first: bool = False) -> Iterator[Job]:
+        """Those of its own part."""
         rows = self._inventory.database.execute(
-            "SELECT number, coalesce(output, name), location, name, size, version "
+            "SELECT number, coalesce(output, name), folder, subfolder, location, name, size, version "
             "FROM inputs LEFT JOIN outputs USING (name) "
             f"WHERE is_mine ORDER BY {'size DESC, ' * largest_first}number"
         )
-        for number, output, *columns in rows:
-            item = input_from(*columns)
-            yield Job(number, item, from_blob(output), self._inventory.items_of(number, item))
+        for number, output, folder, subfolder, *columns in rows:
+            video = input_from(*columns)
+            yield Job(number, video, from_blob(output), self._items(number, video, folder, subfolder))
 
     def inputs(self) -> Iterator[Input]:
-        """All inputs in their order, those of other parts too. No store is asked for the sizes of those."""
-        return self._inventory.items(with_sizes=False)
+        """All in their order, those of other parts too. No store is asked for the sizes of those."""
+        return self._inventory.inputs()
+
+    def input_at(self, number: int) -> Input:
+        return self._inventory[number]
+
+    def scratch(self, schema: str) -> sqlite3.Connection:
+        """The table's database, with further tables for a command that must keep something of each job."""
+        for statement in schema.split(";"):
+            self._inventory.database.execute(statement)
+        return self._inventory.database
+
+    def _items(self, number: int, video: Input, found_in: int | None, subfolder: bytes) -> list[Item]:
+        rows = [Item(place, video, manifest, row) for place, manifest, row in self._inventory.rows_of(number)]
+        if found_in is None:
+            is_named = number < self._named_count
+            return (
+                [Item(number, video, folder_labels=self._labels_by_root(video)), *rows] if is_named else rows
+            )
+        folder = self._folders[found_in]
+        if rows or folder.has_manifest:
+            return rows or [Item(number, video, is_listed=False)]
+        labels = class_labels(from_blob(subfolder), folder.subset) if folder.has_classes else {}
+        return [Item(number, video, folder_labels=labels)]
+
+    def _labels_by_root(self, video: Input) -> Mapping[str, str]:
+        """So that `find ROOT | vidprep ... --root ROOT` labels as naming the folder does."""
+        if self._root is None:
+            return {}
+        return class_labels((relative(video.path, self._root) or "").rpartition("/")[0], self._root_subset)
 
 
 @contextlib.contextmanager
 def open_items(
-    paths: Paths,
+    inputs: Paths,
     manifest: Manifests = (),
     root: StrPath | None = None,
     *,
     exclude: StrPath | None = None,
     extension: str | None = None,
     part: str | None = None,
+    shards: bool = False,
+    lerobot_videos: Callable[[Dataset], Iterable[str]] = Dataset.colour_videos,
+    with_sizes: bool = True,
 ) -> Iterator[ItemTable]:
-    """Has the inputs of `find_items`, and reads `paths` once.
+    """Resolves a command's inputs. A file that does not exist is kept, so that it fails alone and by name.
 
-    Outputs have the names that `choose_names` gives for all inputs, or with no `extension` their inputs'.
+    Args:
+        inputs: Videos, folders, manifests or datasets. They are read once.
+        manifest: Further manifests, as the user gave them.
+        root: Where the mirrored tree starts. By default, the deepest folder that holds all inputs.
+        exclude: The output folder, which is not searched.
+        extension: That of the outputs, which then get unique names. With None, jobs have their inputs' names.
+        part: The share `K/N` that has jobs.
+        shards: Whether the command can open the samples of shards.
+        lerobot_videos: Gives the names of the videos to take from a LeRobot dataset.
+        with_sizes: Without it, objects that are named one by one cost no request and have the size 0.
     """
-    listings = open_lists(manifest, root)
+    manifests, root = open_lists(manifest, root), checked_root(root)
+    output = None if exclude is None else location_of(exclude)
+    wanted = Wanted(root, output, shards, lerobot_videos, copies_lerobot=bool(extension))
     with scratch_errors(), contextlib.closing(Inventory(parse_part(part).has)) as inventory:
+        found = Gathering(inventory, wanted, manifests)
         with phase("Listing the inputs", lambda: inventory.count):
-            inventory.search(each_path(paths), listings, root, exclude)
-        with phase("Asking for the inputs' sizes"):
-            inventory.measure(only_mine=True)
+            found.gather(each_path(inputs))
+        if with_sizes:
+            with phase("Asking for the inputs' sizes"):
+                inventory.measure()
         inventory.database.execute("CREATE TABLE outputs (name PRIMARY KEY, output) WITHOUT ROWID")
         if extension is not None:
-            chosen = choose_names(_contestants(inventory, mind_siblings=root is not None), extension)
+            mind_siblings = root is not None and found.lerobot is None
+            chosen = choose_names(_contestants(inventory, mind_siblings=mind_siblings), extension)
             with phase("Naming the outputs"):
                 inventory.database.executemany(
                     "INSERT INTO outputs VALUES (?, ?)",
                     ((to_blob(name), to_blob(output)) for name, output in chosen),
                 )
-        yield ItemTable(inventory, listings)
+        yield ItemTable(inventory, found, root)
+
+
+def find_items(
+    inputs: Paths,
+    manifest: Manifests = (),
+    root: StrPath | None = None,
+    exclude: StrPath | None = None,
+    *,
+    with_sizes: bool = True,
+) -> list[Item]:
+    """All items of `open_items`, in memory and in their order."""
+    with open_items(inputs, manifest, root, exclude=exclude, with_sizes=with_sizes) as table:
+        return sorted((item for job in table.jobs() for item in job.items), key=lambda item: item.place)
+
+
+def find_inputs(inputs: Paths, root: StrPath | None = None, manifest: Manifests = ()) -> list[Input]:
+    with open_items(inputs, manifest, root) as table:
+        return list(table.inputs())
 
 
 def _contestants(inventory: Inventory, *, mind_siblings: bool) -> Iterator[str]:
     yield from (from_blob(name) for (name,) in inventory.database.execute("SELECT name FROM inputs"))
     if mind_siblings:  # a prefix that was listed has given its own
-        rows = inventory.database.execute("SELECT location, name, 0, '' FROM inputs WHERE NOT is_listed")
-        yield from siblings(input_from(*row) for row in rows)
+        yield from siblings(inventory.inputs("NOT has_entry"))

@@ -87,7 +87,7 @@ class Tree:
         if not self._local.holds(folder):
             (self._local if is_folder or os.path.lexists(location) else self._local_missing).widen(folder)
 
-    def show_list(self, listing: Manifest) -> None:
+    def show_manifest(self, listing: Manifest) -> None:
         """A list whose videos all lie under its own folder keeps its paths as they are."""
         if self._root is not None:
             return
@@ -113,9 +113,13 @@ class Tree:
         if not is_url(location):
             return self._name_of_path(location)
         # A page's text ends in a digest of its query, which alone tells its videos apart.
-        return _marked(self.place_of(location), location.removeprefix(without_secrets(location)).lstrip("#"))
+        return _marked(self._place_of(location), location.removeprefix(without_secrets(location)).lstrip("#"))
 
-    def place_of(self, url: str) -> str:
+    def folder_name(self, folder: str) -> str:
+        name = self._place_of(folder) if is_url(folder) else self._name_of_path(folder)
+        return "" if name == os.curdir else name
+
+    def _place_of(self, url: str) -> str:
         """Its name, but for what its query adds."""
         url = without_secrets(url)
         if self._root is not None:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from fractions import Fraction
 
-from vidprep.datasets.manifests.manifest import Span
+from vidprep.read.span import Span
 from vidprep.shards.members import Member, Sample
 
 # Hidden, so that Hugging Face datasets and a glob of the shards pass over it.

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from vidprep.datasets.manifests.manifest import Fields, Span
+from vidprep.read.span import Span
 from vidprep.storage.source import ByteSource
 
 OWN_KEY = "_vidprep"  # in KEY.json; every other key is a label
@@ -50,13 +50,13 @@ def own_fields(
     images: Sequence[Member] = (),
     frame_numbers: Sequence[int] = (),
     times: Sequence[float] = (),
-) -> Fields:
+) -> dict[str, Any]:
     """To add to the labels in KEY.json.
 
     `member` is the video's name in the shard (for images, the key), and `name` its path in the dataset.
     `frame_numbers` and `times` are those of the images in their video, where they are known.
     """
-    fields: Fields = {"member": member, "name": name}
+    fields: dict[str, Any] = {"member": member, "name": name}
     if images:
         first = images[0].offset_bytes
         fields["images"] = [[each.offset_bytes - first, each.size_bytes, each.crc] for each in images]
@@ -65,7 +65,7 @@ def own_fields(
     return {OWN_KEY: fields}
 
 
-def labels_in(fields: Mapping[str, Any]) -> Fields:
+def labels_in(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Of a sample's JSON. Where they had to change for other readers, the originals are kept as JSON text."""
     originals = fields.get(OWN_KEY, {}).get("labels")
     labels = fields if originals is None else json.loads(originals)

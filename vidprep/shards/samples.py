@@ -6,10 +6,9 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from vidprep.datasets.manifests.manifest import Fields
-from vidprep.errors import StaleIndexError, UsageError
+from vidprep.errors import StaleIndexError, UsageError, VidprepError
 from vidprep.index.base import Index
 from vidprep.index.file_format import open_stored
 from vidprep.shards.members import OWN_KEY, TAIL_BYTES, Member, Sample, labels_in
@@ -23,7 +22,7 @@ from vidprep.storage.threads import concurrently
 class Description(NamedTuple):
     """What a sample's JSON says."""
 
-    labels: Fields
+    labels: dict[str, Any]
     member: str
     name: str
     extension: str
@@ -36,6 +35,39 @@ class OpenSample(NamedTuple):
     source: ByteSource
     stored_index: Index | None
     description: Description
+
+
+class PackedVideo(str):
+    """The location of a sample's video, which reads `FOLDER/SHARD/MEMBER` and knows where its bytes are."""
+
+    name: str  # from the folder
+    shard: str
+    sample: Sample
+    _arguments: tuple[str, str, Sample]
+
+    def __new__(cls, folder: str, member: str, sample: Sample) -> Self:
+        shard = join(folder, sample.shard)
+        video = super().__new__(cls, f"{shard}/{member}")
+        video.name, video.shard, video.sample = f"{sample.shard}/{member}", shard, sample
+        video._arguments = folder, member, sample
+        return video
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+
+def packed_videos(table: Table, folder: str) -> Iterator[PackedVideo]:
+    """`folder` is the table's, as it is to be shown. A damaged sample fails when it is opened."""
+
+    def locate(number: int) -> PackedVideo:
+        sample = table[number]
+        try:
+            member = read_description(join(folder, sample.shard), sample).member
+        except VidprepError:
+            member = f"sample {number}"
+        return PackedVideo(folder, member, sample)
+
+    return (concurrently if is_url(folder) else map)(locate, range(len(table)))
 
 
 def extent_of(sample: Sample) -> tuple[int, int]:

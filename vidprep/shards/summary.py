@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from vidprep.datasets.catalog.columns import MISSING, is_plain_number, kind_of
+from vidprep.shards.kinds import MISSING, is_plain_number, kind_of
 
 MOST_LISTED_NUMBERS = 1 << 16  # labels that are measurements could all differ
 

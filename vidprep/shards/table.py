@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.datasets.manifests.manifest import Span
 from vidprep.errors import IndexFormatError, StaleIndexError, UsageError
+from vidprep.read.span import Span
 from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, TABLE_NAME, TRAILER, sample_of
 from vidprep.shards.members import Sample
 from vidprep.storage import files

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.datasets.catalog import columns
-from vidprep.datasets.catalog.pages import Sources, find_pages
+from vidprep.datasets.catalog.missing import MissingOutputs
+from vidprep.datasets.catalog.pages import Page, Sources, find_pages
 from vidprep.datasets.catalog.rows import Row, choose_rows, find_rows, subset_names
 from vidprep.datasets.manifests.columnar import Columns
 from vidprep.datasets.manifests.manifest import Fields
@@ -40,20 +41,23 @@ class Catalog:
         cameras: str | None,
     ) -> None:
         subsets = subset_names(subset)
+        missing = MissingOutputs(subsets)
         if cameras is None:
             with _collection_paused():
-                kinds = self._by_rows(sources, root, subsets, classes)
+                kinds = self._by_rows(find_pages(sources, root, missing), subsets, classes)
         else:
-            kinds = self._by_cameras(list(find_rows(sources, root, _unpacked)), subsets, classes, cameras)
+            rows = list(find_rows(sources, root, _unpacked, missing))
+            kinds = self._by_cameras(rows, subsets, classes, cameras)
+        self.missing_outputs = missing.error()
         self.column_types = columns.column_types(kinds)
         self._first_items = [0]
 
     def _by_rows(
-        self, sources: Sources, root: StrPath | None, subsets: list[str] | None, classes: Sequence[str] | None
+        self, pages: Iterable[Page | Table], subsets: list[str] | None, classes: Sequence[str] | None
     ) -> list[_Kinds]:
         """The classes come from a few rows that stand in for all the others."""
         paths = Paths()
-        runs = _read(sources, root, subsets, paths)
+        runs = _read(pages, subsets, paths)
         found = [row for number, run in enumerate(runs) for row in _stand_ins(run, number)]
         rows, self.classes, self._are_numbers = choose_rows(found, subsets, classes)
         self._class_numbers = columns.with_class_numbers([row.labels for row in rows], self.classes)
@@ -167,13 +171,11 @@ def _collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _read(
-    sources: Sources, root: StrPath | None, subsets: list[str] | None, paths: Paths
-) -> list[ListedRows | Table]:
+def _read(pages: Iterable[Page | Table], subsets: list[str] | None, paths: Paths) -> list[ListedRows | Table]:
     """Each table, and the rows that come between them."""
     runs: list[ListedRows | Table] = []
     listed = None
-    for found in find_pages(sources, root):
+    for found in pages:
         if isinstance(found, Table):
             runs.append(found)
             listed = None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vidprep.datasets.catalog.rows import Sources
 from vidprep.device.engines import DECODERS_AT_ONCE
-from vidprep.errors import UnreadableVideoError, UsageError, VidprepError, is_outage
+from vidprep.errors import UnreadableVideoError, UsageError, VidprepError, is_outage, warn
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
@@ -142,6 +142,12 @@ class VideoDataset(SeededDataset):
         options |= settings.device_options(self.device, fallback, sparse, cache)
         self._dtype: torch.dtype = getattr(torch, options["dtype"])
         self._catalog = Catalog(sources, root, subset, classes, cameras)
+        if missing := self._catalog.missing_outputs:
+            if not self._replaces:
+                raise missing.replace(
+                    remedy=f"{missing.remedy}; on_error='replace' takes other items instead"
+                )
+            warn(missing.cause, missing.remedy, path=missing.path, stacklevel=2)
         self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
         keep = functools.partial(self._is_kept, clips_each) if pad == "skip" else None

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vidprep.errors import UsageError, VidprepError
+from vidprep.errors import UsageError, VidprepError, is_outage
 from vidprep.machine import usable_memory_bytes
 from vidprep.shards.samples import extent_of
 from vidprep.storage.shared import SharedBytes
 from vidprep.storage.source import MemoryBytes
 from vidprep.storage.threads import concurrently
 from vidprep.text import size_text
-from vidprep.torch.videos import Videos, is_outage
+from vidprep.torch.videos import Videos
 
 _COPY_BYTES = 1 << 24
 _MOST_OF_MEMORY = 0.8

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from vidprep.datasets.clips import frames_in, overruns
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.device.opening import open_video
-from vidprep.errors import FrameRangeError, VidprepError, collect_warnings, warn
+from vidprep.errors import FrameRangeError, VidprepError, collect_warnings, is_outage, warn
 from vidprep.notes.note import FOLDER_NOTE
 from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, index_behind, use_cache
@@ -24,7 +24,7 @@ from vidprep.torch.key_locks import KeyLocks
 from vidprep.torch.preload import Preloaded
 from vidprep.torch.sampling import seconds_of, while_all_run
 from vidprep.torch.sections import Entry, Extent
-from vidprep.torch.videos import InShard, is_outage
+from vidprep.torch.videos import InShard
 
 
 class Reader(NamedTuple):

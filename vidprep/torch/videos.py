@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.datasets.manifests.columnar import Columns
-from vidprep.errors import MissingObjectError, StorageError
 from vidprep.shards.members import Sample
 from vidprep.shards.samples import open_extent
 from vidprep.shards.table import Table
@@ -19,8 +18,6 @@ from vidprep.storage.locations import is_url, join, with_secrets
 from vidprep.storage.objects import as_source
 from vidprep.storage.source import ByteSource
 from vidprep.torch.packed import PackedRows
-
-_REFUSALS = (401, 403, 404, 410)  # S3 forbids a missing object to those who may not list
 
 
 class InShard(NamedTuple):
@@ -88,9 +85,3 @@ class Videos:
         if isinstance(video, str):
             return as_source(video, checked_since=self._since)
         return open_extent(*video, checked_since=self._since)
-
-
-def is_outage(error: BaseException) -> bool:
-    """Whether it may pass, and so tells nothing of the video."""
-    is_of_the_store = isinstance(error, StorageError) and error.status not in _REFUSALS
-    return is_of_the_store and not isinstance(error, MissingObjectError)

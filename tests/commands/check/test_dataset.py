@@ -138,14 +138,18 @@ def test_json_and_good_exclude_each_other():
     assert run("check", "a.mp4", "--json", "--good").returncode == 2
 
 
+def follow_advice(text, folder):
+    commands = [line.strip() for line in text.splitlines() if line.startswith("    vidprep ")]
+    assert [each.split()[1] for each in commands] == ["check", "transcode"]
+    script = "\n".join([f'vidprep() {{ "{sys.executable}" -m vidprep "$@"; }}', *commands])
+    subprocess.run(["sh", "-c", script], cwd=folder, capture_output=True, check=True)
+
+
 def test_following_the_printed_commands_gives_a_clean_dataset(mixed):
     targets = ("--reader", "decord", "--gpu", "A100", "-j1")
     text = run("check", "raw data", "--deep", *targets, cwd=mixed).stdout.decode()
     assert "raw data/b.mp4: error: cut off after" in text
-    commands = [line.strip() for line in text.splitlines() if line.startswith("    vidprep ")]
-    assert [each.split()[1] for each in commands] == ["check", "transcode"]
-    script = "\n".join([f'vidprep() {{ "{sys.executable}" -m vidprep "$@"; }}', *commands])
-    subprocess.run(["sh", "-c", script], cwd=mixed, capture_output=True, check=True)
+    follow_advice(text, mixed)
 
     done = run("check", "prepared", "--deep", "--strict", *targets, cwd=mixed)
     assert done.returncode == 0
@@ -153,12 +157,20 @@ def test_following_the_printed_commands_gives_a_clean_dataset(mixed):
     assert b"What to do" not in done.stdout
 
 
-def test_a_manifest_is_checked_and_keeps_its_place_in_the_advice(mixed):
+def test_following_the_advice_for_a_manifest_transcodes_its_good_rows_with_their_labels(mixed):
     (mixed / "my list.csv").write_text("where,label\nraw data/b.mp4,x\nraw data/c.mp4,y\nraw data/c.mp4,z\n")
-    done = run("check", "--manifest", "my list.csv", "--column", "path=where", cwd=mixed)
+    done = run("check", "--manifest", "my list.csv", "--column", "path=where", "--deep", cwd=mixed)
     assert done.returncode == 1
     assert b"2 files:" in done.stdout
-    assert b"-o prepared/ --manifest 'my list.csv' --column path=where\n" in done.stdout
+    assert b"-o prepared/ --manifest 'my list.csv' --column path=where - < good.txt\n" in done.stdout
+    follow_advice(done.stdout.decode(), mixed)
+    rows = json_lines((mixed / "prepared/manifest.jsonl").read_bytes())
+    assert [(row["output"], row["label"]) for row in rows] == [("raw data/c.mp4", each) for each in "yz"]
+
+
+def test_a_list_that_is_piped_in_beside_a_manifest_is_not_ignored_in_silence(mixed):
+    (mixed / "list.csv").write_text("path\nraw data/e.mp4\n")
+    assert b"add - to use only" in run("check", "--manifest", "list.csv", stdin=b"a.mp4\n", cwd=mixed).stderr
 
 
 @pytest.mark.parametrize(

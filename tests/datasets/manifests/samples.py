@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from vidprep.datasets.manifests import Manifest, Shape, Written, read_lists
+from vidprep.datasets.manifests import Manifest, Shape, Written, read_manifests
 
 SOURCE = Shape(frames=2500, fps=25.0, duration=100.0, width=640, height=360)
 
@@ -15,7 +15,7 @@ def put(path: Path, content: str | bytes = b"") -> Path:
 
 
 def read(path: Path, content: str | bytes | None = None, **options) -> Manifest:
-    (listing,) = read_lists([path if content is None else put(path, content)], **options)
+    (listing,) = read_manifests([path if content is None else put(path, content)], **options)
     return listing
 
 

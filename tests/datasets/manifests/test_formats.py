@@ -7,7 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from tests.datasets.manifests.samples import clips, output, put, read
-from vidprep.datasets.manifests import Span, labels_for, read_lists
+from vidprep.datasets.manifests import Span, labels_for, read_manifests
 from vidprep.errors import UsageError
 
 PANDA = """videoID,url,timestamp,caption,matching_score,tags
@@ -158,11 +158,11 @@ def test_a_videofolder_gives_a_listing_for_each_split(tmp_path):
     put(tmp_path / "validation/metadata.jsonl", '{"file_name": "a.mp4", "text": "Two"}\n')
     put(tmp_path / "train/a.mp4"), put(tmp_path / "validation/a.mp4"), put(tmp_path / "test/c.mp4")
     for given in ([tmp_path], [tmp_path / "train/metadata.csv", tmp_path / "validation/metadata.jsonl"]):
-        assert [(each.name, clips(each), each.rows[0].subset) for each in read_lists(given)] == [
+        assert [(each.name, clips(each), each.rows[0].subset) for each in read_manifests(given)] == [
             ("train/metadata.csv", [("train/a.mp4",)], "train"),
             ("validation/metadata.jsonl", [("validation/a.mp4",)], "validation"),
         ]
-    assert "1 video left out" in read_lists([tmp_path])[0].warnings[0]
+    assert "1 video left out" in read_manifests([tmp_path])[0].warnings[0]
 
 
 def test_folders_name_classes_and_subsets(tmp_path):
@@ -191,8 +191,8 @@ def test_the_subset_comes_from_the_name(tmp_path, name, subset):
 def test_names_are_unique_whatever_the_order(tmp_path):
     paths = [put(tmp_path / each, "a.mp4\n") for each in ("a/x/list.txt", "b/x/list.txt", "other.txt")]
     names = ["a/x/list.txt", "b/x/list.txt", "other.txt"]
-    assert [each.name for each in read_lists(paths + paths)] == names
-    assert [each.name for each in read_lists(paths[::-1])] == names[::-1]
+    assert [each.name for each in read_manifests(paths + paths)] == names
+    assert [each.name for each in read_manifests(paths[::-1])] == names[::-1]
 
 
 def test_where_paths_start(tmp_path, monkeypatch):

@@ -12,10 +12,12 @@ from pathlib import Path
 import pytest
 
 from tests.datasets.manifests.samples import clips, put, read
-from vidprep.datasets.manifests import drift_warnings, locate, read_lists, spool
+from vidprep.datasets.manifests import drift_warnings, locate, read_manifests, spool
 from vidprep.datasets.manifests.formats import parquet
 from vidprep.datasets.table import open_items
 from vidprep.errors import OutputError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*its videos are not in")
 
 NAMES = ["list.csv", "list.tsv", "list.txt", "list.jsonl", "list.parquet", "manifest.jsonl"]
 
@@ -67,7 +69,7 @@ def test_a_long_list_reads_as_a_short_one(tmp_path, monkeypatch, name):
     assert isinstance(expected, list)
     assert not isinstance(rows, list)
     assert long == short
-    assert [[at for at, _ in requests] for _, requests in long[1]] == [[at, at + 20] for at in range(20)]
+    assert [[at for at, _ in items] for _, items in long[1]] == [[at, at + 20] for at in range(20)]
     assert (len(rows), rows[7], rows[-1], rows[30:3:-4]) == (40, expected[7], expected[-1], expected[30:3:-4])
     assert pickle.loads(pickle.dumps(long[0])).rows == expected
     with pytest.raises(IndexError):
@@ -99,7 +101,7 @@ def test_many_lists_share_one_open_file(tmp_path, monkeypatch):
     spill_early(monkeypatch)
     paths = [write(tmp_path / f"{at}.csv", 8) for at in range(20)]
     before = len(os.listdir("/dev/fd"))
-    listings = read_lists(paths)
+    listings = read_manifests(paths)
     assert len(os.listdir("/dev/fd")) <= before + 1
     assert sum(isinstance(each.rows, list) for each in listings) == 1
     assert all(each.rows == listings[0].rows for each in listings)

@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 from tests.datasets.manifests.samples import outputs, put, read
-from vidprep.datasets.manifests import labels_for, read_lists
+from vidprep.datasets.manifests import labels_for, read_manifests
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.errors import OutputError, StorageError, UsageError
 from vidprep.outputs.write_back import check_write_back, write_back
@@ -17,7 +17,7 @@ BARE = SIGNED.partition("?")[0]
 
 
 def remote(url, **options):
-    (listing,) = read_lists(url, **options)
+    (listing,) = read_manifests(url, **options)
     return listing
 
 
@@ -88,7 +88,7 @@ def test_a_video_folder_and_an_output_folder_under_a_prefix(bucket):
     for subset in ("train", "test"):
         bucket.put(f"hf/{subset}/a.mp4", b"")
         bucket.put(f"hf/{subset}/metadata.jsonl", json.dumps({"file_name": "a.mp4", "text": subset}).encode())
-    found = read_lists(f"{bucket.url}/hf/")
+    found = read_manifests(f"{bucket.url}/hf/")
     assert [(each.name, each.rows[0].path, each.rows[0].subset) for each in found] == [
         (f"{each}/metadata.jsonl", f"{bucket.url}/hf/{each}/a.mp4", each) for each in ("test", "train")
     ]

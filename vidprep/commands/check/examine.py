@@ -28,8 +28,10 @@ class Depth:
     stream: int | None = None
 
 
-def examine(source: ByteSource, depth: Depth, report: Callable[[float], None]) -> Facts:
-    """Raises a `VidprepError` for a file that the reader would not open."""
+def examine(
+    source: ByteSource, depth: Depth, report: Callable[[float], None], packed: Index | None = None
+) -> Facts:
+    """`packed` is its index from a shard. Raises a `VidprepError` if the reader would not open it."""
     found = survey(source, depth.stream)
     promised = index = _index_from_packets(found)
     linear = None
@@ -61,7 +63,7 @@ def examine(source: ByteSource, depth: Depth, report: Callable[[float], None]) -
         sparse_costs=index.costs(),
         forward_costs=forward_costs(index),
         declared=Declared(found.demuxer.declared_frames, found.demuxer.declared_seconds, sum(found.hidden)),
-        stored=compare_with_stored(source, found, depth.index_dir, depth.stream),
+        stored=compare_with_stored(source, found, depth.index_dir, depth.stream, packed),
         unevenness=unevenness(index.all_pts(), timing.time_base),
         repaired_times=timing.repaired,
         leading_packets=_leading_packets(index, found),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vidprep.commands.check.facts import Facts, Ranges
 from vidprep.commands.check.findings import Finding, finding
+from vidprep.errors import MissingObjectError, StorageError, VidprepError
 from vidprep.hardware import CODEC_TITLES
 from vidprep.media.endings import Ending
 from vidprep.media.format import TRANSFER_PQ
@@ -28,18 +29,16 @@ def judge(facts: Facts) -> list[Finding]:
     return [*_end(facts), *_integrity(facts), *_header(facts), *_times(facts), *_picture(facts)]
 
 
-def judge_refusal(path: str, message: str) -> Finding:
-    """The finding for a file that does not open, from the reader's error."""
-    cause, remedy = _cause_and_remedy(path, message)
-    return finding("truncated" if "cut off" in cause else "unreadable", cause, remedy)
-
-
-def judge_outage(path: str, message: str) -> Finding:
-    return finding("unreachable", *_cause_and_remedy(path, message))
-
-
-def judge_crash(path: str, message: str) -> Finding:
-    return finding("crashed", *_cause_and_remedy(path, message))
+def judge_error(path: str, error: VidprepError, *, is_crash: bool = False) -> Finding:
+    """The finding for a file that does not open, or that killed its worker."""
+    if is_crash:
+        code = "crashed"
+    elif isinstance(error, StorageError) and not isinstance(error, MissingObjectError):
+        code = "unreachable"
+    else:  # not only a CutOffError, which is one that can be salvaged
+        code = "truncated" if "cut off" in error.cause else "unreadable"
+    cause = error.cause if error.path in (None, str(path)) else f"{error.path}: {error.cause}"
+    return finding(code, cause, error.remedy or "")
 
 
 def codec_text(codec: str) -> str:
@@ -49,11 +48,6 @@ def codec_text(codec: str) -> str:
 def format_text(shape: Shape) -> str:
     chroma = ":".join(shape.chroma) if shape.chroma.isdigit() else shape.chroma
     return f"{shape.bit_depth}-bit {chroma}"
-
-
-def _cause_and_remedy(path: str, message: str) -> tuple[str, str]:
-    cause, _, remedy = message.removeprefix(f"{path}: ").rpartition("; ")
-    return (cause, remedy) if cause else (remedy, "")
 
 
 def _end(facts: Facts) -> Iterator[Finding]:

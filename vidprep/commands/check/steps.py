@@ -11,7 +11,9 @@ from vidprep.commands.check.result import CheckResult
 from vidprep.commands.check.targets import Targets
 from vidprep.datasets.inputs import input_arguments
 from vidprep.datasets.manifests import Manifest
-from vidprep.datasets.table import parse_part
+from vidprep.datasets.parts import parse_part
+from vidprep.datasets.resolve import Kind
+from vidprep.datasets.table import ItemTable
 from vidprep.jobs.executor import Execution
 from vidprep.text import count_text
 
@@ -29,12 +31,11 @@ class Step(NamedTuple):
 class Invocation(NamedTuple):
     """How the check was asked for."""
 
-    inputs: Sequence[str]
-    listings: Sequence[Manifest]
+    table: ItemTable
+    manifests: Sequence[Manifest]  # those that were given as such
     root: str | None
     depth: Depth
     targets: Targets
-    names_dataset: bool  # one of LeRobot's
     execution: Execution
     part: str | None
 
@@ -70,13 +71,13 @@ def next_steps(needs: Needs, asked: Invocation) -> list[Step]:
 
 
 def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
-    depth = asked.depth
+    depth, table = asked.depth, asked.table
     shared = [*_option("--root", asked.root), *_option("--stream", depth.stream)]
     shared += _option("--index-dir", depth.index_dir)
     if asked.execution.executor != "local":
         shared += ["--executor", asked.execution.executor, *_option("--address", asked.execution.address)]
     shared += _option("--part", asked.part)
-    inputs = shlex.join(input_arguments(asked.inputs, asked.listings))
+    inputs = shlex.join(input_arguments(table.first_named, asked.manifests))
     check = " ".join(["vidprep check", inputs, *shared])
 
     if needs.unreached:  # a list of the good files would lose them
@@ -87,14 +88,16 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
         return
     if not depth.deep:
         yield Step("Decode every frame once, since most damage shows only then", f"{check} --deep")
+    if Kind.SHARDS in table.kinds:  # the other steps take the videos that were packed
+        return
     if needs.broken or needs.copies:
         counts = ((needs.broken, "broken file"), (needs.copies, "duplicate"))
         listed = f"good-{parse_part(asked.part).index}.txt" if asked.part else "good.txt"
         what = " and ".join(count_text(count, noun) for count, noun in counts if count)
         options = " --deep" * depth.deep + " --fail-on duplicate" * bool(needs.copies)
         yield Step(f"List the files to keep, without {what}", f"{check}{options} --good > {listed}")
-        if not (asked.listings or asked.names_dataset or asked.part):  # which a bare list would undo
-            inputs = f"- < {listed}"
+        if not (table.lerobot_folders or asked.part):  # which a list of paths would undo
+            inputs = _only_listed(table, listed) or inputs
 
     if curable := needs.curable:
         options = " ".join([*_transcode_options(needs, asked.targets), *shared, "-o prepared/"])
@@ -110,6 +113,16 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
             f"Index {count_text(bare, 'file')}, so that opening need not scan and later damage shows",
             " ".join(["vidprep index", *shared, inputs]),
         )
+
+
+def _only_listed(table: ItemTable, listed: str) -> str | None:
+    """Beside manifests the list selects their rows, which keep their labels. A named video has no row."""
+    if not table.manifests:
+        return f"- < {listed}"
+    if Kind.VIDEO in table.kinds:
+        return None
+    folders = [word for each in table.searched_folders for word in ("--manifest", str(each))]
+    return f"{shlex.join([*folders, *input_arguments((), table.manifests)])} - < {listed}"
 
 
 def _transcode_options(needs: Needs, targets: Targets) -> Iterator[str]:

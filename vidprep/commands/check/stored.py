@@ -1,12 +1,11 @@
 """Compares a video with the index that was stored for it, which shows changes that no decoder notices."""
 
 import contextlib
-import warnings
 import zlib
 
 from vidprep.commands.check.dependence import dependent_frames
 from vidprep.commands.check.facts import StoredState, as_ranges
-from vidprep.errors import IndexFormatError, StorageError, UnreadableVideoError, VidprepWarning
+from vidprep.errors import IndexFormatError, StorageError, UnreadableVideoError, collect_warnings
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex, open_stored
 from vidprep.index.lookup import find_index, open_sidecar
@@ -15,12 +14,11 @@ from vidprep.storage.source import ByteSource
 
 
 def compare_with_stored(
-    source: ByteSource, found: Survey, index_dir: str | None, stream: int | None
+    source: ByteSource, found: Survey, index_dir: str | None, stream: int | None, packed: Index | None
 ) -> StoredState:
-    with contextlib.ExitStack() as stack, warnings.catch_warnings(record=True) as complaints:
-        warnings.simplefilter("always", VidprepWarning)
+    with contextlib.ExitStack() as stack, collect_warnings() as complaints:
         try:
-            if index := find_index(source, index_dir, stream):
+            if index := packed or find_index(source, index_dir, stream):
                 stack.callback(index.close)
                 index.all_pts()  # reads the pages that the comparison does not
                 changed = dependent_frames(index, _changed_positions(source, found, index))
@@ -32,9 +30,8 @@ def compare_with_stored(
         except StorageError:  # which says nothing of the index
             raise
         except (IndexFormatError, UnreadableVideoError) as error:
-            return StoredState(problem=_cause(str(error)))
-        ours = [str(each.message) for each in complaints if each.category is VidprepWarning]
-        return StoredState(problem=_cause(ours[0]) if ours else None)
+            return StoredState(problem=_problem(error.cause))
+        return StoredState(problem=_problem(complaints[0].cause) if complaints else None)
 
 
 def _passed_over(source: ByteSource, stack: contextlib.ExitStack) -> StoredIndex | None:
@@ -72,5 +69,5 @@ def _changed_positions(source: ByteSource, found: Survey, index: Index) -> set[i
     return changed
 
 
-def _cause(message: str) -> str:
-    return f"its index cannot be used ({message.rpartition('; ')[0].rpartition(': ')[2]})"
+def _problem(cause: str) -> str:
+    return f"its index cannot be used ({cause})"

@@ -7,19 +7,20 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from vidprep.commands.check.clips import judge_clips
-from vidprep.commands.check.duplicates import Duplicates, digest_of
+from vidprep.commands.check.duplicates import Duplicates
 from vidprep.commands.check.examine import Depth, examine
 from vidprep.commands.check.facts import Facts
 from vidprep.commands.check.findings import Finding, finding
-from vidprep.commands.check.judge import judge, judge_crash, judge_outage, judge_refusal
+from vidprep.commands.check.judge import judge, judge_error
+from vidprep.commands.check.opening import open_input
 from vidprep.commands.check.result import CheckResult, Policy, conclude, described
 from vidprep.commands.check.targets import Targets, judge_for
 from vidprep.datasets.lerobot.episodes import Episode, mismatch
 from vidprep.datasets.table import ItemTable, Job
-from vidprep.errors import MissingObjectError, StorageError, VidprepError
+from vidprep.errors import VidprepError
 from vidprep.jobs.worker import Outcome, Reporter
-from vidprep.read.sources import index_of, watched_source
-from vidprep.storage.database import open_scratch
+from vidprep.read.sources import index_of
+from vidprep.storage.fingerprint import content_digest
 from vidprep.storage.locations import is_url
 
 
@@ -33,7 +34,7 @@ class _Task(NamedTuple):
 class _Examined(NamedTuple):
     facts: Facts
     size_bytes: int  # a playlist's are those of its segments
-    digest: bytes | None
+    digest: str | None
     findings: list[Finding]
 
 
@@ -44,7 +45,7 @@ class Checking:
 
     def __init__(
         self,
-        plan: ItemTable,
+        table: ItemTable,
         duplicates: Duplicates,
         episodes: Mapping[str, list[Episode]],
         depth: Depth,
@@ -52,17 +53,14 @@ class Checking:
         policy: Policy,
     ) -> None:
         self.function = _examine_one
-        self._plan, self._duplicates, self._episodes = plan, duplicates, episodes
+        self._table, self._duplicates, self._episodes = table, duplicates, episodes
         self._depth, self._targets, self._policy = depth, targets, policy
-        self._held = open_scratch("CREATE TABLE held (number INTEGER PRIMARY KEY, outcome)")
-        self._in_order = plan.jobs()
+        self._held = table.scratch("CREATE TABLE held (number INTEGER PRIMARY KEY, outcome)")
+        self._in_order = table.jobs()
         self._due = next(self._in_order, None)
 
-    def close(self) -> None:
-        self._held.close()
-
     def jobs(self, largest_first: bool = False) -> Iterator[Job]:
-        return self._duplicates.grouped(self._plan.jobs())
+        return self._duplicates.grouped(self._table.jobs())
 
     def settle(self, job: Job) -> None:
         return None
@@ -85,33 +83,31 @@ class Checking:
             yield due.number, self._judge(due, pickle.loads(row[0]))
 
     def _judge(self, job: Job, outcome: Outcome) -> CheckResult:
-        item = job.input
+        video = job.input
         if not isinstance(outcome.value, _Examined):
-            cause = outcome.value or judge_crash(item.path, str(outcome.error))
-            return conclude(item, [cause], self._policy, item.size_bytes)
+            cause = judge_error(video.path, outcome.error, is_crash=True) if outcome.error else outcome.value
+            return conclude(video, [cause], self._policy, video.size_bytes)
         facts, size_bytes, digest, findings = outcome.value
         findings += judge(facts) + judge_for(facts, self._targets)
         findings += judge_clips(facts, (each.row for each in job.items if each.row))
         findings += self._duplicates.judge(job.number, digest)
         return described(
-            conclude(item, findings, self._policy, size_bytes), facts, self._targets.costs(facts)
+            conclude(video, findings, self._policy, size_bytes), facts, self._targets.costs(facts)
         )
 
 
 def _examine_one(task: _Task, report: Reporter) -> _Examined | Finding:
     try:
-        with watched_source(task.path, report) as source:
-            source.download()  # every byte is read, and many twice
-            facts = examine(source, task.depth, report)
+        # Every byte is read, and many twice.
+        with open_input(task.path, report, download=True) as (source, packed_index):
+            facts = examine(source, task.depth, report, packed_index)
             findings = []
             if task.episodes:
                 with contextlib.closing(index_of(source, task.depth.index_dir, task.depth.stream)) as index:
                     fault = mismatch(index, task.episodes)
                 findings = [finding("episode-mismatch", *fault)] if fault else []
             return _Examined(
-                facts, source.size_bytes, digest_of(source) if task.hash_whole else None, findings
+                facts, source.size_bytes, content_digest(source) if task.hash_whole else None, findings
             )
     except VidprepError as error:
-        if isinstance(error, StorageError) and not isinstance(error, MissingObjectError):
-            return judge_outage(task.path, str(error))
-        return judge_refusal(task.path, str(error))
+        return judge_error(task.path, error)

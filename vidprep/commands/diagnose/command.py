@@ -2,21 +2,18 @@
 
 import dataclasses
 import importlib.util
-import os
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from vidprep.commands.diagnose.result import Diagnosis
-from vidprep.datasets.catalog.rows import is_list
 from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_lists
-from vidprep.datasets.manifests.places import is_folder
-from vidprep.datasets.search import is_video_name
+from vidprep.datasets.resolve import Kind, resolve
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.hardware import NO_GPU, resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
-from vidprep.storage.locations import base_name, is_url, location_of
+from vidprep.storage.locations import location_of
 from vidprep.storage.source import StrPath
 
 
@@ -75,7 +72,7 @@ def diagnose(
     if workers is not None and workers < 0:
         raise UsageError(f"--workers: {workers} is not valid", "give 0 or more")
     paths = [location_of(each) for each in as_paths(inputs)]
-    lists = [each for each in paths if _is_list_file(each)]  # as VideoDataset takes them
+    lists = [each for each in paths if resolve(each).kind is Kind.MANIFEST]
     listings = open_lists(manifest, root) + open_lists(lists, root)
     paths = [each for each in paths if each not in lists]
     if not (paths or listings or pid):
@@ -126,9 +123,3 @@ def diagnose(
         ]
         found = dataclasses.replace(found, job=watched.job, notes=notes + found.notes)
     return found
-
-
-def _is_list_file(location: str) -> bool:
-    if is_url(location):
-        return not (is_video_name(base_name(location)) or is_folder(location)) and is_list(location)
-    return os.path.isfile(location) and is_list(location)

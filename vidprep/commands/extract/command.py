@@ -12,9 +12,10 @@ from vidprep.commands.extract.batch import Extraction
 from vidprep.commands.extract.raw import write_raw
 from vidprep.commands.extract.request import MOST_THREADS, ExtractOptions, ExtractResult, settle_format
 from vidprep.commands.extract.selection import parse_selection
-from vidprep.datasets.inputs import Input, Manifests, Paths, find_items, open_lists
+from vidprep.datasets.inputs import Input, Manifests, Paths, open_lists
+from vidprep.datasets.lerobot.layout import Dataset
 from vidprep.datasets.manifests import drift_warnings
-from vidprep.datasets.table import open_items
+from vidprep.datasets.table import find_items, open_items
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.batch import run_batch
@@ -127,7 +128,9 @@ def extract(
     execution = execution_of(executor, address, jobs, stall_timeout)
     check_prune(prune, part)
     folder, kind = output_folder(output, "images"), FrameFolders()
-    with open_items(inputs, manifest, root, exclude=folder, extension="", part=part) as table:
+    with open_items(
+        inputs, manifest, root, exclude=folder, extension="", part=part, lerobot_videos=Dataset.videos
+    ) as table:
         for each in table.manifests:
             for text in drift_warnings(each, cut=False, retimed=False, resized=short_side is not None):
                 warnings.warn(text, VidprepWarning, stacklevel=2)

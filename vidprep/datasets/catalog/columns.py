@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,16 +9,11 @@ import numpy as np
 
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import UsageError, suggest
+from vidprep.shards.kinds import MISSING as MISSING
+from vidprep.shards.kinds import is_number, is_plain_number, is_whole
+from vidprep.shards.kinds import kind_of as kind_of
 
 NO_LABEL = -1
-MISSING = "missing"
-
-_PLAIN_NUMBER = re.compile("0|[1-9][0-9]{0,14}")
-_MOST_EXACT_IN_A_FLOAT = 2**53
-
-
-def is_plain_number(label: Any) -> bool:
-    return _PLAIN_NUMBER.fullmatch(str(label)) is not None
 
 
 def with_typed_labels(rows: Sequence[Fields]) -> bool:
@@ -33,17 +27,17 @@ def with_typed_labels(rows: Sequence[Fields]) -> bool:
     return are_numbers
 
 
-def type_label(row: Fields, is_number: bool) -> None:
+def type_label(row: Fields, as_number: bool) -> None:
     if row.get("label") == "":
         row["label"] = None
-    elif is_number and row.get("label") is not None:
+    elif as_number and row.get("label") is not None:
         row["label"] = int(row["label"])
 
 
 def find_classes(labels: Iterable[Any]) -> list[str]:
     """The names of the classes, sorted. Labels that are numbers already, or lists, have none."""
     given = [each for each in labels if each is not None]
-    if all(map(_is_number, given)) or any(isinstance(each, list | dict) for each in given):
+    if all(map(is_number, given)) or any(isinstance(each, list | dict) for each in given):
         return []
     return sorted(set(map(str, given)))
 
@@ -51,8 +45,8 @@ def find_classes(labels: Iterable[Any]) -> list[str]:
 def with_class_numbers(rows: Sequence[Fields], classes: Sequence[str]) -> dict[str, int] | None:
     """Returns what `number_label` needs to do the same to a further row; None if labels stay as they are."""
     numbers = {name: number for number, name in enumerate(classes)}
-    is_whole = all(_is_whole(row.get("label")) for row in rows if row.get("label") is not None)
-    if not (classes or (is_whole and any("label" in row for row in rows))):
+    are_whole = all(is_whole(row.get("label")) for row in rows if row.get("label") is not None)
+    if not (classes or (are_whole and any("label" in row for row in rows))):
         return None
     for row in rows:
         number_label(row, numbers)
@@ -69,17 +63,6 @@ def number_label(row: Fields, numbers: Mapping[str, int]) -> None:
         )
     elif numbers:
         row["label"], row["label_name"] = numbers[str(label)], str(label)
-
-
-def kind_of(value: Any) -> str:
-    """As much of a value as decides its column's type. Shard tables store these words."""
-    if value is None:
-        return MISSING
-    if _is_whole(value):
-        return "whole" if abs(value) <= _MOST_EXACT_IN_A_FLOAT else "long"
-    if isinstance(value, list) and all(map(_is_number, value)):
-        return f"{'wholes' if all(map(_is_whole, value)) else 'numbers'}:{len(value)}"
-    return {float: "float", bool: "bool", str: "text"}.get(type(value), "other")
 
 
 def kinds_of(cells: Sequence[Any]) -> set[str]:
@@ -124,11 +107,3 @@ def _converted(value: Any, its_type: str) -> Any:
     if its_type == "float":
         return math.nan if value is None else float(value)
     return value if its_type == "same" else np.array(value, its_type)
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) is int and abs(value) < 2**63
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) is float or _is_whole(value)

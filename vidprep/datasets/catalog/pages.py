@@ -1,27 +1,38 @@
 """Reads a dataset's sources into pages of rows, so that no step needs an object for each row."""
 
-import contextlib
+import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from vidprep.datasets.catalog.sources import ListAt, identify
+from vidprep.datasets.catalog.missing import MissingOutputs
 from vidprep.datasets.inputs import open_lists
+from vidprep.datasets.items import ITEM_KEYS
 from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.columnar import Columns, taken
-from vidprep.datasets.manifests.folders import class_table
-from vidprep.datasets.manifests.formats import OWN_FORMAT, memory
+from vidprep.datasets.manifests.formats import memory
 from vidprep.datasets.manifests.labels import label_columns
-from vidprep.datasets.manifests.manifest import Fields, PackedSpan
-from vidprep.datasets.manifests.places import place_of
-from vidprep.datasets.manifests.reading import read_in_memory
+from vidprep.datasets.manifests.manifest import PackedSpan
+from vidprep.datasets.manifests.reading import ManifestReader
 from vidprep.datasets.manifests.spool import pages_of
+from vidprep.datasets.resolve import Kind, Resolved, resolve
+from vidprep.datasets.search import is_image_sequence, is_video_name, names_under
+from vidprep.datasets.tree import checked_root
 from vidprep.errors import UsageError
+from vidprep.notes.inspection import is_our_file
 from vidprep.shards.table import Table
-from vidprep.storage.locations import StrPath, absolute, is_url, join, parent
-
-ITEM_KEYS = ("video", "frames", "times", "length", "item", "path", "label_name")
+from vidprep.storage import files
+from vidprep.storage.locations import (
+    StrPath,
+    absolute,
+    base_name,
+    is_url,
+    is_web_url,
+    join,
+    location_of,
+    parent,
+)
 
 
 class ArrowStream(Protocol):
@@ -43,31 +54,31 @@ class Page(NamedTuple):
         return Page(taken(self.paths, places), taken(self.spans, places), self.labels.take(places))
 
 
-def find_pages(sources: Sources, root: StrPath | None) -> Iterator[Page | Table]:
-    for is_video, run in itertools.groupby(_identified(sources, root), lambda each: isinstance(each, str)):
+def find_pages(
+    sources: Sources, root: StrPath | None, missing: MissingOutputs | None = None
+) -> Iterator[Page | Table]:
+    """`missing` is shown the rows that name vidprep's outputs."""
+    root = None if root is None else location_of(root)
+    reader = functools.cache(lambda: ManifestReader(checked_root(root)))
+    resolved = _resolved(sources, root, reader)
+    for is_video, run in itertools.groupby(resolved, lambda each: isinstance(each, str)):
         found: Any
         for found in pages_of(run) if is_video else run:
             if is_video:
                 yield Page(found, [None] * len(found), Columns(len(found), {}))
-            elif isinstance(found, Table):
-                yield found
+            elif isinstance(found, Resolved) and found.kind is Kind.SHARDS:
+                yield Table(found.location)
             else:
-                for listing in open_lists([found.location if isinstance(found, ListAt) else found], root):
-                    yield from _pages_of(listing)
+                list_folder = missing.list_folder if missing else names_under
+                read = [found] if isinstance(found, Manifest) else reader().read_resolved(found, list_folder)
+                for manifest in open_lists(read, root):
+                    yield from _pages_of(manifest, missing)
 
 
-def labels_by_folder(listing: Manifest) -> dict[str, Fields]:
-    """What was transcoded with no list has no labels, but mirrors the folders that gave them."""
-    found = {}
-    if listing.format == OWN_FORMAT and list(listing.columns) == ["output"]:
-        folder = parent(absolute(listing.path))
-        with contextlib.suppress(UsageError):
-            for _, record in class_table(place_of(folder)).records:
-                found[join(folder, record.pop("file_name"))] = record
-    return found
-
-
-def _identified(sources: Any, root: StrPath | None) -> Iterator[str | ListAt | Manifest | Table]:
+def _resolved(
+    sources: Any, root: str | None, reader: Callable[[], ManifestReader]
+) -> Iterator[str | Resolved | Manifest]:
+    """A `str` is the location of one video."""
     is_one = isinstance(sources, str | os.PathLike | Manifest) or memory.is_table(sources)
     if is_one and not _is_series(sources):
         sources = [sources]
@@ -81,17 +92,32 @@ def _identified(sources: Any, root: StrPath | None) -> Iterator[str | ListAt | M
     first = list(itertools.islice(rest, 2))
     for are_rows, run in itertools.groupby(itertools.chain(first, rest), _is_row):
         if are_rows:
-            yield read_in_memory(run, root)
+            yield reader().read_in_memory(run)
             continue
         for source in run:
             if isinstance(source, Manifest):
                 yield source
             elif isinstance(source, str | os.PathLike):
-                yield identify(source, root, is_alone=len(first) == 1)
+                yield _resolved_path(location_of(source), root, is_alone=len(first) == 1)
             elif memory.is_table(source) or (isinstance(source, list) and all(map(_is_row, source))):
-                yield read_in_memory(source, root)
+                yield reader().read_in_memory(source)
             else:
                 raise _no_source(source)
+
+
+def _resolved_path(location: str, root: str | None, *, is_alone: bool) -> str | Resolved:
+    """A missing video is refused at once, where that costs no request for each of many."""
+    is_here = root is None or (os.path.isdir(location) and not is_image_sequence(location))
+    if not is_here and is_video_name(base_name(location)):
+        location, is_here = join(root or "", location), True
+    found = resolve(location, None if is_here else root, is_alone=is_alone)
+    location = found.location
+    if found.kind is not Kind.VIDEO:
+        return found
+    is_trusted = is_url(location) and (is_web_url(location) or is_video_name(base_name(location)))
+    if not (is_trusted or files.is_occupied(location)):
+        raise UsageError("no such file or folder", "check the path", path=location)
+    return absolute(location)
 
 
 def _is_row(source: object) -> bool:
@@ -116,15 +142,15 @@ def _no_source(source: object) -> UsageError:
     )
 
 
-def _pages_of(listing: Manifest) -> Iterator[Page]:
-    by_folder = labels_by_folder(listing)
-    for page in listing.pages():
-        paths, labels = _absolute(page.paths), label_columns(listing, page, ITEM_KEYS)
-        if by_folder:
-            labels = Columns.of(
-                [by_folder.get(path, {}) | row for path, row in zip(paths, labels, strict=True)]
-            )
-        yield Page(paths, page.spans, labels)
+def _pages_of(manifest: Manifest, missing: MissingOutputs | None) -> Iterator[Page]:
+    folder = manifest.output_folder
+    if missing and folder is None and not is_web_url(manifest.path) and is_our_file(os.fspath(manifest.path)):
+        folder = parent(absolute(manifest.path))  # it was written back
+    for page in manifest.pages():
+        paths = _absolute(page.paths)
+        if missing and folder is not None:
+            missing.check(folder, paths, page.subsets)
+        yield Page(paths, page.spans, label_columns(manifest, page, ITEM_KEYS))
 
 
 def _absolute(paths: Iterable[str]) -> list[str]:

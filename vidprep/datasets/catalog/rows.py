@@ -4,25 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from vidprep.datasets.catalog.columns import find_classes, with_typed_labels
-from vidprep.datasets.catalog.pages import ITEM_KEYS, Sources, find_pages, labels_by_folder
-from vidprep.datasets.catalog.sources import is_list
+from vidprep.datasets.catalog.missing import MissingOutputs
+from vidprep.datasets.catalog.pages import Sources as Sources
+from vidprep.datasets.catalog.pages import find_pages
 from vidprep.datasets.manifests import Span
 from vidprep.datasets.manifests.manifest import Fields, unpack_span
 from vidprep.errors import UsageError, suggest
 from vidprep.shards.table import Table
 from vidprep.storage.locations import StrPath
-
-__all__ = [
-    "ITEM_KEYS",
-    "Row",
-    "Sources",
-    "choose_rows",
-    "find_rows",
-    "is_list",
-    "labels_by_folder",
-    "read_rows",
-    "subset_names",
-]
 
 
 class Row(NamedTuple):
@@ -69,9 +58,12 @@ def subset_names(subset: str | Iterable[str] | None) -> list[str] | None:
 
 
 def find_rows(
-    sources: Sources, root: StrPath | None, rows_of: Callable[[Table], Iterable[Row]]
+    sources: Sources,
+    root: StrPath | None,
+    rows_of: Callable[[Table], Iterable[Row]],
+    missing: MissingOutputs | None = None,
 ) -> Iterator[Row]:
-    for found in find_pages(sources, root):
+    for found in find_pages(sources, root, missing):
         if isinstance(found, Table):
             yield from rows_of(found)
         else:

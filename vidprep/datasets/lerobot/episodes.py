@@ -1,21 +1,28 @@
-"""What a dataset's tables promise of each video, and whether the video keeps that."""
+"""A dataset's episodes: where each is in its videos, and whether a video agrees with them."""
 
+import contextlib
 import importlib.util
 import json
 import os
+import re
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.datasets.lerobot.layout import Dataset
+from vidprep.datasets.lerobot.layout import Dataset, read_dataset
 from vidprep.errors import UsageError
 from vidprep.index.base import Index
+from vidprep.storage import files
+from vidprep.storage.locations import is_url, join
 from vidprep.text import count_text
 
 TOLERANCE_SECONDS = 1e-4  # LeRobot's reader refuses a frame that is further from its row's time
 
+_EPISODE_FILE = re.compile(r"info\.json|episodes\.jsonl|episodes/[\w-]+/[\w-]+\.parquet")
 _MALFORMED = (ArithmeticError, AttributeError, OSError, LookupError, TypeError, ValueError)
 
 
@@ -24,6 +31,8 @@ class Episode(NamedTuple):
     length: int
     table_path: str
     start_seconds: float  # in the video
+    camera: str = ""
+    task: str | None = None
 
 
 class Mismatch(NamedTuple):
@@ -38,22 +47,55 @@ def can_read_tables() -> bool:
 def episodes_by_video(dataset: Dataset) -> dict[str, list[Episode]]:
     """Version 3 needs pyarrow for this."""
     found: dict[str, list[Episode]] = {}
+    for video, episode in _episodes(dataset):
+        found.setdefault(video, []).append(episode)
+    return found
+
+
+def episode_rows(folder: str) -> Iterator[dict[str, Any]]:
+    """A manifest's row for each episode and colour camera. The folder can be in a store."""
+    with _local_meta(folder) as local:
+        dataset = read_dataset(local)
+        if dataset.joins_episodes and not can_read_tables():
+            raise UsageError("its tables need pyarrow", "run `pip install pyarrow`", path=folder)
+        for video, episode in _episodes(dataset):
+            if dataset.is_depth(episode.camera):
+                continue
+            row: dict[str, Any] = {"path": os.path.relpath(video, local)}
+            if dataset.joins_episodes:
+                first = round(episode.start_seconds * dataset.info["fps"])
+                row |= {"start_frame": first, "end_frame": first + episode.length}
+            yield row | {"episode_index": episode.number, "camera": episode.camera, "task": episode.task}
+
+
+@contextlib.contextmanager
+def _local_meta(folder: str) -> Iterator[str]:
+    if not is_url(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as local:
+        for entry in files.list_tree(join(folder, "meta")):
+            if _EPISODE_FILE.fullmatch(entry.name):
+                (copy := Path(local, "meta", entry.name)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(files.read_bytes(join(folder, "meta", entry.name)))
+        yield local
+
+
+def _episodes(dataset: Dataset) -> Iterator[tuple[str, Episode]]:
+    """For each camera, with the path of its video."""
     try:
         for row in _episode_rows(dataset):
-            table = _path(dataset, "data_path", row, "data")
+            table, task = _path(dataset, "data_path", row, "data"), next(iter(row.get("tasks") or ()), None)
             for camera in dataset.cameras:
                 start = float(row[f"videos/{camera}/from_timestamp"]) if dataset.joins_episodes else 0.0
-                episode = Episode(int(row["episode_index"]), int(row["length"]), table, start)
-                found.setdefault(_path(dataset, "video_path", row, f"videos/{camera}", camera), []).append(
-                    episode
-                )
+                episode = Episode(int(row["episode_index"]), int(row["length"]), table, start, camera, task)
+                yield _path(dataset, "video_path", row, f"videos/{camera}", camera), episode
     except _MALFORMED as error:
         raise UsageError(
             f"its episodes cannot be read ({error!r})",
             "restore them, or name the videos' folder to take only those",
             path=dataset.folder / "meta",
         ) from None
-    return found
 
 
 def mismatch(index: Index, episodes: list[Episode]) -> Mismatch | None:

@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from vidprep.datasets.search import is_video_name
+from vidprep.datasets.search import FolderSearch
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage.files import read_bytes, stat
 from vidprep.storage.locations import is_url, join
@@ -56,6 +56,12 @@ class Dataset:
                 return camera
         return None
 
+    def videos(self) -> Iterator[str]:
+        return (each.name for each in FolderSearch(os.fspath(self.folder)))
+
+    def colour_videos(self) -> Iterator[str]:
+        return (e for e in self.file_names() if (camera := self.camera_of(e)) and not self.is_depth(camera))
+
     def file_names(self) -> Iterator[str]:
         """Hidden folders hold git's and the hub's own bookkeeping."""
         for parent, folders, names in os.walk(self.folder, followlinks=True):
@@ -78,20 +84,20 @@ def channel_axis(feature: dict[str, Any]) -> int | None:
     return 0 if shape[0] in _CHANNEL_COUNTS and shape[2] not in _CHANNEL_COUNTS else 2
 
 
-def datasets_among(paths: Sequence[str], root: str | os.PathLike[str] | None = None) -> list[Dataset]:
-    """Those on this machine."""
-    anchored = {each: os.path.join(root or "", each) for each in paths if not is_url(each)}
-    folders = (under_root if os.path.isdir(under_root) else each for each, under_root in anchored.items())
-    return [dataset for each in folders if (dataset := find_dataset(each))]
-
-
-def is_dataset_in_store(url: str) -> bool:
-    """A web server has no folders to name. A store that does not answer is left to the listing to report."""
-    if url.lower().startswith(("http://", "https://")) or is_video_name(url):
-        return False
+def is_dataset(folder: str) -> bool:
+    """A store that does not answer is left to the listing to report."""
+    info = join(folder, INFO_PATH)
+    if not is_url(folder):
+        return os.path.isfile(info) and find_dataset(folder) is not None
     with contextlib.suppress(StorageError):
-        return stat(info := join(url, INFO_PATH)) is not None and b'"codebase_version"' in read_bytes(info)
+        return stat(info) is not None and b'"codebase_version"' in read_bytes(info)
     return False
+
+
+def read_dataset(folder: str) -> Dataset:
+    if (dataset := find_dataset(folder)) is None:
+        raise UsageError("it is no LeRobot dataset", "restore its meta/info.json", path=folder)
+    return dataset
 
 
 def find_dataset(folder: str) -> Dataset | None:

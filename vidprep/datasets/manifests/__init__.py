@@ -4,7 +4,7 @@ from vidprep.datasets.manifests.formats import FORMAT_NAMES
 from vidprep.datasets.manifests.labels import labels_as_given, labels_for
 from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, Shape, Span, Written
 from vidprep.datasets.manifests.names import RESERVED_KEYS
-from vidprep.datasets.manifests.reading import read_lists
+from vidprep.datasets.manifests.reading import read_manifests
 from vidprep.datasets.manifests.roles import parse_columns
 from vidprep.datasets.manifests.stale_columns import drift_warnings
 
@@ -20,5 +20,5 @@ __all__ = [
     "labels_as_given",
     "labels_for",
     "parse_columns",
-    "read_lists",
+    "read_manifests",
 ]

@@ -1,92 +1,76 @@
-"""A folder given as a list: Hugging Face's VideoFolder, or an output folder of vidprep's."""
+"""What labels a folder's videos: its metadata files, its output manifest, or else the class folders."""
 
-import os
-from collections.abc import Iterable
+import functools
+import posixpath
+from collections.abc import Collection, Iterable, Mapping
 
-from vidprep.datasets.manifests.manifest import Fields, Table, records_of
+from vidprep.datasets.manifests.manifest import Table, records_of
 from vidprep.datasets.manifests.names import is_subset_name
-from vidprep.datasets.manifests.places import Folder, Place, names_under, walk, within
-from vidprep.datasets.search import is_video_name
-from vidprep.errors import StorageError, UsageError
+from vidprep.datasets.manifests.places import Place, identity_of, name_of
+from vidprep.datasets.search import METADATA_NAMES as METADATA_NAMES
+from vidprep.datasets.search import FolderSearch
+from vidprep.errors import UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
-from vidprep.storage import files as storage
-from vidprep.storage.locations import is_url
-from vidprep.storage.playlist import files_named_by, names_a_playlist
 from vidprep.text import count_text
 
-METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+@functools.lru_cache(maxsize=1024)
+def class_labels(folder: str, top_subset: str | None = None) -> Mapping[str, str]:
+    """The `label` and `subset` of the videos in a folder, which is given from the top of its dataset."""
+    parts = [each for each in folder.split("/") if each]
+    subset = next(filter(is_subset_name, parts), None)
+    labels = {"subset": top_subset} if top_subset else {}
+    if parts and (parts[-1] != subset or parts.count(subset) > 1):
+        labels["label"] = parts[-1]
+    if subset:
+        labels["subset"] = subset.lower()
+    return labels
 
 
-def is_plain_output(folder: Place) -> bool:
-    """Whether only vidprep's manifest describes it, which can be told without holding its files' names."""
-    try:
-        has_manifest = storage.stat(within(folder, MANIFEST_NAME)) is not None
-    except StorageError:
-        return False
-    return has_manifest and not any(name.lower() in METADATA_NAMES for name in names_under(folder))
+def subset_of(folder: Place) -> str | None:
+    return name.lower() if is_subset_name(name := name_of(folder)) else None
 
 
-def lists_in(folder: Place, tree: list[Folder]) -> tuple[list[tuple[str, ...]], list[str]]:
-    """The files that describe the folder's videos, each as the names that lead to it, and warnings."""
-    lists: dict[tuple[str, ...], str] = {}  # by folder
-    undescribed: list[tuple[str, ...]] = []
-    is_output = False
-    for parts, files in _without_segments(folder, tree):
-        is_output = is_output or (not parts and MANIFEST_NAME in files)
-        found = [name for name in files if name.lower() in METADATA_NAMES]
-        if len(found) > 1:
-            raise UsageError(
-                f"it has {found[0]} and {found[1]}", "give one as the manifest", path=within(folder, *parts)
-            )
-        if found:
-            lists[parts] = found[0]
-        if not any(parts[:depth] in lists for depth in range(len(parts) + 1)):
-            undescribed += [(*parts, name) for name in files if is_video_name(name)]
-    if not lists:
-        return [(MANIFEST_NAME,)] if is_output else [], []
-    warnings = []
-    if undescribed:
-        count, first = count_text(len(undescribed), "video"), within(folder, *undescribed[0])
-        warnings.append(f"{folder}: {count} left out for having no metadata file (the first is {first})")
-    return [(*parts, name) for parts, name in lists.items()], warnings
+def class_table(folder: Place, names: Iterable[str]) -> Table:
+    """A folder's files come before its subfolders, which is the order that datasets' seeds depend on."""
+    ordered = sorted(names, key=lambda name: "\0".join(name.replace("/", "\1").rpartition("\1")[::2]))
+    columns = {"file_name"}
+
+    def record(name: str) -> dict[str, str]:
+        columns.update(labels := class_labels(posixpath.dirname(name)))
+        return {"file_name": name, **labels}
+
+    records = records_of(enumerate(map(record, ordered), start=1))
+    return Table(folder, "csv", sorted(columns), records, unit="video")
 
 
-def class_table(folder: Place, tree: Iterable[Folder] | None = None) -> Table:
-    """Labels each video with the name of the folder that holds it, unless that names a subset."""
-    records: list[Fields] = []
-    tree = list(walk(folder) if tree is None else tree)
-    for parts, files in _without_segments(folder, tree):
-        subset = next((part for part in parts if is_subset_name(part)), None)
-        label = parts[-1] if parts and (parts[-1] != subset or parts.count(subset) > 1) else None
-        shared = ({"label": label} if label else {}) | ({"subset": subset.lower()} if subset else {})
-        records += [
-            {"file_name": os.path.join(*parts, name), **shared} for name in files if is_video_name(name)
-        ]
-    if not records and any(name.endswith(".tar") for _, files in tree for name in files):
-        raise UsageError(
-            "it holds tar files and no videos. Shards of `vidprep pack` are read by VideoDataset, given "
-            "their folder with its hidden .vidprep-table",
-            "copy that too (`cp shards/*` leaves it out)",
-            path=folder,
-        )
-    if not records:
-        raise UsageError("no videos or metadata files in there", "check the path", path=folder)
-    columns = [each for each in ("file_name", "label", "subset") if any(each in record for record in records)]
-    return Table(folder, "csv", columns, records_of(enumerate(records, start=1)), unit="video")
+def manifests_in(search: FolderSearch, already_read: Collection[str] = ()) -> list[str]:
+    """The names of the files that decide the items of a folder that has been searched.
+
+    `already_read` are the identities of manifests that were named, perhaps with options that they need.
+    """
+    if not (search.video_count or search.manifest_files):
+        # Outputs stand for the folder only where they are its subsets, and cannot be copies of each other.
+        are_subsets = all(has and is_subset_name(name) for name, has in search.outputs.items())
+        return [f"{name}/{MANIFEST_NAME}" for name in search.outputs if are_subsets]
+    by_folder: dict[str, list[str]] = {}
+    for name in search.manifest_files:
+        by_folder.setdefault(posixpath.dirname(name), []).append(name)
+    found = []
+    for folder, names in by_folder.items():
+        if any(identity_of(search.path_of(each)) in already_read for each in names):
+            continue
+        if len(names) > 1:
+            both = " and ".join(map(posixpath.basename, names[:2]))
+            raise UsageError(f"it has {both}", "give one as the manifest", path=search.path_of(folder))
+        found += names
+    return found
 
 
-def _without_segments(folder: Place, tree: list[Folder]) -> list[Folder]:
-    """Those of a playlist are named like videos, but are parts of one. Playlists are only read from disks."""
-    playlists = (
-        os.path.join(folder, *parts, name)
-        for parts, files in ([] if is_url(folder) else tree)
-        for name in files
-        if names_a_playlist(name) and is_video_name(name)
-    )
-    segments = {each for playlist in playlists for each in files_named_by(playlist)}
-    if not segments:
-        return tree
-    return [
-        (parts, [each for each in files if os.path.realpath(within(folder, *parts, each)) not in segments])
-        for parts, files in tree
-    ]
+def undescribed_warnings(search: FolderSearch, videos: Iterable[str]) -> list[str]:
+    described = tuple(posixpath.join(posixpath.dirname(each), "") for each in search.metadata_files)
+    others = [each for each in videos if not each.startswith(described)] if described else []
+    if not others:
+        return []
+    count, first = count_text(len(others), "video"), search.path_of(others[0])
+    return [f"{search.folder}: {count} left out for having no metadata file (the first is {first})"]

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vidprep.datasets.manifests.places import Place, may_exist, walk
-from vidprep.datasets.search import is_video_name
+from vidprep.datasets.manifests.places import Place, may_exist
+from vidprep.datasets.search import FolderSearch, is_video_name
 from vidprep.storage.locations import (
     common_folder,
     is_url,
@@ -71,7 +71,7 @@ class Locator:
 
     @functools.cached_property
     def _files(self) -> list[str]:
-        return ["/".join((*parts, name)) for parts, names in walk(self.folder) for name in names]
+        return [each.name for each in FolderSearch(self.folder, once=True)]
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:

@@ -1,27 +1,27 @@
-"""A user's manifest, which the code calls a *list* to tell it from the manifest that vidprep writes."""
+"""A manifest and its rows, and the table that they are read from."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import Columns, taken
 from vidprep.datasets.manifests.places import Place
 from vidprep.datasets.manifests.spool import Spooled, pages_of, spooled
 from vidprep.errors import UsageError
+from vidprep.read.span import Span as Span
 
 Fields: TypeAlias = dict[str, Any]
 
+#: What an output manifest says of a file, apart from its labels.
+FACT_KEYS = ("frames", "width", "height", "fps", "duration", "bytes", "source_range", "source_seconds")
+FACTS_COLUMN = "\0facts"  # carries them through a table, under a name that no file can give a column
 
-@dataclass(frozen=True, slots=True)
-class Span:
-    """A part of a video: half-open, and counted from its first frame. An `end` of None is the video's."""
 
-    start: Fraction
-    end: Fraction | None
-    unit: Literal["seconds", "frames"] = "seconds"
+class NoVideoColumnError(UsageError):
+    """The table is about something else than videos, or needs `--column`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class ManifestRow:
     fields: Mapping[str, Any]  # every column, as read, but for the credentials in URLs
     part: int = 0  # which of the clips or videos of its line it is
     per_clip: tuple[str, ...] = ()  # the columns that held a list, of which `fields` has this clip's item
-    facts: Mapping[str, Any] = field(default_factory=dict)  # of the file, in a row of an output manifest
+    facts: tuple[Any, ...] | None = None  # for `FACT_KEYS`, in a row of an output manifest
 
 
 #: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
@@ -69,6 +69,7 @@ class RowPage:
     fields: Columns
     parts: Sequence[int]
     per_clip: Sequence[tuple[str, ...]]
+    facts: Sequence[tuple[Any, ...] | None]
 
     @classmethod
     def of(cls, rows: Sequence[ManifestRow]) -> Self:
@@ -80,6 +81,7 @@ class RowPage:
             Columns.of([row.fields for row in rows]),
             [row.part for row in rows],
             [row.per_clip for row in rows],
+            [row.facts for row in rows],
         )
 
     def __len__(self) -> int:
@@ -91,12 +93,19 @@ class RowPage:
     def __getitem__(self, at: int) -> ManifestRow:
         span, fields = unpack_span(self.spans[at]), self.fields.row(at)
         others = (self.subsets[at], self.lines[at], fields, self.parts[at], self.per_clip[at])
-        return ManifestRow(self.paths[at], span, *others)
+        return ManifestRow(self.paths[at], span, *others, self.facts[at])
+
+    def take(self, places: Sequence[int]) -> "RowPage":
+        before = (self.paths, self.spans, self.subsets, self.lines)
+        after = (self.parts, self.per_clip, self.facts)
+        columns: list[Any] = [taken(each, places) for each in before]
+        columns += [self.fields.take(places), *(taken(each, places) for each in after)]
+        return RowPage(*columns)
 
     def packed(self) -> Iterator[tuple[Any, ...]]:
         """Each row in plain values, which are pickled many times faster than dataclasses and fractions."""
         columns = (self.paths, self.spans, self.subsets, self.lines, self.fields, self.parts, self.per_clip)
-        return zip(*columns, strict=True)
+        return zip(*columns, self.facts, strict=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,6 +218,8 @@ class Manifest:
     path_key: str | None = None  # under which a nested path column holds its paths
     number_columns: Mapping[str, type] = field(default_factory=dict)  # text, but all int or all float
     arguments: Sequence[tuple[str, str]] = ()  # the options and values with which a command reads it
+    output_folder: str | None = None  # that its rows start from, if they are an output manifest's
+    is_partial: bool = False  # only some of its rows were selected
 
     def paths(self) -> Iterator[str]:
         """Of the rows, without the cost of building those of a long list."""

@@ -1,38 +1,41 @@
-"""From the files and folders given as `--manifest` to listings."""
+"""From the files and folders given as `--manifest` to manifests."""
 
 import collections
 import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from vidprep.datasets.lerobot.episodes import episode_rows
 from vidprep.datasets.manifests import folders
 from vidprep.datasets.manifests.credentials import without_credentials
-from vidprep.datasets.manifests.formats import OWN_FORMAT, checked_format, memory, read_table
+from vidprep.datasets.manifests.formats import OWN_FORMAT, checked_format, memory, output_manifest, read_table
 from vidprep.datasets.manifests.locate import Locator, TopFolder, best_locator
-from vidprep.datasets.manifests.manifest import Manifest, RowPage, Table
+from vidprep.datasets.manifests.manifest import Manifest, NoVideoColumnError, RowPage, Table
 from vidprep.datasets.manifests.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.datasets.manifests.nested import paths_in
 from vidprep.datasets.manifests.places import (
     Place,
     identity_of,
-    is_folder,
     name_of,
     parts_of,
     place_of,
-    walk,
     within,
 )
 from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checked_columns
 from vidprep.datasets.manifests.rows import RowMaker, check_encoding
+from vidprep.datasets.manifests.selection import selected
 from vidprep.datasets.manifests.spool import Spool
+from vidprep.datasets.resolve import Kind, Resolved, resolve
+from vidprep.datasets.search import METADATA_NAMES, FolderSearch, names_under
+from vidprep.datasets.tree import checked_root
 from vidprep.errors import UsageError
 from vidprep.notes.inspection import is_our_file
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.storage import files
-from vidprep.storage.locations import absolute, base_name, is_web_url, location_of, parent
+from vidprep.storage.locations import absolute, base_name, join, location_of, parent
 from vidprep.storage.source import StrPath
 
 _SAMPLE_SIZE = 50
@@ -43,48 +46,41 @@ _NUMBER_PATTERNS = {
 }
 
 
-def read_lists(
-    manifests: Iterable[StrPath],
+def read_manifests(
+    manifests: StrPath | Iterable[StrPath],
     *,
     root: StrPath | None = None,
     columns: Mapping[str, str] | None = None,
     format: str | None = None,
+    only: Iterable[StrPath] | None = None,
 ) -> list[Manifest]:
-    """One listing for each file, and for each metadata file of a folder (docs/manifests.md).
+    """Reads manifests that need options, to pass as `manifest=` or to `VideoDataset`.
 
-    The manifests and `root` can be URLs.
+    Args:
+        manifests: Files, or folders with metadata files, an output manifest or class folders. Paths or URLs.
+        root: Where relative paths in the rows start.
+        columns: The column for each role, as with `--column`.
+        format: As `--manifest-format`. By default the content decides.
+        only: Keep only the rows of these videos, such as those that passed `check`.
+
+    Returns:
+        One manifest for each file, and for each metadata file of a folder.
+
+    Raises:
+        UsageError: A manifest cannot be read, or has a faulty row.
     """
-    reader = _Reader(_checked_root(root), checked_columns(columns or {}), checked_format(format))
-    listings: dict[str, Manifest] = {}
+    reader = ManifestReader(checked_root(root), checked_columns(columns or {}), checked_format(format))
     options = [("--column", f"{role}={name}") for role, name in (columns or {}).items()]
     options += [("--manifest-format", format)] if format else []
+    by_identity: dict[str, Manifest] = {}
     for each in [manifests] if isinstance(manifests, str | os.PathLike) else manifests:
-        arguments = [("--manifest", str(location_of(each))), *options]
-        with _credentials_hidden():
-            found = list(reader.read(place_of(each)))
-        for listing in found:
-            listings.setdefault(identity_of(listing.path), dataclasses.replace(listing, arguments=arguments))
-    return _with_unique_names(list(listings.values()))
-
-
-def read_in_memory(source: object, root: StrPath | None) -> Manifest:
-    """From a DataFrame, an Arrow table or dicts. Paths start from `root` or the working directory."""
-    reader = _Reader(_checked_root(root), {}, None)
-    starts = [os.curdir] if reader.root is None else [reader.root, os.curdir]
-    try:
-        with _credentials_hidden():
-            return reader.listing(memory.read(source), starts, None, None)
-    except UsageError as error:
-        if "--column" not in str(error):
-            raise
-        raise UsageError(f"{error} (in Python, give a column a role by naming it after the role)") from None
-
-
-def _checked_root(root: StrPath | None) -> str | None:
-    anchor = None if root is None else location_of(root)
-    if anchor is not None and not (is_web_url(anchor) or files.is_folder(anchor)):
-        raise UsageError(f"--root {anchor}: no such folder", "check the path")
-    return anchor
+        for manifest in reader.read_resolved(resolve(location_of(each))):
+            arguments = [("--manifest", str(location_of(each))), *options]
+            by_identity.setdefault(
+                identity_of(manifest.path), dataclasses.replace(manifest, arguments=arguments)
+            )
+    found = with_unique_names(list(by_identity.values()))
+    return found if only is None else selected(found, only, reader.root)
 
 
 @contextlib.contextmanager
@@ -92,38 +88,85 @@ def _credentials_hidden() -> Iterator[None]:
     try:
         yield
     except UsageError as error:  # it may quote a cell
-        if (message := without_credentials(str(error))) == str(error):
+        if without_credentials(str(error)) == str(error):
             raise
-        raise UsageError(message) from None
+        raise error.replace(*without_credentials((error.cause, error.remedy))) from None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class _Reader:
+class ManifestReader:
     root: str | None
-    named: Mapping[str, str]
-    format: str | None
-    spool: Spool = dataclasses.field(default_factory=Spool)  # one open file, however many lists
+    named: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the column for each role
+    format: str | None = None
+    spool: Spool = dataclasses.field(default_factory=Spool)  # one open file, however many manifests
 
-    def read(self, path: Place) -> Iterator[Manifest]:
-        if not is_folder(path):
-            yield self._file(path, None, ())
-            return
-        if folders.is_plain_output(path):
-            yield self._file(within(path, MANIFEST_NAME), path, ())
-            return
-        tree = list(walk(path))
-        lists, warnings = folders.lists_in(path, tree)
-        if not lists:
-            name = name_of(path)
-            subset = name.lower() if is_subset_name(name) else None
-            listing = self.listing(folders.class_table(path, tree), [os.fspath(path)], subset, path)
-            yield dataclasses.replace(listing, name=folders.METADATA_NAMES[0])
-        for each in lists:
-            listing = self._file(within(path, *each), path, each[:-1])
-            listing.warnings.extend(warnings if each == lists[0] else ())
-            yield listing
+    def read_resolved(
+        self, found: Resolved, list_folder: Callable[[str], Iterable[str]] = names_under
+    ) -> list[Manifest]:
+        """Any file is taken for a manifest. `list_folder` is given an output folder, and read to its end."""
+        kind, location = found
+        if kind is Kind.SHARDS:
+            raise UsageError("it holds shards, and is no manifest", "name it as an input", path=location)
+        with _credentials_hidden():
+            if kind is Kind.LEROBOT:
+                table = dataclasses.replace(memory.read(episode_rows(location)), path=place_of(location))
+                manifests = [self._manifest(table, [location], None, place_of(location))]
+            elif kind is Kind.FOLDER:
+                manifests = self._folder(location, list_folder)
+            else:
+                manifests = [self._file(place_of(location), None, ())]
+        return [dataclasses.replace(each, arguments=[("--manifest", str(location))]) for each in manifests]
 
-    def _file(self, path: Place, dataset: Place | None, inner: tuple[str, ...]) -> Manifest:
+    def read_in_memory(self, source: object) -> Manifest:
+        """From a DataFrame, an Arrow table or dicts. Paths start from the root or the working directory."""
+        starts = [os.curdir] if self.root is None else [self.root, os.curdir]
+        try:
+            with _credentials_hidden():
+                table = memory.read(source)
+                if output_manifest.is_own(table, ()):
+                    return self._outputs(table, starts, None, None)
+                return self._manifest(table, starts, None, None)
+        except NoVideoColumnError as error:
+            raise error.replace(remedy="give a column the role `path` by naming it after the role") from None
+
+    def read_found(self, search: FolderSearch, names: Iterable[str]) -> tuple[list[Manifest], list[str]]:
+        """The manifests that a search found, and warnings of such files as are not about videos."""
+        manifests, warnings = [], []
+        for name in names:
+            *inner, _ = name.split("/")
+            try:
+                with _credentials_hidden():
+                    manifests.append(
+                        self._file(place_of(search.path_of(name)), place_of(search.folder), inner)
+                    )
+            except NoVideoColumnError as error:
+                if self.named:
+                    raise
+                remedy = "it is ignored, unless you give it as a --manifest with --column path=NAME"
+                warnings.append(str(error.replace(remedy=remedy)))
+        return manifests, warnings
+
+    def _folder(self, location: str, list_folder: Callable[[str], Iterable[str]]) -> list[Manifest]:
+        folder, search = place_of(location), FolderSearch(location, once=True)
+        if files.is_file(join(location, MANIFEST_NAME)) and not any(map(_is_metadata, list_folder(location))):
+            return [self._file(within(folder, MANIFEST_NAME), folder, ())]  # without holding all names
+        videos = [each.name for each in search if each.name not in search.unreadable]
+        manifests, warnings = self.read_found(search, folders.manifests_in(search))
+        if manifests:
+            warnings += folders.undescribed_warnings(search, videos)
+        elif videos:
+            table = folders.class_table(folder, videos)
+            manifest = self._manifest(table, [location], folders.subset_of(folder), folder)
+            manifests = [dataclasses.replace(manifest, name=METADATA_NAMES[0])]
+        else:
+            raise search.why_empty()
+        warnings += [
+            f"{search.path_of(each)}: left out, as it cannot be listed" for each in search.unreadable
+        ]
+        manifests[0].warnings.extend([*search.warnings(), *warnings])
+        return manifests
+
+    def _file(self, path: Place, dataset: Place | None, inner: Sequence[str]) -> Manifest:
         """`inner` are the folders between `dataset` and the file."""
         table = read_table(path, None if dataset else self.format, self.named.values())
         home, name = place_of(parent(absolute(os.fspath(path)))), base_name(os.fspath(path))
@@ -131,12 +174,14 @@ class _Reader:
         subset_folder = next((each for each in (*inner, name_of(home)) if is_subset_name(each)), None)
         subset = named_subset or (subset_folder and subset_folder.lower())
         starts = [os.fspath(path.parent if isinstance(path, Path) else home), os.curdir]
-        if table.format == OWN_FORMAT:
-            starts, subset = starts[:1], None
-        elif self.root is not None:
-            starts.insert(name.lower() in folders.METADATA_NAMES, self.root)
-        listing = self.listing(table, starts, subset, dataset)
-        if name.casefold() == MANIFEST_NAME and table.format != OWN_FORMAT:
+        if output_manifest.is_own(table, self.named.values()):
+            starts[1:] = [self.root] if self.root and not dataset else []
+            manifest = self._outputs(table, starts, subset if inner else None, dataset)
+            return dataclasses.replace(manifest, name=os.path.join(*inner, name))
+        if self.root is not None:
+            starts.insert(name.lower() in METADATA_NAMES, self.root)
+        listing = self._manifest(table, starts, subset, dataset)
+        if name.casefold() == MANIFEST_NAME:
             name = "source_" + name  # the output folder has a file of that name
         if dataset:
             return dataclasses.replace(listing, name=os.path.join(*inner, name))
@@ -147,7 +192,16 @@ class _Reader:
             return dataclasses.replace(listing, name=f"{name_of(home)}/{name}", base=base)
         return dataclasses.replace(listing, name=name)
 
-    def listing(self, table: Table, starts: list[str], subset: str | None, dataset: Place | None) -> Manifest:
+    def _outputs(
+        self, table: Table, starts: list[str], subset: str | None, dataset: Place | None
+    ) -> Manifest:
+        folder = output_manifest.output_folder_of(table, starts)
+        manifest = self._manifest(output_manifest.labels_of(table), [folder], subset, dataset)
+        return dataclasses.replace(manifest, output_folder=folder)
+
+    def _manifest(
+        self, table: Table, starts: list[str], subset: str | None, dataset: Place | None
+    ) -> Manifest:
         if not table.records:
             raise UsageError("it lists no videos", "check that it is the right file", path=table.path)
         is_own = table.format == OWN_FORMAT
@@ -191,6 +245,10 @@ class _Reader:
         )
 
 
+def _is_metadata(name: str) -> bool:
+    return name.rpartition("/")[2].lower() in METADATA_NAMES
+
+
 def _shown(pages: Iterable[RowPage], top: TopFolder) -> Iterator[RowPage]:
     """Spares a pass over the file that long lists are kept in."""
     for page in filter(len, pages):
@@ -220,7 +278,8 @@ def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
             break
         for column, kind in list(found.items()):
             # Cells hold no NUL, so one search can check them all.
-            text = "\0".join(filter(None, page.fields.column(column))) + "\0"
+            cells = filter(None, page.fields.column(column))
+            text = "\0".join(map(str, cells) if table.format == OWN_FORMAT else cells) + "\0"
             if table.dialect.has_decimal_comma:
                 text = text.replace(",", ".")
             if not _NUMBER_PATTERNS[kind].fullmatch(text):
@@ -230,10 +289,10 @@ def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     return found
 
 
-def _with_unique_names(listings: list[Manifest]) -> list[Manifest]:
+def with_unique_names(listings: list[Manifest]) -> list[Manifest]:
     """Lists of one name get as many of their folders as tell them apart, whatever their order."""
     names = [Path(each.name).parts for each in listings]
-    places, made_up = [parts_of(each.path) for each in listings], folders.METADATA_NAMES[0]
+    places, made_up = [parts_of(each.path) for each in listings], METADATA_NAMES[0]
     places = [  # class folders are given a name that their place lacks
         (*(place if name[-1] == made_up and made_up not in place[-1:] else place[:-1]), name[-1])
         for place, name in zip(places, names, strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.manifest import Table
+from vidprep.datasets.manifests.manifest import NoVideoColumnError, Table
 from vidprep.datasets.manifests.names import ROLES, USUAL_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.datasets.manifests.nested import keys_in, paths_in
 from vidprep.errors import UsageError, suggest
@@ -122,7 +122,7 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
         paths = [path for cell in sample(table, column) for path in paths_in(cell, None)]
         if 2 * sum(map(_ends_as_video, paths)) > len(paths):
             return column, "path", None
-    raise UsageError(
+    raise NoVideoColumnError(
         f"no column names the videos (it has {', '.join(table.columns[:20])})",
         "say which does with --column path=NAME",
         path=table.path,

@@ -12,7 +12,15 @@ from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import map_distinct, repeated, taken, types_in
 from vidprep.datasets.manifests.credentials import column_without_credentials
 from vidprep.datasets.manifests.locate import Locator
-from vidprep.datasets.manifests.manifest import Fields, ManifestRow, PackedSpan, RecordPage, RowPage, Table
+from vidprep.datasets.manifests.manifest import (
+    FACTS_COLUMN,
+    Fields,
+    ManifestRow,
+    PackedSpan,
+    RecordPage,
+    RowPage,
+    Table,
+)
 from vidprep.datasets.manifests.names import is_subset_name, squeezed
 from vidprep.datasets.manifests.nested import paths_in
 from vidprep.datasets.manifests.roles import CUTTING_ROLES
@@ -106,15 +114,17 @@ class RowMaker:
             for line in sorted(set(records.lines).difference(rows.lines)):
                 self._left_out.add(line)
         # Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets.
-        cleaned = {name: column_without_credentials(each) for name, each in rows.fields.cells.items()}
+        fields = rows.fields.without([FACTS_COLUMN]) if FACTS_COLUMN in rows.fields.cells else rows.fields
+        cleaned = {name: column_without_credentials(each) for name, each in fields.cells.items()}
         return RowPage(
             list(itertools.chain.from_iterable(paths)),
             taken(spans, places),
             taken(subsets, places),
             rows.lines,
-            dataclasses.replace(rows.fields, cells=cleaned),
+            dataclasses.replace(fields, cells=cleaned),
             parts,
             taken(per_clip, places),
+            rows.fields.column(FACTS_COLUMN),
         )
 
     def _spans_to_cut(self, clips: RecordPage, paths: Sequence[list[str]]) -> list[PackedSpan]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import IO
 
-from vidprep.datasets.manifests.formats import delimited, jsons, output_manifest, parquet, spaced
+from vidprep.datasets.manifests.formats import delimited, jsons, parquet, spaced
 from vidprep.datasets.manifests.formats.content import Content
 from vidprep.datasets.manifests.formats.output_manifest import OWN_FORMAT
 from vidprep.datasets.manifests.manifest import Table
@@ -33,8 +33,7 @@ def checked_format(name: str | None) -> str | None:
 
 def read_table(path: Place, format: str | None, named_columns: Collection[str]) -> Table:
     with Content.open(path, named_columns) as content:
-        table = _FORMATS[format][0](content) if format else _read_by_content(content)
-    return output_manifest.labels_of(table) if output_manifest.is_own(table) else table
+        return _FORMATS[format][0](content) if format else _read_by_content(content)
 
 
 def write_table(table: Table, file: IO[bytes]) -> None:

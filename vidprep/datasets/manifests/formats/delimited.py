@@ -11,7 +11,15 @@ from typing import IO, Any
 from vidprep.datasets.manifests.columnar import Columns
 from vidprep.datasets.manifests.formats.content import Content, text_writer
 from vidprep.datasets.manifests.formats.formulas import guarded, guarded_path, unguarded
-from vidprep.datasets.manifests.manifest import Dialect, Fields, RecordPage, Records, Table, record_pages
+from vidprep.datasets.manifests.manifest import (
+    Dialect,
+    Fields,
+    NoVideoColumnError,
+    RecordPage,
+    Records,
+    Table,
+    record_pages,
+)
 from vidprep.datasets.manifests.names import KNOWN_NAMES, LOCATING_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.datasets.manifests.spool import spooled
 from vidprep.errors import UsageError
@@ -50,7 +58,9 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     layout = _layout(content, delimiters)
     if layout is None:
-        raise UsageError("no header names a column of videos", "add --column path=NAME", path=content.path)
+        raise NoVideoColumnError(
+            "no header names a column of videos", "add --column path=NAME", path=content.path
+        )
     columns = _columns(content, layout)
     try:
         records = _records(content, layout, columns, has_quotes=True)
