@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import pickle
 import shutil
 import signal
@@ -22,9 +21,9 @@ from tests.cli_runs import COMMAND, files_in, is_running, json_lines, script, wa
 from tests.clips import make_clip, numbers_in
 from tests.cluster import Cluster
 from tests.jobs.tasks import act, kill_actor, nothing, surroundings
+from tests.output_manifests import read_manifest
 from vidprep import UsageError, VidprepError, api
 from vidprep.jobs.executor import execution_of, open_executor
-from vidprep.output_manifest.manifest import read_manifest
 
 NAMES = [f"{each}.mp4" for each in "abcdef"]
 
@@ -150,15 +149,16 @@ def test_a_node_without_vidprep_says_so(cluster):
 
 
 def test_a_node_must_see_the_inputs_and_the_very_output_folder(cluster, tmp_path):
-    from vidprep.jobs.cluster.environment import current_setting
+    from vidprep.jobs.cluster.environment import driver_environment
     from vidprep.jobs.cluster.node import actor_class
 
     video, output = tmp_path / "a.mp4", tmp_path / "out"
     video.touch()
-    with current_setting(1, [str(video)], [str(output), "s3://bucket"]) as setting:
+    with driver_environment(1, [str(video)], [str(output), "s3://bucket"]) as setting:
 
         def fault():
-            return actor_class()().start(vidprep.__version__, pickle.dumps(setting))
+            problem = actor_class()().start(vidprep.__version__, pickle.dumps(setting))
+            return problem and "; ".join(problem)
 
         assert fault() is None
         output.rename(tmp_path / "the driver's")
@@ -169,8 +169,6 @@ def test_a_node_must_see_the_inputs_and_the_very_output_folder(cluster, tmp_path
 
 
 def test_a_late_node_is_used_and_its_death_loses_and_repeats_nothing(cluster, videos, tmp_path):
-    import ray
-
     program, gate, held = gated_ffmpeg(tmp_path)
     output = tmp_path / "out"
     options = ["--executor", "ray", "--address", cluster.address, "--ffmpeg", program, "--json"]
@@ -192,8 +190,15 @@ def test_a_late_node_is_used_and_its_death_loses_and_repeats_nothing(cluster, vi
     for extra, name in enumerate(NAMES):
         with vidprep.open(output / name) as video:
             assert numbers_in(video) == list(range(10 + extra))
-    # A command line can hold a signed URL.
-    assert str(videos) not in json.dumps(ray._private.state.jobs(), default=str)
+
+
+def test_a_secret_on_the_command_line_gets_a_warning_since_ray_shows_that(cluster, bucket, videos):
+    bucket.put("a.mp4", videos / "a.mp4")
+    with started("check", bucket.http("a.mp4"), "--executor", "ray", "--address", cluster.address) as driver:
+        _, stderr = driver.communicate(timeout=300)
+    assert driver.returncode == 0, stderr.decode()
+    assert b"a.mp4: Ray shows the command line" in stderr
+    assert b"Signature" not in stderr
 
 
 def test_an_interrupt_leaves_no_process_and_no_temporary_file(cluster, videos, tmp_path):

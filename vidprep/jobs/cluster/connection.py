@@ -3,24 +3,26 @@
 import contextlib
 import logging
 import os
+import re
 import signal
 import socket
 import sys
 import threading
 from collections.abc import Iterator
-from unittest import mock
+from typing import Any
 from urllib.parse import urlsplit
 
 import ray
 
-from vidprep.errors import UsageError, VidprepError
+from vidprep.errors import UsageError, VidprepError, warn
+from vidprep.storage.locations import SecretUrl, location_of
 
-_PATIENCE_SECONDS = 10
+_CONNECT_TIMEOUT_SECONDS = 10
 _CLIENT_PORT = 10001
 # The client's preface and an empty SETTINGS frame, which a server answers with its own (RFC 9113, 3.4).
-_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
-_joined: list[str] = []  # the address that we connected to, while we are
+_joined: list[str] = []  # the address that we connected to, while the connection lasts
 
 
 class ClusterError(VidprepError):
@@ -42,52 +44,62 @@ def connected(address: str | None) -> Iterator[None]:
             "give --address HOST:PORT or auto, or set RAY_ADDRESS. On one machine, leave --executor out",
         )
     if address != "auto":
-        _knock(address)
-    _joined.append(address)
-    with _notices_on_stderr():
-        try:
-            _join(address)
+        _probe(address)
+    _warn_of_secrets()
+    earlier_threads = set(threading.enumerate())
+    try:
+        _join(address)
+        _joined.append(address)
+        with contextlib.redirect_stdout(_Stdout(set(threading.enumerate()) - earlier_threads)):
             yield
-        finally:
-            _joined.clear()
+    finally:
+        _joined.clear()
+        with contextlib.redirect_stdout(sys.stderr):  # it flushes the notices that it held back as repeats
             ray.shutdown()
 
 
-def _notices_on_stderr() -> contextlib.AbstractContextManager[object]:
-    """Ray tells of a dead node on stdout, among our results, and has no setting for that."""
-    worker = sys.modules.get("ray._private.worker")
-    if not (show := getattr(worker, "print_to_stdstream", None)):
-        return contextlib.nullcontext()
+class _Stdout:
+    """Ray's threads report a dead node on stdout, among our results. This sends their text to stderr."""
 
-    def show_as_error(notice: dict[str, object], *more: object, **named: object) -> None:
-        show({**notice, "is_err": True}, *more, **named)
+    def __init__(self, ray_threads: set[threading.Thread]) -> None:
+        self._ray_threads, self._stdout = ray_threads, sys.stdout
 
-    return mock.patch.object(worker, "print_to_stdstream", show_as_error)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr if threading.current_thread() in self._ray_threads else self._stdout, name)
+
+
+def _warn_of_secrets() -> None:
+    urls = (location_of(found[0]) for each in sys.argv if (found := re.search(r"\w+://.*", each)))
+    if secret := next((each for each in urls if isinstance(each, SecretUrl)), None):
+        warn(
+            "Ray shows the command line, with this URL's password or query, to everyone who uses the cluster",
+            "next time give such URLs in a manifest, or on standard input",
+            path=secret,
+        )
 
 
 def _join(address: str) -> None:
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
-        # Ray would publish our command line, with any signed URL in it, in its table of jobs.
-        with mock.patch("ray._private.utils.get_entrypoint_name", return_value="vidprep", create=True):
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
         raise ClusterError(
-            f"{address}: cannot join the Ray cluster ({' '.join(str(error).split())}); "
-            "run vidprep on one of its nodes, with the same Ray and Python"
+            f"cannot join the Ray cluster ({' '.join(str(error).split())})",
+            "run vidprep on one of its nodes, with the same Ray and Python",
+            path=address,
         ) from error
     finally:
         if on_termination is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_termination)  # Ray puts its own in place
+            signal.signal(signal.SIGTERM, on_termination)  # Ray installs its own handler
 
 
-def _knock(address: str) -> None:
-    """Ray itself tries a wrong address for many minutes."""
+def _probe(address: str) -> None:
+    """Ray itself retries a wrong address for many minutes."""
     try:
-        with socket.create_connection(_endpoint(address), _PATIENCE_SECONDS) as connection:
+        with socket.create_connection(_endpoint(address), _CONNECT_TIMEOUT_SECONDS) as connection:
             if "://" in address or os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
                 return
-            connection.sendall(_HTTP2_GREETING)
+            connection.sendall(_HTTP2_PREFACE)
             with connection.makefile("rb") as reply:
                 if reply.read(4)[3:] == b"\x04":
                     return
@@ -95,7 +107,7 @@ def _knock(address: str) -> None:
     except OSError as error:
         cause = error.strerror or str(error)
     raise ClusterError(
-        f"{address}: no Ray cluster answers ({cause}); give the address that `ray start --head` printed"
+        f"no Ray cluster answers ({cause})", "give the address that `ray start --head` printed", path=address
     )
 
 

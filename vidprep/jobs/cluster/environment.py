@@ -1,4 +1,4 @@
-"""What a node must take over from the driver, and must see, for a task to run there as it would here."""
+"""What a node must inherit from the driver, and must see, to run a task as the driver would."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vidprep.storage.atomic import claim
-from vidprep.storage.locations import is_url
+from vidprep.storage.locations import is_absolute, is_url
 
 _FORWARDED = (
     *("VIDPREP_", "FSSPEC_", "AWS_", "S3_", "S3FS_", "AZURE_", "HF_"),
@@ -18,40 +18,44 @@ _AWS_IDENTITY = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKE
 
 
 @dataclass(frozen=True)
-class Setting:
+class DriverEnvironment:
     """It travels as a call's argument, since Ray logs and displays a `runtime_env`."""
 
     folder: str
     variables: dict[str, str] = field(repr=False)
     stall_seconds: float
     needs_folder: bool
-    landmarks: dict[str, str]  # by a path that must exist, the user's path that it stands for
+    required_paths: dict[str, str]  # by a path that must exist, the user's path that it stands for
 
-    def fault(self) -> str | None:
-        """Why this machine cannot do the work."""
+    def problem(self) -> tuple[str, str] | None:
+        """The cause and the remedy, if this machine cannot do the work."""
         unseen = [self.folder] if self.needs_folder and not os.path.isdir(self.folder) else []
-        unseen += [named for path, named in self.landmarks.items() if not os.path.exists(path)]
+        unseen += [named for path, named in self.required_paths.items() if not os.path.exists(path)]
         if not unseen:
             return None
         return (
-            f"does not see the driver's {unseen[0]}; "
-            "mount it at the same path on every node, or use an object store"
+            f"does not see the driver's {unseen[0]}",
+            "mount it at the same path on every node, or use an object store",
         )
 
-    def environment(self, own: Mapping[str, str]) -> dict[str, str]:
-        """Halves of two identities make none, and the driver alone says where indexes are."""
+    def applied_to(self, own: Mapping[str, str]) -> dict[str, str]:
+        """Never mixes two sets of AWS credentials, and only the driver says where indexes are."""
         dropped = {"VIDPREP_INDEX_DIR", *(_AWS_IDENTITY if _AWS_IDENTITY & set(self.variables) else ())}
         return {name: value for name, value in own.items() if name not in dropped} | self.variables
 
 
 @contextlib.contextmanager
-def current_setting(stall_seconds: float, reads: Sequence[str], writes: Sequence[str]) -> Iterator[Setting]:
-    """Keeps a temporary file in each folder of `writes`, by which a node tells it from one of its own."""
+def driver_environment(
+    stall_seconds: float, reads: Sequence[str], writes: Sequence[str]
+) -> Iterator[DriverEnvironment]:
+    """Keeps a temporary file in each folder of `writes`, by which a node proves that it shares it."""
     named = [*reads, *writes]
-    needs_folder = not named or not all(is_url(each) or os.path.isabs(each) for each in named)
+    needs_folder = not named or not all(map(is_absolute, named))
     variables = {name: value for name, value in os.environ.items() if name.startswith(_FORWARDED)}
-    landmarks = {os.path.abspath(each): each for each in reads if not is_url(each) and os.path.exists(each)}
+    required_paths = {os.path.abspath(each): each for each in reads if os.path.exists(each)}
     with contextlib.ExitStack() as stack:
         for folder in (each for each in writes if not is_url(each)):
-            landmarks[os.path.abspath(stack.enter_context(claim(Path(folder, uuid.uuid4().hex))))] = folder
-        yield Setting(os.getcwd(), variables, stall_seconds, needs_folder, landmarks)
+            required_paths[os.path.abspath(stack.enter_context(claim(Path(folder, uuid.uuid4().hex))))] = (
+                folder
+            )
+        yield DriverEnvironment(os.getcwd(), variables, stall_seconds, needs_folder, required_paths)
