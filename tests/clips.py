@@ -185,3 +185,11 @@ def _texture(width: int, height: int) -> np.ndarray:
         wave = np.sin(across * x + down * y + random.uniform(0, 7))
         texture += wave[..., None] * (12 + random.uniform(-5, 5, 3))
     return texture.clip(0, 255).astype(np.uint8)
+
+
+def clip_with_black_frames(path, *frames):
+    """24 grey frames of raw video, but for these. Frames 2 to 6 lie where the fingerprint does not look."""
+    pictures = [bytes([16 if each in frames else 200]) * 64 * 48 + b"\x80" * 32 * 48 for each in range(24)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"FRAME\n".join([b"YUV4MPEG2 W64 H48 F25:1 Ip A1:1 C420jpeg\n", *pictures]))
+    return path

@@ -45,6 +45,26 @@ def test_only_a_missing_stale_or_damaged_index_is_built():
     assert numbers_in(vidprep.open("raw/a.mp4")) == list(range(7))
 
 
+def test_an_export_is_replaced_only_if_it_is_of_the_index_that_was_replaced():
+    def index(**options):
+        return api.index("raw", export=["keyframes", "torchcodec"], **options)[0]
+
+    keyframes, torchcodec = Path("raw/a.mp4.keyframes.json"), Path("raw/a.mp4.torchcodec.json")
+    keyframes.write_text("mine")
+    refused = index()
+    assert (refused.status, keyframes.read_text()) == ("failed", "mine")
+    assert "a.mp4.keyframes.json" in refused.error
+    assert "--overwrite" in refused.error
+    assert vidprep.open("raw/a.mp4").is_indexed
+    assert [index(overwrite=True).status, index().status] == ["ok", "skipped"]
+    make_clip(Path("raw/a.mp4"), frames=7)
+    assert (index().status, len(json.loads(torchcodec.read_text())["frames"])) == ("ok", 7)
+    keyframes.write_text(edited := keyframes.read_text() + "\n")
+    make_clip(Path("raw/a.mp4"), frames=9)
+    assert (index().status, keyframes.read_text()) == ("failed", edited)
+    assert len(json.loads(torchcodec.read_text())["frames"]) == 9
+
+
 def test_an_index_folder_keeps_the_dataset_clean(monkeypatch):
     monkeypatch.setenv("VIDPREP_INDEX_DIR", "indexes")
     (result,) = api.index("raw", export="keyframes")

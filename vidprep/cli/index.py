@@ -21,8 +21,9 @@ def index(
             autocompletion=completion.exports,
         ),
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", "--overwrite", help="Scan again where there is an index.")
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", "--force", help="Scan every video again, and replace edited exports."),
     ] = False,
     given: InputOptions,
     stream: options.Stream = None,
@@ -44,7 +45,7 @@ def index(
         api.index(
             **given.keywords(),
             export=export or (),
-            force=force,
+            overwrite=overwrite,
             **running._asdict(),
             keep_results=False,
             stream=stream,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vidprep.errors import IndexFormatError
 from vidprep.index.base import NO_FRAME, Costs, Frame, Index, Picture
-from vidprep.index.header import Header, dump_header, load_header
+from vidprep.index.header import Fork, Header, Identity, dump_header, load_header
 from vidprep.index.pages import ROWS_PER_PAGE, FramePage, PicturePage, pack_frames, pack_pictures
 from vidprep.storage.source import ByteSource
 
@@ -29,7 +29,13 @@ _MALFORMED = (ArithmeticError, LookupError, RecursionError, TypeError, ValueErro
 _Page = TypeVar("_Page")
 
 
-def serialise(index: Index, fingerprint: str, head: tuple[int, int] | None = None) -> bytes:
+def serialise(
+    index: Index,
+    fingerprint: str,
+    head: tuple[int, int] | None = None,
+    identity: Identity | None = None,
+    forks: tuple[Fork, ...] | None = None,
+) -> bytes:
     info = index.info
     pages = [
         pack_pictures(rows[0], [index.picture(row) for row in rows]) for rows in _paged(info.picture_count)
@@ -39,7 +45,8 @@ def serialise(index: Index, fingerprint: str, head: tuple[int, int] | None = Non
     for page in pages:
         directory += _PAGE_ENTRY.pack(offset, len(page), zlib.crc32(page))
         offset += len(page)
-    header = zlib.compress(dump_header(Header(fingerprint, info, index.costs(), index.provenance, head)))
+    fields = Header(fingerprint, info, index.costs(), index.provenance, head, identity, forks)
+    header = zlib.compress(dump_header(fields))
     size = offset + len(directory) + len(header) + _TRAILER.size
     crc = zlib.crc32(directory + header)
     trailer = _TRAILER.pack(size, len(directory), len(header), crc, FORMAT_VERSION, _MAGIC)
@@ -53,6 +60,8 @@ def open_stored(source: ByteSource) -> "StoredIndex | None":
 
 
 class StoredIndex(Index):
+    location: str | None = None  # of its own file, if it is not embedded
+
     def __init__(self, source: ByteSource, tail: bytes) -> None:
         self._source = source
         self._tail = tail
@@ -74,7 +83,9 @@ class StoredIndex(Index):
         self._directory = described[:directory_bytes]
         try:
             text = zlib.decompressobj().decompress(described[directory_bytes:], _MAX_HEADER_BYTES)
-            self.fingerprint, self.info, self._costs, self.provenance, self.head = load_header(text)
+            header = load_header(text)
+            self.fingerprint, self.info, self._costs, self.provenance = header[:4]
+            self.head, self.identity, self.forks = header[4:]
             self._picture_page_count = _page_count(self.info.picture_count)
             page_count = self._picture_page_count + _page_count(self.info.frame_count)
         except _MALFORMED as error:

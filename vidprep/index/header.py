@@ -17,7 +17,22 @@ from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 _Load: TypeAlias = Callable[[Any], Any]  # raises ValueError or TypeError
 
 _MAX_RECENT = 8
-_OPTIONAL = ("head", "source_facts")  # left out where there is none
+_OPTIONAL = ("head", "source_facts", "identity", "forks")  # left out where there is none
+
+
+class Identity(NamedTuple):
+    """Of the video that was scanned (index/identity.py)."""
+
+    stamp: str
+    digest: str
+
+
+class Fork(NamedTuple):
+    """A video with the same fingerprint has an index of its own if these bytes of it have this digest."""
+
+    offset_bytes: int
+    size_bytes: int
+    digest: str
 
 
 class Header(NamedTuple):
@@ -26,6 +41,8 @@ class Header(NamedTuple):
     costs: Costs
     provenance: Provenance | None
     head: tuple[int, int] | None = None  # of a video that it is embedded in: its size, and a CRC of its start
+    identity: Identity | None = None
+    forks: tuple[Fork, ...] | None = None
 
 
 def dump_header(header: Header) -> bytes:
@@ -41,6 +58,8 @@ def load_header(data: bytes) -> Header:
         Costs(_count(max_pictures), float(mean_pictures)),
         _load_provenance(fields["provenance"]),
         _load_head(fields.get("head")),
+        Identity._make(identity) if (identity := fields.get("identity")) else None,
+        tuple(map(_fork, forks)) if (forks := fields.get("forks")) else None,
     )
     look, timing = header.info.appearance, header.info.timing
     left, top, width, height = look.crop or (0, 0, look.width, look.height)
@@ -111,6 +130,11 @@ def _each(load: _Load) -> _Load:
 def _ratio(pair: Any) -> Fraction:
     numerator, denominator = map(_positive, pair)
     return Fraction(numerator, denominator)
+
+
+def _fork(fields: Any) -> Fork:
+    offset_bytes, size_bytes, digest = fields
+    return Fork(_ticks(offset_bytes), _ticks(size_bytes), _text(digest))
 
 
 def _decoder_option(pair: Any) -> tuple[str, str]:

@@ -1,24 +1,29 @@
 """Where indexes are kept: in an index folder, beside the video, or at the end of an MP4."""
 
+import contextlib
 import hashlib
 import os
 import zlib
-from pathlib import Path
 
 from vidprep.errors import (
     IndexFormatError,
+    MissingObjectError,
+    StaleIndexError,
     StorageError,
     UnreadableVideoError,
     warn,
 )
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex, open_stored, serialise
-from vidprep.storage.atomic import write_atomically
+from vidprep.index.header import Identity
+from vidprep.index.identity import fork_from, matches
+from vidprep.storage import files
+from vidprep.storage.atomic import claim, publish, write_atomically
 from vidprep.storage.boxes import walk_boxes
 from vidprep.storage.fingerprint import fingerprint
-from vidprep.storage.locations import base_name, is_url, is_web_url, join, location_of, parent
+from vidprep.storage.locations import base_name, is_url, is_web_url, join, location_of, parent, path_or_url
 from vidprep.storage.objects import open_beside
-from vidprep.storage.source import ByteSource, LocalFile, StrPath
+from vidprep.storage.source import ByteSource, LocalFile, MemoryBytes, StrPath
 
 INDEX_SUFFIX = ".vpidx"
 
@@ -26,6 +31,7 @@ _BOX_TYPE = b"uuid" + bytes.fromhex("7669647072657078a1c45be0926d4f37")
 _BOX_HEAD_BYTES = 4 + len(_BOX_TYPE)
 _MAX_NAME_BYTES = 255
 _HEAD_BYTES = 4096
+_FINGERPRINT_CHARACTERS = 32
 
 
 def resolve_index_dir(index_dir: StrPath | None) -> str | None:
@@ -46,7 +52,7 @@ def companion_path(video: str, suffix: str) -> str:
 def find_index(
     source: ByteSource, index_dir: StrPath | None = None, stream_index: int | None = None
 ) -> StoredIndex | None:
-    """A stored index of exactly these bytes. A stale one is passed over, and a damaged one warned of."""
+    """The stored index with this fingerprint. A stale one is ignored, and a damaged one gets a warning."""
     folder = resolve_index_dir(index_dir)
     # There, looking for a file costs a request. A preloaded object is in memory, but has its URL for a name.
     if source.is_remote or is_url(source.name) or is_url(folder):
@@ -55,13 +61,68 @@ def find_index(
 
 
 def save_index(
-    index: Index, source: ByteSource, index_dir: StrPath | None = None, *, name: str | None = None
+    index: Index,
+    source: ByteSource,
+    index_dir: StrPath | None = None,
+    *,
+    name: str | None = None,
+    identity: Identity | None = None,
 ) -> StrPath:
     """Writes the index to a file of its own. `name` is the video's location, if it is about to be moved."""
     current = fingerprint(source)
     path = index_path(name or source.name, current, index_dir)
-    write_atomically(path, serialise(index, current))
-    return path if is_url(path) else Path(path)
+    if resolve_index_dir(index_dir):
+        try:
+            return path_or_url(_save_in_folder(path, index, source, current, identity))
+        except StorageError as error:
+            if error.is_outage:  # otherwise we may write there but not read, or not list
+                raise
+    write_atomically(path, serialise(index, current, identity=identity))
+    return path_or_url(path)
+
+
+def _save_in_folder(
+    path: str, index: Index, source: ByteSource, current: str, identity: Identity | None
+) -> str:
+    """Another video may have this fingerprint, and may even be indexed at the same moment."""
+    while True:
+        with claim(path) as temporary:
+            seen = files.stat(path)
+            other = _read_whole(path) if seen else None
+            if other and (forked := _forked_path(path, other, source)):
+                path = forked
+                continue
+            forks = (other and other.forks) or ()
+            if other and (fork := fork_from(other, index, source, identity)):
+                data, is_own = serialise(other, current, None, other.identity, (*forks, fork)), False
+            else:
+                data, is_own = serialise(index, current, None, identity, forks or None), True
+            temporary.write_bytes(data)
+            if not is_url(path):
+                publish(temporary, path)
+            elif not files.upload_if_unchanged(temporary, path, seen):
+                continue
+            if is_own:
+                return path
+
+
+def _read_whole(path: str) -> StoredIndex | None:
+    """None if any page is damaged, or the file was just replaced."""
+    with contextlib.suppress(IndexFormatError, MissingObjectError, StaleIndexError):
+        if index := open_stored(MemoryBytes(files.read_bytes(path), path)):
+            index.keyframes()
+            index.all_pts()
+            return index
+    return None
+
+
+def _forked_path(path: str, index: StoredIndex, source: ByteSource) -> str | None:
+    """Where to look next, if `source` is one of the other videos that have the fingerprint of `index`."""
+    for fork in index.forks or ():
+        if matches(fork, source):
+            mark = hashlib.sha256(f"{base_name(path)} {fork.digest}".encode()).hexdigest()[:16]
+            return join(parent(path), f"{base_name(path)[:_FINGERPRINT_CHARACTERS]}-{mark}{INDEX_SUFFIX}")
+    return None
 
 
 def index_path(video: str, video_fingerprint: str, index_dir: StrPath | None) -> str:
@@ -93,7 +154,11 @@ def _in_a_file(source: ByteSource, folder: str | None, stream_index: int | None)
     paths = [_path_in(folder, current)] if folder and current else []
     paths += _beside(source)
     for path in paths:
-        if index := _open_file(path, source):
+        index = _open_file(path, source)
+        while index and index.forks and (forked := _forked_path(index.location or path, index, source)):
+            index.close()
+            index = _open_file(forked, source)
+        if index:
             current = current or fingerprint(source)
             if index.fingerprint == current and _is_of_stream(index, stream_index):
                 return index
@@ -152,8 +217,8 @@ def _open_file(path: str, video: ByteSource) -> StoredIndex | None:
     index = _open_quietly(file, expected=True)
     if index is None or index.is_in_memory:
         file.close()
-    else:
-        index.owns_source = True
+    if index is not None:
+        index.location, index.owns_source = path, not index.is_in_memory
     return index
 
 

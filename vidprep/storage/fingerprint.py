@@ -1,9 +1,13 @@
 """Recognises a video whatever its name or mtime: quickly by samples of its bytes, or surely by all."""
 
+import contextlib
 import hashlib
+import os
 from itertools import islice
 
 from vidprep.storage.boxes import looks_like_mp4, walk_boxes
+from vidprep.storage.locations import is_url
+from vidprep.storage.playlist import files_named_by, names_a_playlist
 from vidprep.storage.source import ByteSource
 
 _SAMPLE_BYTES = 2048
@@ -31,3 +35,19 @@ def content_digest(source: ByteSource) -> str:
     for offset in range(0, source.size_bytes, _PIECE_BYTES):
         digest.update(source.read_ranges([(offset, min(_PIECE_BYTES, source.size_bytes - offset))])[0])
     return digest.hexdigest()[:32]
+
+
+def version_of(location: str, size_bytes: int, object_version: str) -> str:
+    """Changes with every write, and costs no read. Empty if a store reports none, or the file is gone."""
+    if is_url(location):
+        return object_version and f"{object_version}/{size_bytes}"
+    with contextlib.suppress(OSError, ValueError):
+        paths = [location]
+        if os.path.isdir(location):
+            paths = sorted(os.path.join(location, each) for each in os.listdir(location))
+        elif names_a_playlist(location):
+            paths += sorted(files_named_by(location))
+        # Some tools restore the mtime after an edit, and none can restore the ctime.
+        times = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(os.stat, paths)]
+        return hashlib.sha256(repr(times).encode()).hexdigest()[:16]
+    return ""

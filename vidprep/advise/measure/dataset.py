@@ -88,7 +88,14 @@ class Sample:
                     own = clip[window.start : window.stop]
                     self.segments.append(
                         Segment(
-                            file.path, file.fingerprint, own, len(clip), share / chance, chance, clip.start
+                            file.path,
+                            file.fingerprint,
+                            own,
+                            len(clip),
+                            share / chance,
+                            chance,
+                            clip.start,
+                            file.index_digest,
                         )
                     )
         self.drop_failed_inputs()

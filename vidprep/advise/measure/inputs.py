@@ -45,7 +45,7 @@ def source_inputs(task: TrialTask, reference: RawSegment, framing: Framing, repo
     region = _shrunk(centre_squares(source, picture)[0], framing.coverage)
     is_filtered = picture.tone_mapped or picture.deinterlaced
     filters = is_filtered and (picture.tone_mapped, picture.deinterlaced, picture.pixel_format)
-    frames = task.segment.fingerprint, reference.source_frames, source
+    frames = task.segment.index_digest, reference.source_frames, source
     path = task.scratch / f"{digest(*frames, filters, region, framing.side)}.npy"
     with claim(path) as temporary:
         if not path.exists():

@@ -45,7 +45,7 @@ class TrialTask:
     @property
     def video_path(self) -> Path:
         segment, profile = self.segment, self.encoding.profile
-        frames = segment.fingerprint, segment.frames, segment.clip
+        frames = segment.index_digest, segment.frames, segment.clip
         scoring = self.vmaf_step, self.framing, _METHOD_VERSION
         name = digest(*frames, profile.settings(), self.encoding.program.version, *scoring)
         return self.cache / f"{name}.{profile.container}"
@@ -74,7 +74,7 @@ def make_reference(task: TrialTask, report: Reporter) -> RawSegment:
         timeline = plan_timeline(index, fps, segment.frames)
         encoder = VideoEncoder(source, index, timeline, task.encoding)
         picture = encoder.encode.picture
-        path = task.scratch / f"{digest(segment.fingerprint, segment.frames, fps, picture)}.nut"
+        path = task.scratch / f"{digest(segment.index_digest, segment.frames, fps, picture)}.nut"
         with claim(path) as temporary:
             if not path.exists():
                 encoder.write_raw(temporary, report)

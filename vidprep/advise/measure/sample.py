@@ -34,6 +34,7 @@ class Segment:
     files: float  # how many files like its own it stands for
     chance: float  # of its file being drawn
     clip_start: int = 0
+    index_digest: str = ""  # the key of cached trials, as the fingerprint misses some edits
 
     @property
     def clip(self) -> range:

@@ -1,6 +1,7 @@
 """What a worker finds out about one sampled file."""
 
 import contextlib
+import hashlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ from vidprep.datasets.clips import frames_in
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.errors import FrameRangeError
 from vidprep.index.base import Index
+from vidprep.index.file_format import serialise
+from vidprep.index.identity import identify, is_current
 from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
 from vidprep.jobs.worker import Reporter
 from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
-from vidprep.read.sources import watched_source, whole_stored_index
+from vidprep.read.sources import Watched, watched_source, whole_stored_index
 from vidprep.storage.fingerprint import fingerprint
 from vidprep.storage.locations import is_url
 
@@ -35,6 +38,7 @@ class SurveyTask:
 class FileFacts:
     path: str
     fingerprint: str
+    index_digest: str  # so of every picture's CRC and time
     index_dir: str | None  # where its index is found
     size_bytes: int
     codec: str
@@ -49,14 +53,7 @@ class FileFacts:
 
 def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
     with watched_source(task.path, report) as source:
-        index: Index | None = None
-        for index_dir in (task.index_dir, task.spare_index_dir):
-            if index := whole_stored_index(source, index_dir):
-                break
-        if index is None or source.is_remote or is_url(index_dir or ""):
-            # Every trial and every timed read opens the index again, so ours is on this machine.
-            index, index_dir = index or scan_fully(source), task.spare_index_dir
-            save_index(index, source, index_dir)
+        index, index_dir = _local_index(task, source)
         with contextlib.closing(index):
             info = index.info
             audio_codecs: Sequence[str] = ()
@@ -66,6 +63,7 @@ def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
             return FileFacts(
                 task.path,
                 fingerprint(source),
+                hashlib.sha256(serialise(index, "")).hexdigest(),
                 index_dir,
                 source.size_bytes,
                 info.setup.codec,
@@ -76,6 +74,24 @@ def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
                 audio_codecs,
                 *_clips(task, index),
             )
+
+
+def _local_index(task: SurveyTask, source: Watched) -> tuple[Index, str | None]:
+    """With its folder. Every trial and every timed read opens the index again, so it is on this machine."""
+    for index_dir in (task.index_dir, task.spare_index_dir):
+        if not (stored := whole_stored_index(source, index_dir)):
+            continue
+        if not is_current(stored, source):
+            stored.close()
+        elif source.is_remote or is_url(index_dir or ""):
+            save_index(stored, source, task.spare_index_dir, identity=stored.identity)
+            return stored, task.spare_index_dir
+        else:
+            return stored, index_dir
+    source.download()
+    identity, scanned = identify(source), scan_fully(source)
+    save_index(scanned, source, task.spare_index_dir, identity=identity)
+    return scanned, task.spare_index_dir
 
 
 def _clips(task: SurveyTask, index: Index) -> tuple[list[range], list[str]]:
