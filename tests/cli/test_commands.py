@@ -12,7 +12,7 @@ import pytest
 import vidprep
 from tests.cli_runs import COMMAND, files_in, json_lines, run
 from tests.clips import linear_decode, make_clip, numbers_in
-from vidprep.output_manifest.manifest import read_manifest
+from tests.output_manifests import read_manifest
 
 
 @pytest.fixture(autouse=True)

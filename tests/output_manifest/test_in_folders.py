@@ -1,8 +1,9 @@
 import pytest
 
 from tests.cli_runs import files_in
+from tests.output_manifests import read_manifest
 from vidprep.errors import OutputError
-from vidprep.output_manifest.manifest import OutputManifest, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest, current_rows, tombstone
 
 
 def row(source, output, status="ok", **more):
@@ -50,7 +51,7 @@ def test_the_part_of_a_killed_process_is_taken_in_up_to_its_torn_line(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"video": "a.mp4", "label": 3}\n', "line 1: not a row of vidprep's"),
+        ('{"video": "a.mp4", "label": 3}\n', "line 1 is not a row of vidprep's"),
         ('{"version": 99, "source": "/a", "output": "a.mp4", "status": "ok"}\n', "upgrade vidprep"),
     ],
 )
@@ -82,3 +83,23 @@ def test_a_failure_goes_once_the_source_is_done_under_other_names(tmp_path):
         record.add(row("/a", "a.mp4", "failed"))
         record.add(row("/a", "a_0-5.mp4") + row("/a", "a_5-9.mp4"))
     assert rows(tmp_path) == [("/a", "a_0-5.mp4", "ok"), ("/a", "a_5-9.mp4", "ok")]
+
+
+def test_a_tombstone_removes_only_the_rows_of_its_output_source_and_list(tmp_path):
+    train, val = row("/a", "a.mp4", list="train.csv"), row("/a", "a.mp4", list="val.csv")
+    failures = row("/b", "b_0-5.mp4", "failed") + row("/b", "b_5-9.mp4", "failed")
+    with OutputManifest(tmp_path) as manifest:
+        for group in (train + val, failures, row("/c", "c.mp4")):
+            manifest.add(group)
+    with OutputManifest(tmp_path) as manifest:
+        assert len(list(manifest.earlier_rows())) == 5
+        assert [manifest.has_output(each) for each in ("a.mp4", "b_0-5.mp4", "z.mp4")] == [True, False, False]
+        manifest.remove(train + failures[:1] + row("/other", "c.mp4"))
+        manifest.add([tombstone(row("/c", "c.mp4")[0]), *row("/c", "c_0-5.mp4")])
+        unmerged = list(current_rows(str(tmp_path)))
+    assert unmerged == list(read_manifest(tmp_path / "manifest.jsonl"))
+    assert [(each["output"], each.get("list")) for each in unmerged] == [
+        ("a.mp4", "val.csv"),
+        ("b_5-9.mp4", None),
+        ("c_0-5.mp4", None),
+    ]

@@ -2,19 +2,30 @@ import contextlib
 import json
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.cli_runs import files_in, json_lines, wait_until
-from vidprep.errors import OutputError
+from tests.output_manifests import read_manifest
+from vidprep.errors import OutputError, VidprepWarning
+from vidprep.output_manifest import journal
 from vidprep.output_manifest import manifest as record_module
-from vidprep.output_manifest.manifest import OutputManifest, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest
+from vidprep.storage.stores.base import Failure, Store
+from vidprep.storage.stores.s3 import S3Store
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "record-v1"
 MANIFEST = "out/manifest.jsonl"
+
+
+@pytest.fixture(autouse=True)
+def _short_grace(monkeypatch):
+    monkeypatch.setattr(journal, "_GRACE_SECONDS", 0.2)
 
 
 def row(name, **more):
@@ -44,29 +55,71 @@ def test_the_manifest_is_that_of_a_folder_and_nothing_else_stays(bucket, tmp_pat
     assert bucket.keys() == [MANIFEST]
 
 
-def test_a_slow_merge_that_replaces_a_newer_manifest_puts_its_rows_back(bucket):
+def test_a_slow_merge_does_not_replace_a_newer_manifest(bucket):
     seen = []
 
     def overtake(*_):
         write(bucket, "quick")
         seen.extend(recorded(bucket))
 
-    bucket.inject(overtake, method="PUT", key=MANIFEST)
-    write(bucket, "slow")
-    assert seen == recorded(bucket) == ["quick", "slow"]
-    assert bucket.keys() == [MANIFEST]
+    for _ in ("absent", "present"):
+        seen.clear()
+        bucket.inject(overtake, method="PUT", key=MANIFEST)
+        write(bucket, "slow")
+        assert seen == recorded(bucket) == ["quick", "slow"]
+        assert bucket.keys() == [MANIFEST]
+        bucket.put(MANIFEST, b"")
+    assert [each.status for each in bucket.requests].count(412) == 2
 
 
-def test_rows_outlast_a_slow_merge_that_is_killed_right_after_it_wrote(bucket):
-    marker = bucket.put(f"out/.vidprep-record/{time.time_ns():020d}-{'0' * 16}.merging", b"")
+def test_where_conditions_are_ignored_a_slow_merge_puts_the_rows_back(bucket, monkeypatch):
+    monkeypatch.setattr(S3Store, "put_if", Store.put_if)
+    has_written, is_overwritten = threading.Event(), threading.Event()
+
+    def wait_for_the_slow_merge(seconds):
+        if threading.current_thread() is not threading.main_thread():
+            has_written.set()
+            is_overwritten.wait()
+
+    clock = SimpleNamespace(**vars(time) | {"sleep": wait_for_the_slow_merge})
+    monkeypatch.setattr(journal, "time", clock)
+    with ThreadPoolExecutor(1) as pool:
+        bucket.inject(lambda: (pool.submit(write, bucket, "quick"), has_written.wait()), 1, "PUT", MANIFEST)
+        try:
+            write(bucket, "slow")
+        finally:
+            is_overwritten.set()
+    assert (recorded(bucket), bucket.keys()) == (["quick", "slow"], [MANIFEST])
+
+
+def test_where_conditions_are_ignored_a_stalled_merge_warns_of_what_it_overwrote(bucket, monkeypatch):
+    monkeypatch.setattr(S3Store, "put_if", Store.put_if)
+    bucket.inject(lambda: write(bucket, "quick"), method="PUT", key=MANIFEST)
+    with pytest.warns(VidprepWarning, match="may have been overwritten; .* run the command again"):
+        write(bucket, "slow")
+
+
+@pytest.mark.parametrize("status", [400, 412, 501])
+def test_a_store_that_refuses_conditions_still_gets_the_rows(bucket, monkeypatch, status):
+    def refuse(*_):
+        raise Failure(f"status {status}", status)
+
+    monkeypatch.setattr(S3Store, "put_if", refuse)
     write(bucket, "a")
-    assert recorded(bucket) == ["a"]
-    bucket.put(MANIFEST, b"")  # what the marker's merge made of the parts that it saw
-    write(bucket)
-    assert recorded(bucket) == ["a"]
-    bucket.delete(marker.removeprefix(f"{bucket.url}/"))
-    write(bucket)
-    assert (recorded(bucket), bucket.keys()) == (["a"], [MANIFEST])
+    write(bucket, "b")
+    assert (recorded(bucket), bucket.keys()) == (["a", "b"], [MANIFEST])
+
+
+def test_parts_that_were_read_before_a_newer_merge_do_not_undo_it(bucket):
+    def replace_the_row():
+        with OutputManifest(f"{bucket.url}/out") as other:
+            other.add(row("a", fingerprint="new"))
+
+    write(bucket, "b")
+    with OutputManifest(f"{bucket.url}/out") as manifest:
+        manifest.add(row("a", fingerprint="old"))
+        bucket.inject(replace_the_row, key=MANIFEST)
+    assert recorded(bucket) == ["new", "b"]
 
 
 def test_writers_that_merge_all_the_time_lose_no_row(bucket, monkeypatch):
@@ -80,8 +133,8 @@ def test_writers_that_merge_all_the_time_lose_no_row(bucket, monkeypatch):
 
 def test_the_rows_of_a_killed_writer_are_known_to_the_next(bucket):
     program = (
-        "import json, sys; from vidprep.output_manifest import manifest as record, store_journal;"
-        "store_journal._UPLOAD_INTERVAL_SECONDS = 0.05;"
+        "import json, sys; from vidprep.output_manifest import manifest as record, journal;"
+        "journal._UPLOAD_INTERVAL_SECONDS = 0.05;"
         "record.OutputManifest(sys.argv[1]).add(json.loads(sys.argv[2])); sys.stdin.read()"
     )
     command = [sys.executable, "-c", program, f"{bucket.url}/out", json.dumps(row("a"))]
@@ -114,7 +167,7 @@ def test_a_store_that_deletes_nothing_still_gets_the_newest_rows(bucket, monkeyp
 
 def test_a_manifest_that_is_not_ours_is_left_alone(bucket):
     bucket.put(MANIFEST, b'{"video": "a.mp4"}\n')
-    with pytest.raises(OutputError, match=f"{bucket.url}/{MANIFEST}, line 1: not a row of vidprep's"):
+    with pytest.raises(OutputError, match=f"{bucket.url}/{MANIFEST}: line 1 is not a row of vidprep's"):
         write(bucket, "a")
     assert (bucket.keys(), bucket.get(MANIFEST)) == ([MANIFEST], b'{"video": "a.mp4"}\n')
 

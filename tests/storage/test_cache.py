@@ -55,7 +55,7 @@ def test_videos_that_only_a_query_tells_apart_are_not_mixed_up(folder, twins, na
 
 
 def test_a_server_that_ignores_range_fills_every_block_at_once(bucket, folder, minute, monkeypatch):
-    monkeypatch.setattr("vidprep.storage.cache._MOST_WHOLE_BYTES", 0)
+    monkeypatch.setattr("vidprep.storage.cache._MAX_WHOLE_BYTES", 0)
     monkeypatch.setattr("vidprep.storage.cache._BLOCK_BYTES", 1 << 19)
     bucket.inject("ignore-range", times=None)
     assert numbers_in(vidprep.open(bucket.put("a.mp4", minute))[[5, 500, 1000]]) == [5, 50, 10]

@@ -1,4 +1,5 @@
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from gcp_storage_emulator.server import create_server
 
 import vidprep
 from tests.clips import numbers_in
+from vidprep.errors import MissingObjectError, is_outage
 from vidprep.storage import files
 from vidprep.storage.atomic import remove_leftovers, write_atomically
 from vidprep.storage.remote import RemoteObject
@@ -37,6 +39,54 @@ def folder(request, tmp_path):
         "local": lambda: f"local://{tmp_path}",
     }
     return f"{tops[request.param]()}/set"
+
+
+def test_every_kind_of_store_moves_a_file_and_swaps_only_the_version_that_was_seen(folder, tmp_path):
+    url, target, new = f"{folder}/a[1].txt", f"{folder}/deep/b[1].txt", tmp_path / "new"
+    new.write_bytes(b"first")
+    first = files.upload_if_unchanged(new, url, None)
+    new.write_bytes(b"second")
+    assert files.upload_if_unchanged(new, url, None) is None
+    assert files.upload_if_unchanged(new, url, first).size_bytes == 6
+    new.write_bytes(b"too late")
+    assert files.upload_if_unchanged(new, url, first) is None
+    write_atomically(target, b"old")
+    files.move(url, target)
+    assert (files.read_bytes(target), files.is_file(url)) == (b"second", False)
+    with pytest.raises(MissingObjectError):
+        files.move(url, target)
+
+
+def test_a_multipart_upload_is_conditional_too(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr("vidprep.storage.stores.s3._UPLOAD_PART_BYTES", 5 << 20)
+    (large := tmp_path / "large").write_bytes(bytes(10 << 20))
+    bucket.inject(lambda: bucket.put("a", b"theirs"), method="PUT")
+    assert files.upload_if_unchanged(large, f"{bucket.url}/a", None) is None
+    assert bucket.get("a") == b"theirs"
+    assert any("uploadId" in each.query and each.status == 412 for each in bucket.requests)
+
+
+def test_a_local_tree_is_listed_as_a_store_lists_it(tmp_path):
+    names = ["a.txt", "a/b/c.txt", "a/d.txt", "a0.txt"]
+    for name in names:
+        write_atomically(tmp_path / name, b"")
+    assert [each.name for each in files.list_tree(tmp_path)] == sorted(names)
+
+
+def test_only_a_store_that_gives_no_answer_is_an_outage(bucket, tmp_path, monkeypatch):
+    def error_of(location):
+        with pytest.raises(vidprep.StorageError) as caught:
+            files.read_bytes(location)
+        return pickle.loads(pickle.dumps(caught.value))
+
+    monkeypatch.setenv("VIDPREP_RETRIES", "0")
+    assert not any(
+        is_outage(error_of(each)) for each in (tmp_path, tmp_path / "absent", f"{bucket.url}/absent")
+    )
+    for fault in ("503", "reset"):
+        bucket.heal()
+        bucket.inject(fault, times=None)
+        assert is_outage(error_of(bucket.put("a", b"a")))
 
 
 def test_every_kind_of_store_writes_lists_reads_and_removes(folder, minute):
@@ -82,7 +132,7 @@ def test_a_listing_goes_on_over_pages_and_faults(bucket, monkeypatch):
     monkeypatch.setattr(
         files, "_listed", lambda url, deep, real=files._listed: real(url, deep=deep, first_page=3)
     )
-    monkeypatch.setattr(files, "_ENTRIES_A_PAGE", 3)
+    monkeypatch.setattr(files, "_ENTRIES_PER_PAGE", 3)
     names = [f"{number:02}.mp4" for number in range(10)]
     for name in names:
         bucket.put(f"set/{name}", b"x")

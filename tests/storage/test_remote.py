@@ -127,7 +127,7 @@ def test_only_the_member_is_kept_of_a_shard_that_came_whole(bucket):
     url = bucket.put("a.tar", bytes(1 << 20) + b"member" + bytes(1 << 20))
     bucket.inject("ignore-range", times=None)
     member = open_member(url, 1 << 20, 6, "a.txt")
-    assert (member.read(1, 9), [each.data for each in member._kept]) == (b"ember", [b"member"])
+    assert (member.read(1, 9), [each.data for each in member._buffered]) == (b"ember", [b"member"])
 
 
 def test_a_file_object_that_is_named_by_a_url_is_only_a_file(bucket, twins):

@@ -1,11 +1,11 @@
-"""The rows of a manifest or of a part.
+"""The rows of an output manifest, or of a part of a journal.
 
-A manifest has one row a line. A part has one *group* a line: a run's rows for one source, between tabs.
+A manifest has one row a line. A part has one *group* a line: a run's rows for one source, separated by tabs,
+so that a torn write loses all of them or none.
 """
 
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 from vidprep.errors import OutputError
@@ -19,41 +19,43 @@ Row = dict[str, Any]
 _BOM = b"\xef\xbb\xbf"
 
 
-class Place(NamedTuple):
-    file: IO[bytes]
+class LocatedRow(NamedTuple):
+    row: Row
     offset_bytes: int
     size_bytes: int
 
-    def read(self) -> bytes:
-        return os.pread(self.file.fileno(), self.size_bytes, self.offset_bytes)
+
+def group_line(rows: Iterable[Row]) -> bytes:
+    texts = (json.dumps({"version": FORMAT_VERSION, **row}, allow_nan=False) for row in rows)
+    return "\t".join(texts).encode() + b"\n"
 
 
-def read_rows(file: IO[bytes], name: str, *, is_part: bool) -> Iterator[tuple[list[Row], list[Place]]]:
+def read_groups(file: IO[bytes], name: str, *, is_part: bool) -> Iterator[list[LocatedRow]]:
     end = 0
     for number, line in enumerate(file, start=1):
         offset, end = end + len(_BOM) * line.startswith(_BOM), end + len(line)
         text = line.removeprefix(_BOM).rstrip()
         texts = text.split(b"\t") if is_part else [text]
-        rows = [row for row in map(_parse, texts) if row]
-        if not text or (is_part and not (line.endswith(b"\n") and len(rows) == len(texts))):
-            continue  # a kill or a full disk cut the line short
-        if not rows:
-            raise OutputError(
-                f"{name}, line {number}: not a row of vidprep's", "move the file, or use another folder"
-            )
-        if rows[0]["version"] > FORMAT_VERSION:
-            raise OutputError(f"it is of format {rows[0]['version']}", "upgrade vidprep to use it", path=name)
-        places = []
+        group = []
         for each in texts:
-            places.append(Place(file, offset, len(each)))
+            if row := _parse(each):
+                group.append(LocatedRow(row, offset, len(each)))
             offset += len(each) + 1
-        yield rows, places
+        if not text or (is_part and len(group) < len(texts)):
+            continue  # a crash or a full disk damaged the line
+        if not group:
+            raise OutputError(
+                f"line {number} is not a row of vidprep's", "move the file, or use another folder", path=name
+            )
+        if (version := group[0].row["version"]) > FORMAT_VERSION:
+            raise OutputError(f"it is of format {version}", "upgrade vidprep to use it", path=name)
+        yield group
 
 
 def _parse(text: bytes) -> Row | None:
     try:
         row: Row = json.loads(text)
-        texts = all(isinstance(row[key], str) for key in ("source", "output", "status"))
-        return row if texts and isinstance(row["version"], int) else None
+        has_names = all(isinstance(row[key], str) for key in ("source", "output", "status"))
+        return row if has_names and isinstance(row["version"], int) else None
     except (ValueError, LookupError, TypeError):
         return None

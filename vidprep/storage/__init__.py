@@ -1,1 +1,1 @@
-"""Byte ranges from files, and atomic writes."""
+"""Byte ranges, listings and atomic writes, for files and object stores alike."""

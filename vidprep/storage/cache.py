@@ -22,7 +22,7 @@ from vidprep.text import parse_bytes
 DEFAULT_SIZE = "20GB"
 
 # The next epoch draws other frames, so it is local only if more was kept than this one read.
-_MOST_WHOLE_BYTES = 1 << 25
+_MAX_WHOLE_BYTES = 1 << 25
 _BLOCK_BYTES = 1 << 22
 _DISK_BLOCK_BYTES = 4096
 _SHARE_LEFT_BY_EVICTION = 0.9
@@ -58,10 +58,10 @@ class DiskCache:
         finally:
             os.close(descriptor)
 
-    def write(self, key: str, data: bytes, *, may_be_lost: bool = False) -> None:
+    def write(self, key: str, data: bytes, *, sync: bool = True) -> None:
         """A cache that cannot be written only makes reads slower.
 
-        A power cut can leave zeros in place of what `may_be_lost`.
+        Without `sync`, a power cut can leave zeros in place of the data.
         """
         path = Path(self._path(key))
         temporary = path.with_suffix(f".{uuid.uuid4().hex}")
@@ -73,7 +73,7 @@ class DiskCache:
             with contextlib.suppress(FileNotFoundError), temporary.open("r+b") as file:
                 file.write(data)
                 file.flush()
-                if not may_be_lost:
+                if sync:
                     os.fsync(file.fileno())
                 with self._locked():  # so that an eviction counts it under one of its names
                     os.replace(temporary, path)
@@ -86,12 +86,12 @@ class DiskCache:
         needed = _on_disk(size_bytes)
         if needed > self.limit_bytes:
             return False
-        with self._locked() as ledger:
-            text = os.pread(ledger, 20, 0).strip()
-            used = int(text) if text.isdigit() else self.limit_bytes  # which has it counted
+        with self._locked() as counter:
+            text = os.pread(counter, 20, 0).strip()
+            used = int(text) if text.isdigit() else self.limit_bytes  # forces a recount
             if used + needed > self.limit_bytes:
                 used = self._evict(down_to=int(self.limit_bytes * _SHARE_LEFT_BY_EVICTION) - needed)
-            os.pwrite(ledger, b"%20d" % (used + needed), 0)
+            os.pwrite(counter, b"%20d" % (used + needed), 0)
             with temporary.open("xb") as file:
                 file.truncate(size_bytes)
         return True
@@ -135,9 +135,9 @@ class CachedFile(ByteSource):
         self.name, (self._start, self.size_bytes), self.version = name, window, target.known[1]
         self._cache, self._object = cache, target
         self._key = f"{_store()} {without_secrets(target.url)} {unsigned_query(target.url)} {target.known}"
-        is_small = self.size_bytes <= min(_MOST_WHOLE_BYTES, cache.limit_bytes // 4)
+        is_small = self.size_bytes <= min(_MAX_WHOLE_BYTES, cache.limit_bytes // 4)
         self._block_bytes = max(1, self.size_bytes) if is_small else _BLOCK_BYTES
-        self._unkept: tuple[str, bytes] = ("", b"")  # the last block, where the cache could not take it
+        self._uncached: tuple[str, bytes] = ("", b"")  # the last block, where the cache could not take it
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
         end, parts = min(offset_bytes + size_bytes, self.size_bytes), []
@@ -163,8 +163,8 @@ class CachedFile(ByteSource):
         kept = self._cache.read(key, offset_bytes, size_bytes)
         if kept is not None and len(kept) == size_bytes:
             return kept
-        unkept_key, data = self._unkept
-        if unkept_key != key:
+        uncached_key, data = self._uncached
+        if uncached_key != key:
             piece = self._object.fetch(start, end)
             if piece.offset_bytes <= self._start and len(piece.data) > end - start:
                 self._keep_others(piece, block)
@@ -175,7 +175,7 @@ class CachedFile(ByteSource):
                 )
             self._cache.write(key, data)
             if self._cache.read(key, 0, 0) is None:
-                self._unkept = (key, data)
+                self._uncached = (key, data)
         return data[offset_bytes : offset_bytes + size_bytes]
 
     def _keep_others(self, piece: Piece, but: int) -> None:
@@ -190,7 +190,7 @@ class CachedFile(ByteSource):
 def open_cached(
     url: str, window: tuple[int, int] | None, name: str, checked_since: float | None = None
 ) -> CachedFile | None:
-    """None where there is no cache, or the store tells no version by which to know that it is current.
+    """None where there is no cache, or the store reports no version to validate it by.
 
     The store is asked for the version, unless any process has asked it since the time `checked_since`.
     """
@@ -222,7 +222,7 @@ def _current(cache: DiskCache, url: str, checked_since: float | None) -> tuple[i
     checked, entry = time.time(), request(url, lambda store, whole: store.stat(whole))
     found = (entry.size_bytes, entry.version) if entry else (-1, "")
     if checked_since is not None:
-        cache.write(key, json.dumps([checked, *found]).encode(), may_be_lost=True)
+        cache.write(key, json.dumps([checked, *found]).encode(), sync=False)
     return found
 
 

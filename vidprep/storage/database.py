@@ -9,7 +9,7 @@ from itertools import chain, islice
 from vidprep.storage.scratch import no_room_for
 
 _CACHE_KIB = 8192
-_MOST_SORTED_IN_MEMORY = 1000
+_MAX_SORTED_IN_MEMORY = 1000
 
 
 def open_scratch(schema: str) -> sqlite3.Connection:
@@ -42,8 +42,8 @@ def from_blob(blob: bytes) -> str:
 def sort_anywhere(pairs: Iterable[tuple[str, int]]) -> Iterable[tuple[str, int]]:
     """In memory if they are few, and on disk if not. The result can be read more than once."""
     pairs = iter(pairs)
-    first = list(islice(pairs, _MOST_SORTED_IN_MEMORY))
-    return sorted(first) if len(first) < _MOST_SORTED_IN_MEMORY else _SortedOnDisk(chain(first, pairs))
+    first = list(islice(pairs, _MAX_SORTED_IN_MEMORY))
+    return sorted(first) if len(first) < _MAX_SORTED_IN_MEMORY else _SortedOnDisk(chain(first, pairs))
 
 
 class _SortedOnDisk:

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from vidprep.errors import MissingObjectError, OutputError, StorageError, UsageError
-from vidprep.storage.locations import StrPath, base_name, is_url
+from vidprep.storage.locations import StrPath, base_name, is_url, with_secrets
 from vidprep.storage.ranges import ByteSource
 from vidprep.storage.remote import pieces_of
 from vidprep.storage.scratch import scratch_file
 from vidprep.storage.stores import request, store_for
-from vidprep.storage.stores.base import Entry, Page, Store
+from vidprep.storage.stores.base import Entry, Failure, Page, Store
 from vidprep.storage.threads import concurrently
 
 __all__ = [
@@ -28,14 +28,19 @@ __all__ = [
     "list_folder",
     "list_tree",
     "local_copy",
+    "move",
     "read_bytes",
     "remove",
     "stat",
     "upload",
+    "upload_if_unchanged",
 ]
 
-_ENTRIES_A_PAGE = 1000
+_ENTRIES_PER_PAGE = 1000
 _COPY_BYTES = 1 << 23
+#: What a conditional write gets when it loses, or from a store that does not support conditions.
+_CONDITION_FAILURES = (400, 404, 409, 412, 501)
+_CONFLICT = 409
 
 
 def stat(location: StrPath) -> Entry | None:
@@ -153,10 +158,48 @@ def upload(path: StrPath, url: str) -> Entry:
     """The object appears whole or not at all."""
     check_writable(url)
     request(url, lambda store, whole: store.put(Path(path), whole), is_write=True)
-    entry = stat(url)
-    if entry is None:
+    return _uploaded(url)
+
+
+def upload_if_unchanged(path: Path, url: str, seen: Entry | None) -> Entry | None:
+    """Compare-and-swap: returns None, and writes nothing, unless `stat` would still give `seen`.
+
+    In a store without conditional writes, a change during the upload itself goes unnoticed.
+    """
+    expected = seen and seen._replace(name="")
+
+    def put(store: Store, whole: str) -> bool:
+        if store.stat(whole) != expected:
+            return False
+        try:
+            store.put_if(path, whole, seen.version if seen else None)
+        except Failure as failure:
+            if failure.status not in _CONDITION_FAILURES:
+                raise
+            if failure.status == _CONFLICT or store.stat(whole) != expected:
+                return False
+            store.put(path, whole)  # nothing has changed, so it was the condition itself that was refused
+        return True
+
+    check_writable(url)
+    return _uploaded(url) if request(url, put, is_write=True) else None
+
+
+def _uploaded(url: str) -> Entry:
+    if (entry := stat(url)) is None:
         raise OutputError("it was uploaded, but is not there", "check the store's rules", path=url)
     return entry
+
+
+def move(location: str, target: str) -> None:
+    """Within one file system or store. It replaces `target` atomically."""
+    if not is_file(location):
+        raise MissingObjectError("cannot be moved (there is no such file)", path=location)
+    if is_url(location):
+        request(location, lambda store, url: store.move(url, with_secrets(target)), is_write=True)
+    else:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        os.replace(location, target)
 
 
 def remove(location: StrPath) -> None:
@@ -176,7 +219,7 @@ def check_writable(location: StrPath) -> None:
         )
 
 
-def _listed(url: str, *, deep: bool, first_page: int = _ENTRIES_A_PAGE) -> Iterator[Entry]:
+def _listed(url: str, *, deep: bool, first_page: int = _ENTRIES_PER_PAGE) -> Iterator[Entry]:
     token, most = None, first_page
 
     def next_page(store: Store, whole: str) -> Page:
@@ -187,7 +230,7 @@ def _listed(url: str, *, deep: bool, first_page: int = _ENTRIES_A_PAGE) -> Itera
         yield from entries
         if token is None:
             return
-        most = _ENTRIES_A_PAGE
+        most = _ENTRIES_PER_PAGE
 
 
 @contextlib.contextmanager

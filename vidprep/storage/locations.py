@@ -130,7 +130,7 @@ def path_or_url(location: str) -> Path | str:
 
 
 def join(folder: StrPath, *names: str) -> str:
-    """As with paths, a name that is absolute, or a URL, starts afresh. A folder's secrets are passed on."""
+    """An absolute name or a URL replaces what is before it. A folder's secrets are passed on."""
     location = os.fspath(folder)
     for name in names:
         if is_url(name):
@@ -162,7 +162,7 @@ def base_name(location: StrPath) -> str:
 
 
 def relative(location: StrPath, folder: StrPath) -> str | None:
-    """The way from `folder` down to `location`, which is empty for itself; None if it is not in there."""
+    """`location` relative to `folder`: empty for the folder itself, and None if it is outside."""
     inner, outer = _names(absolute(location)), _names(absolute(folder))
     return "/".join(inner[len(outer) :]) if inner[: len(outer)] == outer else None
 
@@ -186,7 +186,7 @@ def _names(location: str) -> list[str]:
     scheme, _, rest = str(location_of(location)).partition("://")
     host, *names = rest.rstrip("/").split("/")
     if is_web_url(location):
-        # A way up that was escaped stays so: these names are used to place outputs.
+        # An escaped `..` stays escaped: these names are used to place outputs.
         names = [re.sub(r"^\.\.?$", lambda dots: "%2E" * len(dots[0]), _unquoted(each)) for each in names]
     return [f"{scheme}://{host}", *names]
 

@@ -26,10 +26,6 @@ class Segment(NamedTuple):
     size_bytes: int
 
 
-class _Refused(Exception):
-    pass
-
-
 def names_a_playlist(path: str) -> bool:
     """Whether a source of this name is its segments' bytes, which ffmpeg must not be left to open itself."""
     return path.lower().endswith((".m3u8", ".m3u"))
@@ -45,8 +41,8 @@ def read_playlist(path: str) -> list[Segment]:
             media_path = _resolve(variant, path, folders)
             lines = _lines(media_path)
         return _segments(lines, media_path, folders)
-    except _Refused as refusal:
-        raise UnreadableVideoError(str(refusal), path=path) from None
+    except UnreadableVideoError as error:
+        raise error.replace(path=path) from None
     except OSError as error:
         raise UnreadableVideoError(
             f"cannot read {error.filename} ({error.strerror})",
@@ -56,16 +52,17 @@ def read_playlist(path: str) -> list[Segment]:
 
 
 def files_named_by(path: str) -> set[str]:
-    """The real paths of a playlist's variants and segments, as far as they can be told."""
+    """The real paths of a playlist's variants and segments, as far as they can be read."""
     found: set[str] = set()
     folders, waiting = (os.path.realpath(os.path.dirname(path)),), [path]
     while waiting:
         playlist = waiting.pop()
-        with contextlib.suppress(_Refused, OSError):
+        with contextlib.suppress(UnreadableVideoError, OSError):
             for line in _lines(playlist):
                 if uri := _attributes(line).get("URI") if line.startswith("#") else line:
                     named = _resolve(uri, playlist, folders)
-                    waiting += [named] * (names_a_playlist(named) and named not in found)
+                    if names_a_playlist(named) and named not in found:
+                        waiting.append(named)
                     found.add(named)
     return found - {os.path.realpath(path)}
 
@@ -73,11 +70,11 @@ def files_named_by(path: str) -> set[str]:
 def _lines(path: str) -> list[str]:
     data, size = _peek(path, 0, _MAX_PLAYLIST_BYTES)
     if size > _MAX_PLAYLIST_BYTES:
-        raise _Refused(f"a playlist of over {_MAX_PLAYLIST_BYTES} bytes; split it")
+        raise UnreadableVideoError(f"a playlist of over {_MAX_PLAYLIST_BYTES} bytes", "split it")
     lines = [os.fsdecode(each.strip()) for each in data.removeprefix(b"\xef\xbb\xbf").splitlines()]
     lines = [line for line in lines if line]
     if lines[:1] != ["#EXTM3U"] or not any(line.startswith("#EXT-X-") for line in lines):
-        raise _Refused("not an HLS playlist; give the videos themselves")
+        raise UnreadableVideoError("not an HLS playlist", "give the videos themselves")
     return lines
 
 
@@ -100,12 +97,14 @@ def _segments(lines: list[str], playlist: str, folders: tuple[str, ...]) -> list
     for line in lines:
         tag, _, value = line.partition(":")
         if tag == "#EXT-X-KEY" and _attributes(line).get("METHOD") != "NONE":
-            raise _Refused("its segments are encrypted; decrypt them into one file first")
+            raise UnreadableVideoError("its segments are encrypted", "decrypt them into one file first")
         if tag == "#EXT-X-MAP":
             named = _attributes(line)
             found = _segment(_resolve(named.get("URI", ""), playlist, folders), named.get("BYTERANGE"), 0)
             if found != header and (header or segments):
-                raise _Refused("its encoding changes midway (a second EXT-X-MAP); split the playlist there")
+                raise UnreadableVideoError(
+                    "its encoding changes midway (a second EXT-X-MAP)", "split the playlist there"
+                )
             header = found
         elif tag == "#EXT-X-BYTERANGE":
             byte_range = value
@@ -113,7 +112,7 @@ def _segments(lines: list[str], playlist: str, folders: tuple[str, ...]) -> list
             segments.append(_segment(_resolve(line, playlist, folders), byte_range, next_offset))
             byte_range, next_offset = None, segments[-1].offset_bytes + segments[-1].size_bytes
     if not segments:
-        raise _Refused("the playlist lists no segments; fetch it again")
+        raise UnreadableVideoError("the playlist lists no segments", "fetch it again")
     return [header, *segments] if header else segments
 
 
@@ -125,12 +124,14 @@ def _resolve(uri: str, playlist: str, folders: tuple[str, ...]) -> str:
     # Packagers write names as they are, and downloaders leave escapes and queries that the names lack.
     names = (uri, unquote(uri.partition("?")[0], errors="surrogateescape"))
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://|//", uri) or "\0" in "".join(names):
-        raise _Refused(f"it names {uri!r}, which is no local file; download the segments and name those")
+        raise UnreadableVideoError(
+            f"it names {uri!r}, which is no local file", "download the segments and name those"
+        )
     paths = [os.path.realpath(os.path.join(os.path.dirname(playlist), name)) for name in names]
     inside = [path for path in paths if any(path.startswith(os.path.join(each, "")) for each in folders)]
     if not inside:
-        raise _Refused(
-            f"it names {uri!r}, which is outside its folder; move the segments beside the playlist"
+        raise UnreadableVideoError(
+            f"it names {uri!r}, which is outside its folder", "move the segments beside the playlist"
         )
     return next(filter(os.path.exists, inside), inside[0])
 
@@ -138,15 +139,15 @@ def _resolve(uri: str, playlist: str, folders: tuple[str, ...]) -> str:
 def _segment(path: str, byte_range: str | None, default_offset: int) -> Segment:
     match = _BYTE_RANGE.fullmatch(byte_range or "")
     if byte_range is not None and not match:
-        raise _Refused(f"{byte_range!r} is no byte range; fetch the playlist again")
+        raise UnreadableVideoError(f"{byte_range!r} is no byte range", "fetch the playlist again")
     offset = int(match[2] or default_offset) if match else 0
     head, file_size = _peek(path, offset, 8)
     size = int(match[1]) if match else file_size
     is_mp4 = head[4:] in _SEGMENT_BOXES
     if head and not is_mp4 and not head.startswith(b"\x47"):
-        raise _Refused(f"{path} is neither an MPEG-TS nor an MP4 segment; check the playlist")
+        raise UnreadableVideoError(f"{path} is neither an MPEG-TS nor an MP4 segment", "check the playlist")
     if not 0 < size <= file_size - offset or (not is_mp4 and size % _TS_PACKET_BYTES):
-        raise _Refused(f"the segment {path} is cut off; fetch it again")
+        raise UnreadableVideoError(f"the segment {path} is cut off", "fetch it again")
     return Segment(path, offset, size)
 
 
@@ -154,7 +155,7 @@ def _peek(path: str, offset: int, count: int) -> tuple[bytes, int]:
     """Some bytes of a file, and its size."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
-        raise _Refused(f"{path} is not a regular file; check the playlist")
+        raise UnreadableVideoError(f"{path} is not a regular file", "check the playlist")
     with open(path, "rb", buffering=0) as file:
         file.seek(min(offset, status.st_size))
         return file.read(min(count, status.st_size)), status.st_size

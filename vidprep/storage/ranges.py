@@ -9,8 +9,8 @@ class ByteSource(abc.ABC):
 
     name: str
     size_bytes: int
-    is_remote = False  # so each read that was not foretold costs a request
-    version = ""  # of an object, where its store tells that
+    is_remote = False  # so each read that was not prefetched costs a request
+    version = ""  # of an object, if its store reports one
 
     @abc.abstractmethod
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
@@ -21,7 +21,7 @@ class ByteSource(abc.ABC):
         return [self.read(offset, size) for offset, size in ranges]
 
     def prefetch(self, ranges: Sequence[tuple[int, int]]) -> None:  # noqa: B027
-        """Says that these ranges will be read soon."""
+        """A hint that these ranges will be read soon."""
 
     def close(self) -> None:  # noqa: B027
         pass

@@ -13,12 +13,12 @@ from vidprep.storage.threads import concurrently
 # Opening fetches both ends, which hold what a reader checks and the index of about 2,000 frames.
 _HEAD_BYTES = 1 << 12
 _TAIL_BYTES = 1 << 15
-_LEAST_READ_BYTES = 1 << 14
-_MOST_GAP_BYTES = 1 << 15  # costs less than another request
-_MOST_REQUEST_BYTES = 1 << 23
-_MOST_FORETOLD_BYTES = 1 << 25
-_MOST_KEPT_BYTES = 1 << 21  # besides the newest fetch
-_MOST_KEPT_PIECES = 64
+_MIN_READ_BYTES = 1 << 14
+_MAX_GAP_BYTES = 1 << 15  # costs less than another request
+_MAX_REQUEST_BYTES = 1 << 23
+_MAX_PREFETCH_BYTES = 1 << 25
+_MAX_BUFFERED_BYTES = 1 << 21  # besides the newest fetch
+_MAX_BUFFERED_PIECES = 64
 _DOWNLOADS_AT_ONCE = 4
 _UNSATISFIABLE = 416
 
@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
 
 class RemoteObject:
-    """Each reply must be of the version that the first was, so bytes of two versions never mix."""
+    """Each reply must have the version of the first, so bytes of two versions never mix."""
 
     def __init__(self, url: str, known: tuple[int, str] | None = None) -> None:
         self.url = url
@@ -62,18 +62,20 @@ class RemoteObject:
 
 
 class RemoteFile(ByteSource):
-    """An object, or the `window` (offset, size) of one. Reads from start to end come in growing pieces."""
+    """An object, or the `window` (offset, size) of one. Sequential reads get a growing read-ahead."""
 
     is_remote = True
 
     def __init__(self, url: str, window: tuple[int, int] | None = None, name: str | None = None) -> None:
         self.name, self._object = name or url, RemoteObject(url)
-        self._kept: list[Piece] = []  # the newest first; replaced and never changed, so threads need no lock
+        self._buffered: list[
+            Piece
+        ] = []  # the newest first; replaced and never changed, so threads need no lock
         self._last_span = (0, 0)
         if window is None:
             self._start, ends = 0, self._both_ends()
             assert self._object.known is not None
-            self.size_bytes, self._kept = self._object.known[0], ends
+            self.size_bytes, self._buffered = self._object.known[0], ends
         else:
             self._start, self.size_bytes = window
             tail_offset = max(0, self.size_bytes - _TAIL_BYTES)
@@ -81,7 +83,7 @@ class RemoteFile(ByteSource):
         self.version = self._object.known[1] if self._object.known else ""
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
-        return self._read([(offset_bytes, size_bytes)], _LEAST_READ_BYTES)[0]
+        return self._read([(offset_bytes, size_bytes)], _MIN_READ_BYTES)[0]
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         return self._read(ranges, 0)
@@ -89,11 +91,11 @@ class RemoteFile(ByteSource):
     def prefetch(self, ranges: Sequence[tuple[int, int]]) -> None:
         total_bytes = 0
         self._pieces_for(
-            [each for each in ranges if (total_bytes := total_bytes + each[1]) <= _MOST_FORETOLD_BYTES]
+            [each for each in ranges if (total_bytes := total_bytes + each[1]) <= _MAX_PREFETCH_BYTES]
         )
 
     def close(self) -> None:
-        self._kept = []
+        self._buffered = []
 
     def _both_ends(self) -> list[Piece]:
         if store_for(self._object.url).takes_suffix_ranges:
@@ -107,8 +109,8 @@ class RemoteFile(ByteSource):
             return [head]
         return [head, self._object.fetch(max(0, size_bytes - _TAIL_BYTES), size_bytes)]
 
-    def _read(self, ranges: Sequence[tuple[int, int]], least_bytes: int) -> list[bytes]:
-        pieces = self._pieces_for(ranges, least_bytes)
+    def _read(self, ranges: Sequence[tuple[int, int]], min_bytes: int) -> list[bytes]:
+        pieces = self._pieces_for(ranges, min_bytes)
         found = [_cut(pieces, *self._span(*each)) for each in ranges]
         if None in found:
             raise StaleIndexError(
@@ -120,17 +122,17 @@ class RemoteFile(ByteSource):
         end = min(offset_bytes + size_bytes, self.size_bytes)
         return (self._start + offset_bytes, self._start + end) if 0 <= offset_bytes < end else (0, 0)
 
-    def _pieces_for(self, ranges: Sequence[tuple[int, int]], least_bytes: int = 0) -> list[Piece]:
-        kept = self._kept
-        spans = merged([span for each in ranges if _holder(kept, *(span := self._span(*each))) is None])
+    def _pieces_for(self, ranges: Sequence[tuple[int, int]], min_bytes: int = 0) -> list[Piece]:
+        kept = self._buffered
+        spans = merged([span for each in ranges if _containing(kept, *(span := self._span(*each))) is None])
         if not spans:
             return kept
         (start, end), (last_start, last_end) = spans[-1], self._last_span
-        if last_start <= start <= last_end + _LEAST_READ_BYTES and last_end:  # it goes on
-            least_bytes = max(least_bytes, min(2 * (last_end - last_start), _MOST_REQUEST_BYTES))
+        if last_start <= start <= last_end + _MIN_READ_BYTES and last_end:  # a sequential read, so read ahead
+            min_bytes = max(min_bytes, min(2 * (last_end - last_start), _MAX_REQUEST_BYTES))
         spans[-1] = self._last_span = (
             start,
-            max(end, min(start + least_bytes, self._start + self.size_bytes)),
+            max(end, min(start + min_bytes, self._start + self.size_bytes)),
         )
         fetched = list(concurrently(lambda span: self._object.fetch(*span), spans))
         assert self._object.known is not None
@@ -138,13 +140,15 @@ class RemoteFile(ByteSource):
         first, end = self._span(0, self.size_bytes)
         whole = next((each for each in fetched if len(each.data) == self._object.known[0]), None)
         if whole is not None:
-            self._kept = [Piece(first, whole.data[first:end])]
-            return self._kept
+            self._buffered = [Piece(first, whole.data[first:end])]
+            return self._buffered
         total_bytes = 0
         older = [
-            each for each in self._kept if (total_bytes := total_bytes + len(each.data)) <= _MOST_KEPT_BYTES
+            each
+            for each in self._buffered
+            if (total_bytes := total_bytes + len(each.data)) <= _MAX_BUFFERED_BYTES
         ]
-        self._kept = fetched + older[:_MOST_KEPT_PIECES]
+        self._buffered = fetched + older[:_MAX_BUFFERED_PIECES]
         return fetched + kept
 
 
@@ -152,7 +156,7 @@ def merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     """Joins half-open spans that are close, unless that makes one long request of what could be several."""
     joined: list[tuple[int, int]] = []
     for start, end in sorted(spans):
-        if joined and start - joined[-1][1] <= _MOST_GAP_BYTES and end - joined[-1][0] <= _MOST_REQUEST_BYTES:
+        if joined and start - joined[-1][1] <= _MAX_GAP_BYTES and end - joined[-1][0] <= _MAX_REQUEST_BYTES:
             joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
         else:
             joined.append((start, end))
@@ -162,12 +166,12 @@ def merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 def pieces_of(url: str) -> Iterator[bytes]:
     """All of an object, in order."""
     target = RemoteObject(url)
-    first = target.fetch(0, _MOST_REQUEST_BYTES).data
+    first = target.fetch(0, _MAX_REQUEST_BYTES).data
     yield first
     assert target.known is not None
-    starts = range(len(first), target.known[0], _MOST_REQUEST_BYTES)
+    starts = range(len(first), target.known[0], _MAX_REQUEST_BYTES)
     yield from concurrently(
-        lambda at: target.exactly(at, at + _MOST_REQUEST_BYTES), starts, _DOWNLOADS_AT_ONCE
+        lambda at: target.exactly(at, at + _MAX_REQUEST_BYTES), starts, _DOWNLOADS_AT_ONCE
     )
 
 
@@ -186,12 +190,12 @@ def _covering(store: Store, url: str, start: int, end: int | None) -> Reply:
     return reply._replace(data=b"".join(parts))
 
 
-def _holder(pieces: Sequence[Piece], start: int, end: int) -> Piece | None:
+def _containing(pieces: Sequence[Piece], start: int, end: int) -> Piece | None:
     if start == end:
         return Piece(start, b"")
     return next((each for each in pieces if 0 <= start - each[0] <= len(each.data) - (end - start)), None)
 
 
 def _cut(pieces: Sequence[Piece], start: int, end: int) -> bytes | None:
-    piece = _holder(pieces, start, end)
+    piece = _containing(pieces, start, end)
     return None if piece is None else piece.data[start - piece.offset_bytes : end - piece.offset_bytes]

@@ -32,7 +32,7 @@ class SharedBytes:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Against other threads and processes. The lock of a process that dies is released."""
-        with _threads:
+        with _thread_lock:
             fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
             try:
                 yield
@@ -40,14 +40,14 @@ class SharedBytes:
                 fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
 
     def __getstate__(self) -> tuple[str, str | None, str, int]:
-        way_in = self._path or f"/proc/{os.getpid()}/fd/{self._descriptor}"
-        return self._name, self._path, way_in, len(self.view)
+        shared_path = self._path or f"/proc/{os.getpid()}/fd/{self._descriptor}"
+        return self._name, self._path, shared_path, len(self.view)
 
     def __setstate__(self, state: tuple[str, str | None, str, int]) -> None:
-        self._name, self._path, way_in, size_bytes = state
+        self._name, self._path, shared_path, size_bytes = state
         with contextlib.suppress(OSError):
-            if self._name in os.path.realpath(way_in):  # and not whatever has those numbers by now
-                self._attach(os.open(way_in, os.O_RDWR), size_bytes)
+            if self._name in os.path.realpath(shared_path):  # the pid and descriptor may have been reused
+                self._attach(os.open(shared_path, os.O_RDWR), size_bytes)
                 self.is_new = False
                 return
         SharedBytes.__init__(self, size_bytes)
@@ -63,10 +63,10 @@ def _remove(path: str, creator: int) -> None:
         os.unlink(path)
 
 
-def _forget_other_threads() -> None:
-    global _threads
-    _threads = threading.RLock()
+def _reset_thread_lock() -> None:
+    global _thread_lock
+    _thread_lock = threading.RLock()
 
 
-_threads = threading.RLock()
-os.register_at_fork(after_in_child=_forget_other_threads)
+_thread_lock = threading.RLock()
+os.register_at_fork(after_in_child=_reset_thread_lock)

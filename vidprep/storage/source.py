@@ -31,7 +31,7 @@ __all__ = [
     "open_source",
 ]
 
-_MOST_JOINED_BYTES_A_RANGE = 32768  # copying more than this takes longer than another system call
+_MAX_JOINED_BYTES_PER_RANGE = 32768  # copying more than this takes longer than another system call
 
 
 class LocalFile(ByteSource):
@@ -69,7 +69,7 @@ class LocalFile(ByteSource):
         """Ranges that lie close together take one system call, and so one release of the GIL."""
         start = min(ranges, default=(-1,))[0]
         span_bytes = max(map(sum, ranges), default=0) - start
-        if start < 0 or span_bytes > _MOST_JOINED_BYTES_A_RANGE * len(ranges):
+        if start < 0 or span_bytes > _MAX_JOINED_BYTES_PER_RANGE * len(ranges):
             return super().read_ranges(ranges)
         data = self.read(start, span_bytes)
         return [data[at - start : at - start + size] if size > 0 else b"" for at, size in ranges]

@@ -1,4 +1,4 @@
-"""Waits for many requests at once."""
+"""Runs many requests at once."""
 
 import collections
 from collections.abc import Callable, Generator, Iterable
@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 def concurrently(
     function: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = 16
 ) -> Generator[_Result, None, None]:
-    """As `map`, with a bounded number of items under way. Calls can nest, as each has its threads."""
+    """As `map`, with a bounded number of items in flight. Calls can nest, as each has its threads."""
     waiting = iter(items)
     first = list(islice(waiting, 2))
     if len(first) < 2:

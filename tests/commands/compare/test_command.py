@@ -14,9 +14,10 @@ from tests.browser import offline_page
 from tests.cli_runs import json_lines, run
 from tests.clips import make_clip
 from tests.models import tiny_dinov2
+from tests.output_manifests import read_manifest
 from vidprep import api
 from vidprep.commands.compare.outputs import find_outputs
-from vidprep.output_manifest.manifest import OutputManifest, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest
 
 POOR = '<img src=x onerror=alert(1)> & {{ 7*7 }} "é".mp4'
 

@@ -14,9 +14,9 @@ import vidprep
 from tests.cli_runs import COMMAND, descendants, files_in, is_running, json_lines, run, wait_until
 from tests.clips import PATCHES, draw, ffmpeg, make_clip, numbers_in, patch_colours
 from tests.hard_inputs import HARD_INPUTS, HOSTILE_NAMES
+from tests.output_manifests import read_manifest
 from vidprep import api
 from vidprep.commands.extract.images import WRITERS
-from vidprep.output_manifest.manifest import read_manifest
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "frames-v1"
 

@@ -10,9 +10,10 @@ import vidprep
 from tests.cli_runs import files_in
 from tests.clips import make_clip, numbers_in
 from tests.hard_inputs import HOSTILE_NAMES
+from tests.output_manifests import read_manifest
 from vidprep import api
 from vidprep.notes.inspection import inspect_file
-from vidprep.output_manifest.manifest import OutputManifest, read_manifest
+from vidprep.output_manifest.manifest import OutputManifest
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "output-v1"
 

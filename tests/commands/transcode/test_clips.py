@@ -15,8 +15,8 @@ from tests.clips import draw, encode, ffmpeg, make_clip, numbers_in
 from tests.commands.sound import sounding_tenths
 from tests.commands.stores import work_in_this_process
 from tests.hard_inputs import DAMAGED_FRAMES, HARD_INPUTS
+from tests.output_manifests import read_manifest
 from vidprep import api
-from vidprep.output_manifest.manifest import read_manifest
 from vidprep.read.decode_pass import DecodePass
 
 

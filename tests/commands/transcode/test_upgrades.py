@@ -11,9 +11,9 @@ from tests.cli_runs import files_in
 from tests.clips import make_clip
 from tests.commands.lerobot.datasets import FRONT, make_dataset
 from tests.commands.stores import rows_in, work_in_this_process
+from tests.output_manifests import read_manifest
 from vidprep import api
 from vidprep.encode import library
-from vidprep.output_manifest.manifest import read_manifest
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "tuning-v1"
 RELEASED = json.loads((SAMPLE / "settings.json").read_text())

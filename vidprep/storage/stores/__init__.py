@@ -1,4 +1,4 @@
-"""One module a kind of store, and the patience that they all get."""
+"""One module for each kind of store, and the retry policy that they share."""
 
 import importlib
 import math
@@ -47,7 +47,7 @@ def store_for(url: str) -> Store:
 
 
 def request(url: str, action: Callable[[Store, str], _Result], *, is_write: bool = False) -> _Result:
-    """Tries again, after ever longer waits, whatever may pass. `action` gets the URL with its secrets."""
+    """Retries transient failures with exponential backoff. `action` gets the URL with its secrets."""
     retries, attempt = _setting("VIDPREP_RETRIES", _RETRIES), 0
     while True:
         try:
@@ -55,9 +55,9 @@ def request(url: str, action: Callable[[Store, str], _Result], *, is_write: bool
         except Failure as failure:
             if not failure.is_transient or attempt >= retries:
                 raise _error(url, failure, attempt + 1, is_write) from None
-        # By chance, so that workers which failed together do not come back together.
+        # Jitter, so that workers which failed together do not retry together.
         time.sleep(
-            min(_FIRST_WAIT_SECONDS * 2 ** min(attempt, 10), _LONGEST_WAIT_SECONDS) * (0.5 + _dice.random())
+            min(_FIRST_WAIT_SECONDS * 2 ** min(attempt, 10), _LONGEST_WAIT_SECONDS) * (0.5 + _jitter.random())
         )
         attempt += 1
 
@@ -108,7 +108,7 @@ def _setting(name: str, default: float) -> float:
 
 
 def _start_in_this_process() -> None:
-    """A parent's connections are kept from being closed, as it still uses them."""
+    """The parent's connections stay referenced, or collecting them here would close them for it too."""
     global _lock, _stores
     _inherited.append(_stores)
     _lock, _stores = threading.Lock(), {}
@@ -117,5 +117,5 @@ def _start_in_this_process() -> None:
 _lock = threading.Lock()
 _stores: dict[tuple[object, ...], Store] = {}
 _inherited: list[object] = []
-_dice = random.SystemRandom()  # which leaves the caller's random numbers alone
+_jitter = random.SystemRandom()  # leaves the caller's seeded generator alone
 os.register_at_fork(after_in_child=_start_in_this_process)

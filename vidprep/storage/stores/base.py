@@ -1,4 +1,4 @@
-"""What a store is asked, and what it answers."""
+"""The interface of an object store."""
 
 import abc
 import re
@@ -58,6 +58,13 @@ class Store(abc.ABC):
     def put(self, path: Path, url: str) -> None:
         raise Failure("the store cannot be written to")
 
+    def put_if(self, path: Path, url: str, version: str | None) -> None:
+        """Fails with 412 unless the object has this version (None: is absent). By default, a plain put."""
+        self.put(path, url)
+
+    def move(self, url: str, target: str) -> None:
+        raise Failure("the store cannot be written to")
+
     def remove(self, url: str) -> None:
         raise Failure("the store cannot be written to")
 
@@ -71,7 +78,7 @@ def version_in(headers: Mapping[str, str]) -> str:
 
 
 def reply_of(status: int, headers: Mapping[str, str], data: bytes, version: str) -> Reply:
-    """Believes what the server says that it sent (RFC 9110, 14.4), and not what it was asked for."""
+    """Goes by the reply's Content-Range (RFC 9110, 14.4), which may differ from the range requested."""
     if "content-range" not in headers and status != 206:
         length = headers.get("content-length")
         if length is not None and "content-encoding" not in headers and length != str(len(data)):

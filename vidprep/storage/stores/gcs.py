@@ -1,6 +1,7 @@
 """Google Cloud Storage, through gcsfs's calls, so that a range is one request and listings are paged."""
 
 import contextlib
+from pathlib import Path
 from urllib.parse import quote
 
 from vidprep.storage.stores.base import Entry, Failure, Page, Reply, range_header, reply_of
@@ -11,12 +12,12 @@ class GcsStore(GenericStore):
     takes_suffix_ranges = True
 
     def __init__(self, timeout_seconds: float) -> None:
-        self._replies_tell_versions = True  # Google's do, and an emulator's may not
+        self._replies_have_versions = True  # Google's do, and an emulator's may not
 
     def get(self, url: str, start: int, end: int | None) -> Reply:
-        if self._replies_tell_versions and (reply := self._range(url, start, end)).version:
+        if self._replies_have_versions and (reply := self._range(url, start, end)).version:
             return reply
-        self._replies_tell_versions = False
+        self._replies_have_versions = False
         before, reply = self.stat(url), self._range(url, start, end)
         if before is None or self.stat(url) != before:
             raise Failure("it keeps changing", is_transient=True)
@@ -55,6 +56,11 @@ class GcsStore(GenericStore):
         ]
         entries += [Entry(each[len(prefix) : -1], is_folder=True) for each in page.get("prefixes", ())]
         return Page(entries, page.get("nextPageToken"))
+
+    def put_if(self, path: Path, url: str, version: str | None) -> None:
+        with translated():
+            system, target = system_of(url)
+            system.put_file(str(path), target, if_generation_match=int(version or 0))
 
 
 def _split(url: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Any other store that fsspec knows. Their replies tell no version, so each read is followed by a look."""
+"""Any other store that fsspec knows. Each read is followed by a stat, to detect a replaced object."""
 
 import contextlib
 import uuid
@@ -23,7 +23,7 @@ _VERSION_KEYS = (
     "created",
 )
 #: Their objects appear only once complete. Elsewhere a file is written under another name and moved.
-_WRITE_WHOLE = ("gs", "gcs", "az", "abfs", "abfss", "oss", "memory")
+_ATOMIC_SCHEMES = ("gs", "gcs", "az", "abfs", "abfss", "oss", "memory")
 
 
 class GenericStore(Store):
@@ -65,7 +65,7 @@ class GenericStore(Store):
     def put(self, path: Path, url: str) -> None:
         with translated():
             system, target = system_of(url)
-            if url.partition("://")[0] in _WRITE_WHOLE:
+            if url.partition("://")[0] in _ATOMIC_SCHEMES:
                 system.put_file(str(path), target)
                 return
             folder = target.rpartition("/")[0]
@@ -78,6 +78,16 @@ class GenericStore(Store):
                 with contextlib.suppress(OSError):
                     system.rm_file(temporary)
                 raise
+
+    def move(self, url: str, target: str) -> None:
+        with translated():
+            (system, path), new_path = system_of(url), system_of(target)[1]
+            if url.partition("://")[0] in _ATOMIC_SCHEMES:
+                system.cp_file(path, new_path)  # `mv` would take brackets in a name for a pattern
+                system.rm_file(path)
+            else:
+                system.makedirs(new_path.rpartition("/")[0], exist_ok=True)
+                system.mv(path, new_path)
 
     def remove(self, url: str) -> None:
         with translated(), contextlib.suppress(FileNotFoundError):
@@ -99,6 +109,8 @@ def translated() -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise Failure("there is no such object", 404) from None
+    except FileExistsError:  # gcsfs's word for a failed precondition
+        raise Failure("it exists already", 412) from None
     except PermissionError:
         raise Failure("access is denied", 403) from None
     except NotImplementedError:

@@ -1,4 +1,4 @@
-"""S3 and its kin, through s3fs's client. s3fs's own reads would hide the status and the ETag of a reply."""
+"""S3 and compatible stores, through s3fs's client, as s3fs's reads hide a reply's status and ETag."""
 
 import contextlib
 from collections.abc import Iterator
@@ -32,18 +32,14 @@ class S3Store(Store):
     takes_suffix_ranges = True
 
     def __init__(self, timeout_seconds: float) -> None:
-        settings = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         # Three layers that each retried would take minutes to say that a server is down.
         ours = {
             "retries": {"total_max_attempts": 1},
             "max_pool_connections": 64,
             "read_timeout": timeout_seconds,
         }
-        with _translated():
-            self._system = fsspec.filesystem(
-                "s3", skip_instance_cache=True, use_listings_cache=False, config_kwargs=ours | settings
-            )
-            self._system.connect()
+        self._config = ours | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        self._system = self._connect()
 
     def get(self, url: str, start: int, end: int | None) -> Reply:
         status, headers, answer = self._call("get_object", url, Range=range_header(start, end))
@@ -76,18 +72,41 @@ class S3Store(Store):
 
     def put(self, path: Path, url: str) -> None:
         """An object, even one of many parts, appears only once it is complete."""
+        _upload(self._system, path, url)
+
+    def put_if(self, path: Path, url: str, version: str | None) -> None:
+        # Without quotes: AWS takes both forms, and Ceph only this one.
+        condition = {"IfNoneMatch": "*"} if version is None else {"IfMatch": version}
+        if path.stat().st_size < _UPLOAD_PART_BYTES:
+            _upload(self._system, path, url, **condition)
+        else:  # s3fs completes a multipart upload with only the file system's own arguments
+            arguments = self._system.s3_additional_kwargs | condition
+            _upload(self._connect(s3_additional_kwargs=arguments), path, url)
+
+    def move(self, url: str, target: str) -> None:
         with _translated():
-            self._system.put_file(
-                str(path), url, chunksize=_UPLOAD_PART_BYTES, max_concurrency=_PARTS_AT_ONCE
-            )
+            self._system.cp_file(url, target)
+        self.remove(url)
 
     def remove(self, url: str) -> None:
         self._call("delete_object", url)
 
+    def _connect(self, **options: object) -> Any:
+        with _translated():
+            system = fsspec.filesystem(
+                "s3",
+                skip_instance_cache=True,
+                use_listings_cache=False,
+                config_kwargs=self._config,
+                **options,
+            )
+            system.connect()
+        return system
+
     def _call(self, method: str, url: str, **options: object) -> tuple[int, dict[str, str], dict[str, Any]]:
         bucket, key = _split(url)
         options |= {"Bucket": bucket, **({"Key": key} if key else {}), **self._system.req_kw}
-        if method in ("get_object", "head_object"):  # a key of the user's own is needed to read as well
+        if method in ("get_object", "head_object"):  # reads need the SSE-C key too
             extra = self._system.s3_additional_kwargs
             options |= {name: value for name, value in extra.items() if name.startswith("SSECustomer")}
 
@@ -102,6 +121,13 @@ class S3Store(Store):
 
         answer = sync(self._system.loop, call)
         return answer["ResponseMetadata"]["HTTPStatusCode"], answer["ResponseMetadata"]["HTTPHeaders"], answer
+
+
+def _upload(system: Any, path: Path, url: str, **arguments: str) -> None:
+    with _translated():
+        system.put_file(
+            str(path), url, chunksize=_UPLOAD_PART_BYTES, max_concurrency=_PARTS_AT_ONCE, **arguments
+        )
 
 
 def _split(url: str) -> tuple[str, str]:
@@ -135,6 +161,8 @@ def _failure_of(error: Exception) -> Failure:
         return Failure(
             f"status {status}{named}", status, is_transient=code in ("RequestTimeout", "InternalError")
         )
+    if isinstance(error, FileNotFoundError):
+        return Failure("there is no such object", 404)
     if isinstance(error, exceptions.NoCredentialsError):
         return Failure("there are no AWS credentials; a public bucket needs FSSPEC_S3_ANON=true", 401)
     if isinstance(error, _TIMEOUTS):
