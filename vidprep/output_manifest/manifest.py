@@ -18,7 +18,7 @@ _MERGE_INTERVAL_SECONDS = 60.0
 _MAX_SHARE_SPENT_MERGING = 0.01
 
 
-def has_record(folder: str) -> bool:
+def has_output_manifest(folder: str) -> bool:
     """Whether it has an output manifest, or parts that a first run has not merged into one yet."""
     manifest = join(folder, MANIFEST_NAME)
     return is_file(manifest) or bool(open_journal(manifest).parts())

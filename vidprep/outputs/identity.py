@@ -17,9 +17,8 @@ from vidprep.errors import VidprepError
 from vidprep.output_manifest.rows import Row
 from vidprep.read.sources import Watched
 from vidprep.storage.files import stat
-from vidprep.storage.fingerprint import content_digest, fingerprint
+from vidprep.storage.fingerprint import content_digest, fingerprint, version_of
 from vidprep.storage.locations import absolute, is_url, unsigned_query
-from vidprep.storage.playlist import files_named_by, names_a_playlist
 from vidprep.storage.source import open_source
 
 
@@ -28,7 +27,7 @@ class SourceIdentity:
 
     def __init__(self, source: Watched) -> None:
         self._source = source
-        self._version = _version(source.name, source.size_bytes, source.version)
+        self._version = version_of(source.name, source.size_bytes, source.version)
         self._digest: str | None = None
         self.fingerprint, self.path_digest = fingerprint(source), path_digest(source.name)
 
@@ -68,7 +67,7 @@ def is_unchanged(source: Input, rows: Sequence[Row], image_rate: Fraction) -> bo
     """Whether it has the rows' version, which costs a listed object no request. If not, a worker decides."""
     with contextlib.suppress(VidprepError), warnings.catch_warnings(action="ignore"):
         entry = source if source.version or not is_url(source.path) else stat(source.path)
-        version = _version(source.path, entry.size_bytes, entry.version) if entry else None
+        version = version_of(source.path, entry.size_bytes, entry.version) if entry else None
         if {version} != {row.get("source_version", "") for row in rows}:
             return False
         if version and not source.is_image_folder:  # whose fingerprint takes in the rate
@@ -81,19 +80,3 @@ def is_unchanged(source: Input, rows: Sequence[Row], image_rate: Fraction) -> bo
 def path_digest(path: str) -> str:
     """Recognises a source's path without telling it to everyone who gets the video."""
     return hashlib.sha256(os.fsencode(f"{absolute(path)}{unsigned_query(path)}")).hexdigest()[:16]
-
-
-def _version(location: str, size_bytes: int, object_version: str) -> str:
-    """Empty if a store tells none, or the file is gone."""
-    if is_url(location):
-        return object_version and f"{object_version}/{size_bytes}"
-    with contextlib.suppress(OSError, ValueError):
-        paths = [location]
-        if os.path.isdir(location):
-            paths = sorted(os.path.join(location, each) for each in os.listdir(location))
-        elif names_a_playlist(location):
-            paths += sorted(files_named_by(location))
-        # Some tools restore the mtime after an edit, and none can restore the ctime.
-        times = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(os.stat, paths)]
-        return hashlib.sha256(repr(times).encode()).hexdigest()[:16]
-    return ""

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from vidprep.errors import UsageError
-from vidprep.output_manifest.manifest import MANIFEST_NAME, current_rows, has_record
+from vidprep.output_manifest.manifest import MANIFEST_NAME, current_rows, has_output_manifest
 from vidprep.output_manifest.rows import Row
 from vidprep.storage import files
 from vidprep.storage.locations import StrPath, base_name, is_url, join, location_of, parent, relative
@@ -38,7 +38,7 @@ def find_outputs(prepared: StrPath) -> list[Output]:
 
 def _manifest_folder(location: str) -> str:
     folder = location
-    while not has_record(folder):
+    while not has_output_manifest(folder):
         above = parent(folder) if is_url(folder) else os.path.normpath(os.path.join(folder, os.pardir))
         if relative(above, folder) is not None:
             raise UsageError(
