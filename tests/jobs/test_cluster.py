@@ -85,10 +85,11 @@ def test_failures_warnings_and_progress_are_those_of_local_workers(cluster):
     pairs = list(on_ray(act, tasks, stall_seconds=2, on_progress=lambda task, share: shares.append(share)))
     outcomes = dict(pairs)
     assert sorted(task for task, _ in pairs) == sorted(tasks)
-    assert "Segmentation fault" in outcomes["crash"].error
-    assert outcomes["refuse"] == (None, "no", ("mind this",), False)
-    assert "unexpected KeyError" in outcomes["bug"].error
-    assert "no progress for 2 s" in outcomes["hang"].error
+    assert "Segmentation fault" in str(outcomes["crash"].error)
+    refused = outcomes["refuse"]
+    assert refused._replace(error=str(refused.error)) == (None, "no", ("mind this",), False)
+    assert "unexpected KeyError" in str(outcomes["bug"].error)
+    assert "no progress for 2 s" in str(outcomes["hang"].error)
     assert outcomes["crawl"].error is None
     assert max(shares) > 0.5
     assert not is_running(outcomes["crawl"].value)
@@ -108,7 +109,7 @@ def test_a_lost_task_is_run_again_but_not_for_ever(cluster, tmp_path):
     pairs = list(on_ray(kill_actor, [once, always]))
     assert [task for task, _ in pairs] == [once, always]
     assert (pairs[0][1].value, once.read_text()) == ("done", "xx")
-    assert "lost 3 times" in pairs[1][1].error
+    assert "lost 3 times" in str(pairs[1][1].error)
     assert always.read_text() == "xxx"
 
 
