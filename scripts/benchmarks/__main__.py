@@ -34,6 +34,7 @@ TABLES = {
     "projection": ("projection", "projected_sizes", ["videos", "work"]),
     "many-files": ("scale", "many_files", ["work"]),
     "long-video": ("scale", "long_video", ["work"]),
+    "clips": ("scale", "many_clips", ["work"]),
     "extract-rate": ("extraction", "at_a_rate", ["clips", "work"]),
     "extract-all": ("extraction", "every_frame", ["clips", "work"]),
     "extract-pipe": ("extraction", "to_a_pipe", ["clips", "work"]),

@@ -1,4 +1,4 @@
-"""Very many files, and a very long one. The videos are generated, and tiny, so that the overhead shows."""
+"""Very many files or clips, and a long video. The videos are tiny, so that the overhead shows."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 
 FEW, MANY = 10_000, 100_000
 _FILES_A_FOLDER = 1000
+_CLIP_COUNTS = (2_000, 20_000)
 _LONG_SECONDS = 3 * 3600
 
 # Runs a command, and then tells the peak memory of its own process and of its largest worker.
@@ -57,10 +58,7 @@ def many_files(work: Path) -> None:
 
 
 def long_video(work: Path) -> None:
-    minute, video = work / "minute.mp4", work / "long.mp4"
-    layout = ("-c:v", "libx264", "-x264-params", "keyint=30:scenecut=0")
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=size=160x120:rate=30:duration=60", *layout, str(minute))
-    ffmpeg("-stream_loop", str(_LONG_SECONDS // 60 - 1), "-i", str(minute), "-c", "copy", str(video))
+    video = _looped(work, _LONG_SECONDS)
     run = _run("index", video)
     with vidprep.open(video) as opened:
         count, last_gop = len(opened), opened.keyframes[-1]
@@ -77,6 +75,31 @@ def long_video(work: Path) -> None:
     cells = [f"{count:,}", f"{run.seconds:.0f}", f"{max(run.own_megabytes, run.worker_megabytes):.0f}", ratio]
     headings = ["frames", "indexing, s", "peak MB", "open and read: last minute / first"]
     print_table("A video of three hours", headings, [cells])
+
+
+def many_clips(work: Path) -> None:
+    """Clips of a second, which cover one indexed video. Linear work gives a ratio of at most 10."""
+    seconds: dict[str, list[float]] = {"--segment 1s": [], "--manifest": []}
+    for count in _CLIP_COUNTS:
+        video, manifest = _looped(work, count), work / f"{count}.csv"
+        _run("index", video)
+        manifest.write_text("path,start,end\n" + "".join(f"{video},{n},{n + 1}\n" for n in range(count)))
+        for name, arguments in zip(
+            seconds, ([video, "--segment", "1s"], ["--manifest", manifest]), strict=True
+        ):
+            seconds[name].append(_run("transcode", *arguments, "-o", work / "clips", "--dry-run").seconds)
+    rows = [[name, f"{few:.1f}", f"{many:.1f}", f"{many / few:.1f}"] for name, (few, many) in seconds.items()]
+    headings = ["cut by", *(f"{count:,} clips, s" for count in _CLIP_COUNTS), "ratio"]
+    print_table("Cutting one video into clips, in a dry run", headings, rows)
+
+
+def _looped(work: Path, seconds: int) -> Path:
+    minute, video = work / "minute.mp4", work / f"long-{seconds}.mp4"
+    if not minute.exists():
+        layout = ("-c:v", "libx264", "-x264-params", "keyint=30:scenecut=0")
+        ffmpeg("-f", "lavfi", "-i", "testsrc2=size=160x120:rate=30:duration=60", *layout, str(minute))
+    ffmpeg("-stream_loop", "-1", "-i", str(minute), "-frames:v", str(30 * seconds), "-c", "copy", str(video))
+    return video
 
 
 def _name(number: int) -> str:

@@ -8,7 +8,7 @@ from vidprep.advise.measure.candidates import SOURCE
 from vidprep.advise.measure.crop import TrainingCrop
 from vidprep.advise.measure.reads import ReadCost
 from vidprep.advise.measure.results import ENCODED_AUDIO_BITS_PER_SECOND, Candidate
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.search import Target
 from vidprep.advise.measure.study import Study
 from vidprep.read.patterns import Pattern
@@ -29,7 +29,7 @@ class Comparison:
     target: Target | None
     pattern: Pattern
     files: int
-    segments: list[Segment]
+    segments: list[SampledSegment]
     vmaf_step: int
     seed: int
     seconds: float

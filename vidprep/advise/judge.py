@@ -29,7 +29,7 @@ _FORWARD_GOPS = (2, 1, 4, 9, 17)  # for readers that decode from the keyframe
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
+class Variant:
     """A built-in profile with overrides."""
 
     name: str
@@ -42,10 +42,10 @@ class Start:
         title = " ".join([self.name, *shape])
         return load_profile(self.name, self.overrides).model_copy(update={"name": title})
 
-    def changed(self, **changes: object) -> "Start":
+    def changed(self, **changes: object) -> "Variant":
         base = load_profile(self.name)
         merged = self.overrides | changes
-        return Start(
+        return Variant(
             self.name,
             {key: new for key, new in merged.items() if getattr(base, key, None) != new},
             self.given,
@@ -65,7 +65,7 @@ class Judge:
     limits: Limits
     stride: int  # that GOPs and runs must be multiples of
 
-    def variants(self, start: Start) -> Iterator[Start]:
+    def variants(self, start: Variant) -> Iterator[Variant]:
         profile = start.profile
         if self.constraints.layout is Layout.LONG:
             return

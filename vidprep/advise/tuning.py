@@ -9,7 +9,7 @@ from vidprep.advise.answers import Answers
 from vidprep.advise.checklist import candidate, deblocking_overrides
 from vidprep.advise.comparison import Comparison
 from vidprep.advise.constraints import Constraints
-from vidprep.advise.judge import Judge, Limits, Start
+from vidprep.advise.judge import Judge, Limits, Variant
 from vidprep.advise.measure.budget import SHARE_FOR_ALL, share_for_searching
 from vidprep.advise.measure.candidates import SOURCE
 from vidprep.advise.measure.dataset import Videos
@@ -32,7 +32,7 @@ _WEIGHTS = {"size": 1.0, "codec": 0.55, "layout": 0.45}
 
 @dataclass(frozen=True, slots=True)
 class Tuned:
-    start: Start  # with the CRF that was found
+    start: Variant  # with the CRF that was found
     chosen: Candidate
     read_ms: float  # by the user's reader
     start_step: int
@@ -93,9 +93,9 @@ def tune(
     judge = Judge(answers, constraints, limits, method.start_step)
     codecs = constraints.codecs[:1] if answers.decode == "cpu" else constraints.codecs
     given = answers.overrides
-    first = [Start(*candidate(codec, constraints), given).changed(**given) for codec in codecs]
+    first = [Variant(*candidate(codec, constraints), given).changed(**given) for codec in codecs]
     first = [next(judge.variants(each), each) if method.start_step > 1 else each for each in first]
-    first.append(Start(ALWAYS_TRIED, {**deblocking_overrides(ALWAYS_TRIED, constraints), **given}, given))
+    first.append(Variant(ALWAYS_TRIED, {**deblocking_overrides(ALWAYS_TRIED, constraints), **given}, given))
     resizes = likely_resizes(method) if is_size_free(first[0].profile, method) else []
     layouts = _new_variants(judge, first[0], first)
     likely = [first[0].changed(**each.overrides) for each in resizes]
@@ -103,10 +103,10 @@ def tune(
     profiles = list({each.profile.name: each.profile for each in likely}.values())
     weights = [_WEIGHTS["size"] * bool(resizes), _WEIGHTS["codec"], _WEIGHTS["layout"] * bool(layouts)]
     ends = [share_for_searching(profiles) * each / sum(weights) for each in accumulate(weights)]
-    starts: dict[str, Start] = {}
+    starts: dict[str, Variant] = {}
     with open_study(videos, profiles, method) as study:
 
-        def search(batch: Sequence[Start], until: float) -> list[str]:
+        def search(batch: Sequence[Variant], until: float) -> list[str]:
             own = {each.profile.name: each for each in batch}
             starts.update(own)
             study.search([settle_encoder(e.profile, method.ffmpeg) for e in own.values()], study.at(until))
@@ -142,7 +142,7 @@ def tune(
     )
 
 
-def _new_variants(judge: Judge, start: Start, known: Iterable[Start]) -> list[Start]:
+def _new_variants(judge: Judge, start: Variant, known: Iterable[Variant]) -> list[Variant]:
     seen = [each.profile.settings() for each in known]
     found = []
     for each in judge.variants(start):

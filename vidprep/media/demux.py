@@ -97,6 +97,7 @@ class Demuxer:
 
     def packets(self, *, describe: bool = False) -> Iterator[Packet]:
         """With `describe`, decodes just enough on the way to set `appearance`."""
+        ffmpeg_error = av.FFmpegError  # this generator may be closed at exit, when the globals are gone
         try:
             for count, packet in enumerate(self._container.demux(self._stream)):
                 self._check_frame_count(count)  # the last packet is an empty one
@@ -115,7 +116,7 @@ class Demuxer:
                             each for each in packet.iter_sidedata() if each.data_type in _DECODER_SIDE_DATA
                         ),
                     )
-        except av.FFmpegError as error:
+        except ffmpeg_error as error:
             raise UnreadableVideoError(
                 f"the container is damaged ({error.strerror})", "fetch it again", path=self._source.name
             ) from error

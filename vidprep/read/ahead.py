@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,7 @@ def ahead(chunks: Generator[list[Pixels], None, None]) -> Generator[Pixels, None
     process, pool = os.getpid(), ThreadPoolExecutor(1, "vidprep-stream")
     orders = _orders(pool, chunks)
     pending = deque(islice(orders, _CHUNKS_AHEAD))
+    is_exiting = sys.is_finalizing  # bound now, since module globals are cleared at exit
     try:
         while (chunk := pending.popleft()()) is not None:
             pending.append(next(orders))
@@ -60,7 +62,7 @@ def ahead(chunks: Generator[list[Pixels], None, None]) -> Generator[Pixels, None
                 raise UsageError("a stream cannot go on after a fork", "call stream() in the new process")
     finally:
         # The garbage collector can bring us here inside a read, whose lock the thread is waiting for.
-        if os.getpid() == process:
+        if not is_exiting() and os.getpid() == process:
             pool.shutdown(wait=False, cancel_futures=True)
 
 

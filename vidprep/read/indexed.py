@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -190,7 +191,8 @@ class IndexedVideo:
 
     @contextlib.contextmanager
     def _own_cursor(self) -> Iterator[Callable[[], Cursor]]:
-        cursors: dict[Cursor, Cursor] = {}  # ours, by the video's own, which is replaced when ours must be
+        """A cursor for one iterator. It is replaced when the video's own is, after a fork or a rescan."""
+        cursors: dict[Cursor, Cursor] = {}
 
         def current() -> Cursor:
             if self._cursor not in cursors:
@@ -198,10 +200,11 @@ class IndexedVideo:
                 cursors[self._cursor] = self._new_cursor()
             return cursors[self._cursor]
 
+        is_exiting = sys.is_finalizing  # bound now, since module globals are cleared at exit
         try:
             yield current
         finally:
-            for cursor in cursors.values():
+            for cursor in () if is_exiting() else cursors.values():
                 cursor.close()
 
     def _seconds(self, pts: ArrayLike) -> NDArray[np.float64]:

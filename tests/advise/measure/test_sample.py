@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from vidprep.advise.measure.sample import Segment, draw_files, draw_windows, project
+from vidprep.advise.measure.sample import SampledSegment, draw_files, draw_windows, project
 
 
 def test_with_enough_segments_every_file_is_drawn_and_large_ones_more_often():
@@ -25,7 +25,9 @@ def test_projections_are_unbiased_and_their_range_mostly_holds_the_truth():
     estimates = []
     for seed in range(300):
         draws = draw_files(sizes, 20, seed)
-        segments = [Segment(str(each.place), "", range(9), 9, 1 / each.chance, each.chance) for each in draws]
+        segments = [
+            SampledSegment(str(each.place), "", range(9), 9, 1 / each.chance, each.chance) for each in draws
+        ]
         estimates.append(project(segments, [outputs[each.place] for each in draws]))
     assert np.mean([each.value for each in estimates]) == pytest.approx(outputs.sum(), rel=0.02)
     assert np.mean([each.low <= outputs.sum() <= each.high for each in estimates]) > 0.9

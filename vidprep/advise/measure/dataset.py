@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from vidprep.advise.measure import budget
 from vidprep.advise.measure.method import Method, Step
-from vidprep.advise.measure.sample import Segment, draw_files, draw_windows
+from vidprep.advise.measure.sample import SampledSegment, draw_files, draw_windows
 from vidprep.advise.measure.survey import FileFacts, SurveyTask, survey_file
 from vidprep.datasets.inputs import Input
 from vidprep.datasets.manifests.manifest import Span
@@ -48,7 +48,7 @@ class Sample:
 
     def __init__(self, videos: Videos, method: Method, jobs: int, cache: Path) -> None:
         self.videos = videos
-        self.segments: list[Segment] = []
+        self.segments: list[SampledSegment] = []
         self.files: dict[str, FileFacts] = {}
         self.failed_inputs: dict[str, str] = {}  # the error, by path
         self._method, self._jobs, self._cache = method, jobs, cache
@@ -87,7 +87,7 @@ class Sample:
                 for window, share in draw_windows(frame_bytes, length, windows, rng):
                     own = clip[window.start : window.stop]
                     self.segments.append(
-                        Segment(
+                        SampledSegment(
                             file.path,
                             file.fingerprint,
                             own,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vidprep.advise.measure.reference import Framing, RawSegment, TrialTask, digest
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.drift.framing import Region, centre_squares, model_input, unpadded
 from vidprep.encode.picture import OutputPicture
 from vidprep.encode.reference import Reference
@@ -24,7 +24,7 @@ from vidprep.storage.atomic import claim, publish
 from vidprep.storage.source import LocalFile
 
 
-def drift_frames(segment: Segment, count: int, step: int) -> range:
+def drift_frames(segment: SampledSegment, count: int, step: int) -> range:
     """Of a trial's `count` frames. They start anywhere, or keyframes would have more than their share."""
     offset = zlib.crc32(f"{segment.fingerprint} {segment.frames.start}".encode())
     return range(offset % min(step, count), count, step)

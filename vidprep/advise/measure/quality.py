@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.trials import Trial
 
 MAX_PSNR = 60.0  # a black segment is exact, and would otherwise outweigh all others
@@ -29,7 +29,7 @@ def psnr_of(mean_squared_error: float) -> float:
     return min(MAX_PSNR, -10 * math.log10(max(mean_squared_error, 1e-12)))
 
 
-def summarise(trials: Mapping[Segment, Trial], gop: int) -> Quality:
+def summarise(trials: Mapping[SampledSegment, Trial], gop: int) -> Quality:
     weights = [segment.files * trial.file_frames for segment, trial in trials.items()]
     scores = [each.scores for each in trials.values()]
     vmafs = [score for each in scores for score in each.vmaf if score is not None]

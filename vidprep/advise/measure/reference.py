@@ -9,7 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.encode.picture import OutputPicture
 from vidprep.encode.timeline import plan_timeline
 from vidprep.encode.video import Encoding, VideoEncoder, publish_with_index
@@ -34,7 +34,7 @@ class Framing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class TrialTask:
-    segment: Segment
+    segment: SampledSegment
     encoding: Encoding
     vmaf_step: int
     framing: Framing | None

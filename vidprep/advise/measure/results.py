@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from vidprep.advise.measure.candidates import SOURCE
 from vidprep.advise.measure.quality import Quality
 from vidprep.advise.measure.reads import ReadCost, Reads
-from vidprep.advise.measure.sample import Estimate, Segment, project
+from vidprep.advise.measure.sample import Estimate, SampledSegment, project
 from vidprep.advise.measure.study import Point, Study
 from vidprep.advise.measure.survey import FileFacts
 from vidprep.encode.command import copies_audio
@@ -141,12 +141,12 @@ def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candi
     )
 
 
-def _encodes_audio(profile: Profile, file: FileFacts, segment: Segment) -> bool:
+def _encodes_audio(profile: Profile, file: FileFacts, segment: SampledSegment) -> bool:
     is_copied = copies_audio(profile, file.audio_codecs) and len(segment.clip) == len(file.frame_bytes)
     return profile.audio != "drop" and bool(file.audio_codecs) and not is_copied
 
 
-def _audio_bytes(profile: Profile, file: FileFacts, segment: Segment) -> float:
+def _audio_bytes(profile: Profile, file: FileFacts, segment: SampledSegment) -> float:
     """Trials have no sound. What is copied is as large as all in the source that is not its video."""
     if profile.audio == "drop" or not file.audio_codecs:
         return 0

@@ -13,12 +13,12 @@ from vidprep.advise.measure.dataset import Sample
 from vidprep.advise.measure.drift import DriftMeter
 from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.reference import Framing, TrialTask
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.trials import Trial, run_trial
 from vidprep.encode.video import Encoding
 from vidprep.jobs.pool import run_tasks
 
-Trials = dict[Segment, Trial]
+Trials = dict[SampledSegment, Trial]
 
 
 class TrialRunner:
@@ -34,7 +34,7 @@ class TrialRunner:
         looks = {each.appearance for each in sample.drawn_files}
         self._coverage = {look: crop.coverage(look) if crop else Fraction(1) for look in looks}
 
-    def task(self, segment: Segment, encoding: Encoding) -> TrialTask:
+    def task(self, segment: SampledSegment, encoding: Encoding) -> TrialTask:
         file, plan, framing = self._sample.files[segment.path], self._plan, None
         if side := self._method.input_side:
             is_scored = self._method.train_size is not None
@@ -46,7 +46,7 @@ class TrialRunner:
     def run(
         self,
         encodings: Sequence[Encoding],
-        segments: Sequence[Segment],
+        segments: Sequence[SampledSegment],
         title: str,
         deadline: float,
         *,

@@ -26,7 +26,7 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Segment:
+class SampledSegment:
     path: str
     fingerprint: str
     frames: range
@@ -90,7 +90,7 @@ def draw_windows(
     return windows
 
 
-def project(segments: Sequence[Segment], per_file: Sequence[float]) -> Estimate:
+def project(segments: Sequence[SampledSegment], per_file: Sequence[float]) -> Estimate:
     """The dataset's total, from what each segment suggests for a whole file like its own."""
     terms = np.multiply([each.files for each in segments], per_file)
     total = float(terms.sum())

@@ -20,7 +20,7 @@ from vidprep.advise.measure.method import Method
 from vidprep.advise.measure.quality import Quality, summarise
 from vidprep.advise.measure.reads import Reads, Stand, measure_reads
 from vidprep.advise.measure.runner import TrialRunner, Trials
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.search import Target, first_crf, next_crf
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.library import load_profile
@@ -202,7 +202,7 @@ class Study:
 
     def _long_enough_for_reads(
         self, names: Collection[str] | None, deadline: float
-    ) -> tuple[list[Segment], dict[str, Trials]]:
+    ) -> tuple[list[SampledSegment], dict[str, Trials]]:
         """The sample, if its segments hold every candidate's GOP. Otherwise one segment that does."""
         points = {name: each for name, each in self.points.items() if names is None or name in names}
         if all(
@@ -225,11 +225,11 @@ class Study:
                 self._give_up(name)
         return [segment], {name: trials for name, trials in zip(points, results, strict=True) if trials}
 
-    def _stand(self, segment: Segment, trials: Trials, encoding: Encoding) -> Stand:
+    def _stand(self, segment: SampledSegment, trials: Trials, encoding: Encoding) -> Stand:
         path, trial = os.fspath(self.runner.task(segment, encoding).video_path), trials[segment]
         seconds = self._source_stand(segment).video_seconds
         return Stand(path, os.fspath(self.cache), range(len(trial.source_frames)), trial.file_frames, seconds)
 
-    def _source_stand(self, segment: Segment) -> Stand:
+    def _source_stand(self, segment: SampledSegment) -> Stand:
         file, count = self.sample.files[segment.path], len(segment.clip)
         return Stand(file.path, file.index_dir, segment.clip, count, float(count / file.rate))

@@ -11,7 +11,7 @@ from vidprep.advise.measure.candidates import SOURCE
 from vidprep.advise.measure.inputs import read_trial, source_inputs, trial_inputs
 from vidprep.advise.measure.quality import psnr_of
 from vidprep.advise.measure.reference import make_reference
-from vidprep.advise.measure.sample import Segment
+from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.study import Study
 from vidprep.encode.picture import plan_picture
 from vidprep.jobs.worker import Reporter
@@ -62,9 +62,9 @@ def worst_frame(study: Study, names: list[str]) -> WorstFrame:
     return WorstFrame(segment.path, number, crops)
 
 
-def _find_worst(study: Study, names: list[str]) -> tuple[Segment, int]:
+def _find_worst(study: Study, names: list[str]) -> tuple[SampledSegment, int]:
     """Among the frames that the most candidates hold: another rate or GOP can leave some out."""
-    losses: dict[tuple[Segment, int], dict[str, float]] = {}
+    losses: dict[tuple[SampledSegment, int], dict[str, float]] = {}
     for name in names:
         for segment in study.sample.segments:
             trial = study.points[name].trials[segment]

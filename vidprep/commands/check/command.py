@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from vidprep.commands.check.duplicates import Duplicates
 from vidprep.commands.check.examine import Depth
 from vidprep.commands.check.result import CheckResult, resolve_policy
-from vidprep.commands.check.steps import Invocation, Needs, Step, next_steps
+from vidprep.commands.check.steps import Invocation, Needs, NextStep, next_steps
 from vidprep.commands.check.summary import Summary, Totals, summarise
 from vidprep.commands.check.targets import resolve_targets
 from vidprep.commands.check.work import Checking
@@ -29,7 +29,7 @@ class CheckReport(list[CheckResult]):
     """A result for each input, with a summary of them all and what to do next."""
 
     def __init__(
-        self, results: Sequence[CheckResult], steps: list[Step], summary: Summary | None = None
+        self, results: Sequence[CheckResult], steps: list[NextStep], summary: Summary | None = None
     ) -> None:
         super().__init__(results)
         self.summary = summary or summarise(results)

@@ -23,7 +23,7 @@ _BEYOND_REPAIR = {
 _CURABLE = {code for code, kind in KINDS.items() if kind.transcoding_cures}
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     reason: str
     command: str
 
@@ -66,11 +66,11 @@ class Needs:
             self.sizes.add((result.width or 1, result.height or 1))
 
 
-def next_steps(needs: Needs, asked: Invocation) -> list[Step]:
+def next_steps(needs: Needs, asked: Invocation) -> list[NextStep]:
     return list(_steps(needs, asked)) if needs.kept else []
 
 
-def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
+def _steps(needs: Needs, asked: Invocation) -> Iterator[NextStep]:
     depth, table = asked.depth, asked.table
     shared = [*_option("--root", asked.root), *_option("--stream", depth.stream)]
     shared += _option("--index-dir", depth.index_dir)
@@ -81,13 +81,13 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
     check = " ".join(["vidprep check", inputs, *shared])
 
     if needs.unreached:  # a list of the good files would lose them
-        yield Step(
+        yield NextStep(
             f"Check again, as the store did not give {count_text(needs.unreached, 'file')}",
             check + " --deep" * depth.deep,
         )
         return
     if not depth.deep:
-        yield Step("Decode every frame once, since most damage shows only then", f"{check} --deep")
+        yield NextStep("Decode every frame once, since most damage shows only then", f"{check} --deep")
     if Kind.SHARDS in table.kinds:  # the other steps take the videos that were packed
         return
     if needs.broken or needs.copies:
@@ -95,21 +95,21 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[Step]:
         listed = f"good-{parse_part(asked.part).index}.txt" if asked.part else "good.txt"
         what = " and ".join(count_text(count, noun) for count, noun in counts if count)
         options = " --deep" * depth.deep + " --fail-on duplicate" * bool(needs.copies)
-        yield Step(f"List the files to keep, without {what}", f"{check}{options} --good > {listed}")
+        yield NextStep(f"List the files to keep, without {what}", f"{check}{options} --good > {listed}")
         if not (table.lerobot_folders or asked.part):  # which a list of paths would undo
             inputs = _only_listed(table, listed) or inputs
 
     if curable := needs.curable:
         options = " ".join([*_transcode_options(needs, asked.targets), *shared, "-o prepared/"])
-        yield Step(
+        yield NextStep(
             f"Transcode, for the findings in {count_text(curable, 'file')} "
             "(`vidprep recommend` weighs other profiles)",
             f"vidprep transcode {options} {inputs}",
         )
     elif "bad-index" in needs.codes:
-        yield Step("Rebuild the indexes", " ".join(["vidprep index --force", *shared, inputs]))
+        yield NextStep("Rebuild the indexes", " ".join(["vidprep index --force", *shared, inputs]))
     elif asked.targets.reader.skips_pictures and (bare := needs.unindexed):
-        yield Step(
+        yield NextStep(
             f"Index {count_text(bare, 'file')}, so that opening need not scan and later damage shows",
             " ".join(["vidprep index", *shared, inputs]),
         )
