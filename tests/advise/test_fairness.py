@@ -104,3 +104,29 @@ def test_a_size_that_the_gpu_cannot_decode_is_not_chosen_for_it(tmp_path, monkey
     assert any(each.hardware_decode is False for each in result.tuned.comparison.candidates)
     assert result.tuned.chosen.hardware_decode
     assert result.hardware_decode
+
+
+def test_a_folder_of_images_keeps_every_image_at_the_profiles_rate(tmp_path):
+    make_clip(tmp_path / "images" / "%03d.png", "-c:v", "png", "-pix_fmt", "rgb24", frames=34)
+    profile = load_profile("train-short-gop", {"fps": 10})
+    result = api.tradeoff(tmp_path / "images", profiles=profile, quality="profile")
+    (real,) = api.transcode(tmp_path / "images", tmp_path / "out", profile=profile)
+    assert result["train-short-gop"].projected_bytes == pytest.approx(real.bytes, rel=0.1)
+
+
+def test_the_source_is_not_called_enough_while_a_candidate_went_unmeasured(clip, monkeypatch):
+    search = study.Study.search
+
+    def with_one_left_over(self, encodings, deadline):
+        search(self, encodings, deadline)
+        self._give_up("the last")
+
+    options = {"measure": True, "decode": "cpu", "quality": "psnr:45", "storage_bound": True}
+    monkeypatch.setattr(study, "first_crf", lambda *_: 45)
+    monkeypatch.setattr(study, "next_crf", lambda *_: None)  # so no CRF reaches the quality
+    monkeypatch.setattr(tuning, "_MOST_VARIANTS", 0)
+    assert api.recommend(clip, **options).tuned.source_is_enough
+    monkeypatch.setattr(study.Study, "search", with_one_left_over)
+    tuned = api.recommend(clip, **options).tuned
+    assert not tuned.source_is_enough
+    assert tuned.comparison.verdict.startswith("The time ran out")

@@ -122,3 +122,11 @@ def test_what_is_no_image_encoder_is_refused(tmp_path):
         load_model(tmp_path)
     with pytest.raises(vidprep.ModelError, match=r"nobody/nothing: .* check the name"):
         load_model("nobody/nothing")
+
+
+def test_a_module_is_fed_its_own_dtype_and_its_statistics_stay():
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 8, 8), torch.nn.BatchNorm2d(8)).bfloat16()
+    with pytest.raises(vidprep.ModelError, match=r"call its eval\(\)"):
+        load_model(module, 32)
+    assert not module[1].running_mean.any()
+    assert load_model(module.eval(), 32).side == 32

@@ -10,7 +10,7 @@ from vidprep.advise.measure.reads import ReadCost
 from vidprep.advise.measure.results import ENCODED_AUDIO_BITS_PER_SECOND, Candidate
 from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.search import Target
-from vidprep.advise.measure.study import Study
+from vidprep.advise.measure.study import OUT_OF_TIME, Study
 from vidprep.read.patterns import Pattern
 from vidprep.text import count_text, duration_text, number_text, size_text
 
@@ -81,7 +81,7 @@ class Comparison:
         """Halving the size counts as much as halving the time. What is under the quality is passed over."""
         fair = [each for each in self.candidates if not each.is_poorer]
         if self.target and len(fair) == 1:
-            if any(each.was_cut_short for each in self.candidates):
+            if OUT_OF_TIME in self.unmeasured.values() or any(e.was_cut_short for e in self.candidates):
                 return f"The time ran out before a candidate reached {self.target.title}; raise --budget."
             return (
                 f"No candidate reached {self.target.title}, so keep the source and index it, or ask for less."

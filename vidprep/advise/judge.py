@@ -9,7 +9,7 @@ from vidprep.advise.comparison import Comparison
 from vidprep.advise.constraints import Constraints, Layout
 from vidprep.advise.measure.candidates import SOURCE
 from vidprep.advise.measure.results import Candidate
-from vidprep.advise.measure.study import Study
+from vidprep.advise.measure.study import OUT_OF_TIME, Study
 from vidprep.advise.measure.survey import FileFacts
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.library import load_profile
@@ -121,7 +121,9 @@ class Judge:
             return False
         if self.limits.max_bytes and self.limits.max_read_ms:
             return True
-        is_out_of_reach = self.excess(chosen) > 1 or (chosen.is_poorer and not chosen.was_cut_short)
+        if chosen.is_poorer and (chosen.was_cut_short or OUT_OF_TIME in study.unmeasured.values()):
+            return False  # more time may find a candidate that reaches the quality
+        is_out_of_reach = self.excess(chosen) > 1 or chosen.is_poorer
         return is_out_of_reach or self._cost(source) <= _NO_GAIN * self._cost(chosen)
 
     def summary(self, comparison: Comparison, chosen: Candidate, source_is_enough: bool) -> str:

@@ -49,4 +49,8 @@ def load_model(model: ModelLike, train_size: int | None = None) -> "FeatureModel
     weight = next(module.parameters(), None) if isinstance(module, torch.nn.Module) else None
     device = torch.device("cpu") if weight is None else weight.device
     name = getattr(model, "__name__", type(model).__name__)
-    return FeatureModel(name, model, train_size or _DEFAULT_SIDE, device)
+    parts = module.modules() if isinstance(module, torch.nn.Module) else ()
+    if any(each.training and getattr(each, "track_running_stats", False) for each in parts):
+        raise ModelError("running it would change its batch norms' statistics", "call its eval()", path=name)
+    dtype = weight.dtype if weight is not None and weight.is_floating_point() else torch.float32
+    return FeatureModel(name, lambda batch: model(batch.to(dtype)), train_size or _DEFAULT_SIDE, device)

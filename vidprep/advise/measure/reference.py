@@ -18,6 +18,7 @@ from vidprep.jobs.worker import Reporter
 from vidprep.media.format import Appearance
 from vidprep.read.sources import index_of, watched_source
 from vidprep.storage.atomic import claim
+from vidprep.storage.images import DEFAULT_IMAGE_RATE
 from vidprep.storage.source import LocalFile
 
 _METHOD_VERSION = 2  # raise it when a cached trial would come out otherwise
@@ -68,7 +69,7 @@ class RawSegment(NamedTuple):
 def make_reference(task: TrialTask, report: Reporter) -> RawSegment:
     segment, fps = task.segment, task.encoding.profile.fps
     with (
-        watched_source(segment.path, report) as source,
+        watched_source(segment.path, report, fps or DEFAULT_IMAGE_RATE) as source,  # as `transcode` does
         contextlib.closing(index_of(source, task.index_dir)) as index,
     ):
         timeline = plan_timeline(index, fps, segment.frames)

@@ -32,6 +32,8 @@ from vidprep.errors import UsageError, VidprepError
 from vidprep.machine import share_cpus
 from vidprep.media.quality import SMALLEST_VMAF_SIDE
 
+OUT_OF_TIME = "the time ran out; raise --budget"
+
 
 @dataclass(frozen=True, slots=True)
 class Point:
@@ -197,7 +199,7 @@ class Study:
         return Point(encoding, trials, quality)
 
     def _give_up(self, name: str) -> None:
-        self.unmeasured.setdefault(name, "the time ran out; raise --budget")
+        self.unmeasured.setdefault(name, OUT_OF_TIME)
         self.points.pop(name, None)
 
     def _long_enough_for_reads(

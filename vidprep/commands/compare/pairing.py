@@ -64,6 +64,8 @@ class Pair:
 def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
     output = opening.output
     with contextlib.ExitStack() as stack:
+        if not files.exists(output.path):
+            raise UnreadableVideoError("it has been deleted", "run transcode again", path=output.path)
         video = stack.enter_context(watched_source(output.path, report))
         index = whole_stored_index(video, opening.index_dir)
         if index is None or index.provenance is None:
@@ -76,7 +78,8 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
         if not files.exists(output.source):
             raise UnreadableVideoError(
                 f"its source {output.source} is missing",
-                "if it has moved, run transcode on it again, which only records the new place",
+                "if its tree has moved, run transcode again, which only records the new place; "
+                "if it is gone for good, transcode --prune removes this output",
                 path=output.path,
             )
         image_rate = Fraction(output.source_fps).limit_denominator(100_000)
