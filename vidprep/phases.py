@@ -1,4 +1,4 @@
-"""Names the steps that have no known end, such as listing a bucket, for whoever wants to show them."""
+"""Tracks steps of unknown length, such as listing a bucket, so that the command line can show them."""
 
 import contextlib
 import time
@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-Thing = TypeVar("Thing")
+_Item = TypeVar("_Item")
 
 
 @dataclass(eq=False, slots=True)
@@ -45,14 +45,14 @@ def phase(title: str, count: Callable[[], int] | None = None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def counting(title: str, things: Iterable[Thing]) -> Iterator[Iterator[Thing]]:
-    """A phase that counts the things as they are taken."""
+def counting(title: str, items: Iterable[_Item]) -> Iterator[Iterator[_Item]]:
+    """A phase that counts the items as they are taken."""
     taken = 0
 
-    def each() -> Iterator[Thing]:
+    def each() -> Iterator[_Item]:
         nonlocal taken
-        for thing in things:
-            yield thing
+        for item in items:
+            yield item
             taken += 1
 
     with phase(title, lambda: taken):

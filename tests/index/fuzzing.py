@@ -61,9 +61,9 @@ def check(data: bytes) -> bool:
         for export in EXPORTS.values():
             export.render(index)
         with contextlib.closing(Cursor(_video(), index)) as cursor:
-            for go_on in (False, True):
+            for keep_decoder in (False, True):
                 given = {}
-                cursor.read(numbers, given.__setitem__, go_on=go_on)
+                cursor.read(numbers, given.__setitem__, keep_decoder=keep_decoder)
                 assert set(given) == set(numbers)
         return True
     return False

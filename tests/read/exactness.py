@@ -32,9 +32,11 @@ def linear_digests(path: Path, stream: int | None = None) -> list[str]:
     return [digest(frame) for frame in linear_frames(path, stream)]
 
 
-def read_digests(cursor: Cursor, numbers: list[int], go_on: bool | None = None) -> list[str]:
+def read_digests(cursor: Cursor, numbers: list[int], keep_decoder: bool | None = None) -> list[str]:
     digests = {}
-    cursor.read(numbers, lambda number, frame: digests.update({number: digest(frame)}), go_on=go_on)
+    cursor.read(
+        numbers, lambda number, frame: digests.update({number: digest(frame)}), keep_decoder=keep_decoder
+    )
     return [digests[number] for number in numbers]
 
 

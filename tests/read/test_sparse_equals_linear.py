@@ -38,7 +38,7 @@ def assert_exact_in_any_order(source, index, expected, seed, threads=1):
     for numbers in access_orders(len(expected), random.Random(seed)):
         assert read_digests(cursor, numbers) == [expected[each] for each in numbers], numbers
     for number in range(len(expected)):
-        assert read_digests(cursor, [number], go_on=True) == [expected[number]], number
+        assert read_digests(cursor, [number], keep_decoder=True) == [expected[number]], number
     cursor.close()
 
 

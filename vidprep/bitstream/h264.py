@@ -132,7 +132,7 @@ class H264Parser(Parser):
         return True
 
     def _read_sei(self, escaped: bytes) -> Start:
-        # FFmpeg imitates the faults of old x264 builds, and learns the build from the first packet alone.
+        # FFmpeg works around the bugs of old x264 builds, and learns the build from the first packet alone.
         if build := _X264_BUILD.search(escaped):
             build_number = str(int(build[1]))
             if self.decoder_options.setdefault("x264_build", build_number) != build_number:

@@ -1,6 +1,6 @@
 """Codecs whose references are not parsed: a frame needs everything since its keyframe.
 
-These parsers only tell keyframes and count frames, which spares the index a decode.
+These parsers only find keyframes and count frames, so that indexing need not decode.
 """
 
 from vidprep.bitstream.bits import BitReader
@@ -60,7 +60,7 @@ class Mpeg4Parser(Parser):
         coding_type = packet[start + 4] >> 6
         if coding_type > 1:
             raise NotUnderstood("B- or S-VOPs")
-        # The decoder imitates the faults of encoders that it recognises from user data in the first packet.
+        # The decoder works around the bugs of encoders that it recognises from user data in the first packet.
         if b"\0\0\1\xb2" in packet[:start]:
             raise NotUnderstood("in-band user data")
         return [Unit(len(packet), Start.PROVEN if coding_type == 0 else Start.NO)]

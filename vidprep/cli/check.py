@@ -6,6 +6,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.groups import InputOptions, RunOptions
 from vidprep.errors import UsageError
 from vidprep.text import count_text, duration_text, number_text, printable, size_text
 
@@ -18,7 +19,7 @@ _MAX_VALUES_A_ROW = 5
 
 
 def check(
-    inputs: options.Inputs = None,
+    *,
     deep: Annotated[
         bool, typer.Option("--deep", help="Decode every frame, and compare random reads with that.")
     ] = False,
@@ -70,18 +71,9 @@ def check(
             rich_help_panel=options.PRINTING,
         ),
     ] = False,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    index_dir: options.IndexDir = None,
-    root: options.Root = None,
+    given: InputOptions,
     stream: options.Stream = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = "local",
-    address: options.Address = None,
-    part: options.Part = None,
-    stall_timeout: options.StallTimeout = 600,
-    null: options.Null = False,
+    running: RunOptions,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -107,22 +99,15 @@ def check(
 
     with BatchDisplay(as_json=as_json, quiet=quiet) as display:
         report = api.check(
-            options.gather_inputs(inputs, null, manifest),
-            manifest=options.gather_manifests(manifest, column, manifest_format, root, inputs, null),
+            **given.keywords(),
             deep=deep,
             gpu=gpu,
             reader=reader,
             strict=strict,
             fail_on=fail_on or (),
             ignore=ignore or (),
-            index_dir=index_dir,
-            root=root,
-            jobs=jobs,
+            **running._asdict(),
             stream=stream,
-            stall_timeout=stall_timeout,
-            executor=executor,
-            address=address,
-            part=part,
             keep_results=False,
             on_result=show,
             on_progress=display.progress,

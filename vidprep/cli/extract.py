@@ -1,7 +1,6 @@
 import contextlib
 import fcntl
 import functools
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.groups import InputOptions, RunOptions
 from vidprep.cli.progress import ProgressBar
 from vidprep.cli.repeats import Repeats
 from vidprep.errors import UsageError
@@ -29,7 +29,7 @@ def _which(metavar: str, text: str) -> object:
 
 
 def extract(
-    inputs: options.Inputs = None,
+    *,
     output: Annotated[
         str,
         typer.Option("--output", "-o", metavar="DIR|-", help="A folder or URL; - for raw frames on stdout."),
@@ -65,18 +65,9 @@ def extract(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write and remove nothing.")] = False,
     overwrite: options.Overwrite = False,
     prune: options.Prune = False,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
+    given: InputOptions,
     stream: options.Stream = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = "local",
-    address: options.Address = None,
-    part: options.Part = None,
-    stall_timeout: options.StallTimeout = 600,
-    index_dir: options.IndexDir = None,
-    null: options.Null = False,
+    running: RunOptions,
     print0: options.Print0 = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -84,13 +75,12 @@ def extract(
     """Write frames as images named by their numbers, or as raw RGB to a pipe."""
     from vidprep.commands.extract import extract  # all of `api` would double the time of a short run
 
-    options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
+    given.warn_of_output_as_input(has_output=output != _OUTPUT)
     with ProgressBar(quiet=quiet):
-        listings = options.gather_manifests(manifest, column, manifest_format, root, inputs, null)
+        inputs = given.keywords()
     run = functools.partial(
         extract,
-        options.gather_inputs(inputs, null, manifest),
-        manifest=listings,
+        **inputs,
         fps=fps,
         every=every,
         frames=frames,
@@ -100,17 +90,11 @@ def extract(
         format=image_format,
         quality=quality,
         dtype=dtype,
-        root=root,
-        jobs=jobs,
+        **running._asdict(),
         dry_run=dry_run,
         overwrite=overwrite,
         prune=prune,
         stream=stream,
-        index_dir=index_dir,
-        stall_timeout=stall_timeout,
-        executor=executor,
-        address=address,
-        part=part,
         keep_results=False,
     )
     if output == "-":
@@ -128,7 +112,7 @@ def extract(
         display.result(result, [result.output] if result.output and not dry_run else [])
 
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet, dry_run=dry_run) as display:
-        run(output, on_result=show, on_progress=display.progress)
+        run(output=output, on_result=show, on_progress=display.progress)
     images = count_text(totals["images"], "image")
     if dry_run:
         display.summarise("to extract", images)
@@ -150,6 +134,6 @@ def _to_pipe(run: "Callable[..., list[ExtractResult]]", dtype: str, quiet: bool)
     with contextlib.suppress(AttributeError, OSError):  # on Linux, a larger pipe spares many wake-ups
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     try:
-        run(sys.stdout.buffer, on_start=tell, on_result=end_at_failure)
+        run(output=sys.stdout.buffer, on_start=tell, on_result=end_at_failure)
     except BrokenPipeError:  # the reader has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        console.discard_stdout()

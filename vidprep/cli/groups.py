@@ -2,38 +2,146 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, NamedTuple
 
-from vidprep.cli import options
+import typer
+
+from vidprep.cli import completion, console, options
+from vidprep.cli.options import INPUTS, RUNNING
+from vidprep.errors import UsageError
+
+_CROP = "Training's crop, as in VideoDataset"
 
 
 class InputOptions(NamedTuple):
-    inputs: options.Inputs = None
-    manifest: options.Manifest = None
-    column: options.Column = None
-    manifest_format: options.ManifestFormat = None
-    root: options.Root = None
-    null: options.Null = False
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="INPUT",
+            help="Files, folders, manifests, URLs, or - for a list on stdin.",
+            show_default=False,
+        ),
+    ] = None
+    manifest: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="A CSV, JSON, Parquet or text file of videos. Piped paths (-) select its rows. Repeatable.",
+            rich_help_panel=INPUTS,
+        ),
+    ] = None
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=NAME",
+            help="Which column of a manifest is the path, start, end, label…",
+            rich_help_panel=INPUTS,
+        ),
+    ] = None
+    manifest_format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The manifest's format, where it cannot be told.",
+            rich_help_panel=INPUTS,
+            autocompletion=completion.manifest_formats,
+        ),
+    ] = None
+    root: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR", help="Where relative paths and the mirrored tree start.", rich_help_panel=INPUTS
+        ),
+    ] = None
+    null: Annotated[
+        bool,
+        typer.Option("--null", "-0", help="The list on stdin is separated by NUL.", rich_help_panel=INPUTS),
+    ] = False
 
     def keywords(self, *, required: bool = True) -> dict[str, Any]:
         """Reads stdin and the manifests. Where inputs are not `required`, only `-` reads stdin."""
-        is_wanted = required or self.inputs
-        return {
-            "inputs": options.gather_inputs(self.inputs, self.null, self.manifest) if is_wanted else (),
-            "manifest": options.gather_manifests(
-                self.manifest, self.column, self.manifest_format, self.root, self.inputs, self.null
-            ),
-            "root": self.root,
-        }
+        paths = self._paths() if required or self.inputs else ()
+        return {"inputs": paths, "manifest": self._manifests(), "root": self.root}
+
+    def warn_of_output_as_input(self, *, has_output: bool) -> None:
+        """`transcode videos out` is how cp and ffmpeg are used."""
+        last = self.inputs[-1] if self.inputs and len(self.inputs) > 1 and not has_output else "-"
+        root = self.root or ""
+        if last != "-" and "://" not in f"{root} {last}" and not os.path.lexists(os.path.join(root, last)):
+            console.warn(f"{last} is taken as an input; if it is where to write, give it after -o")
+
+    def _paths(self) -> Iterable[str]:
+        """The arguments, with the paths on stdin in place of `-`, or of no input at all."""
+        if self.manifest:  # whose rows the piped paths select
+            return [each for each in self.inputs or () if each != "-"]
+        if not self.inputs and (sys.stdin is None or sys.stdin.isatty()):
+            raise UsageError("no input", "name files or folders, or pipe in a list of them")
+        if self.inputs and "-" not in self.inputs:
+            return self.inputs
+        from vidprep.cli.piped import read_piped
+
+        return read_piped(self.inputs or ["-"], null=self.null)
+
+    def _manifests(self) -> list[Any]:
+        """With `-` among the arguments, only the rows of the videos on stdin."""
+        from vidprep.cli.piped import has_piped_data, read_piped
+        from vidprep.datasets.manifests import parse_columns, read_manifests
+        from vidprep.phases import phase
+
+        if not self.manifest:
+            if self.column or self.manifest_format:
+                raise UsageError("--column and --manifest-format describe a --manifest", "give one")
+            return []
+        columns = parse_columns(self.column or [])
+        only = read_piped(["-"], null=self.null) if "-" in (self.inputs or ()) else None
+        # Reading stdin unasked would hang under srun or ssh, and would empty a shell loop's input.
+        if not self.inputs and has_piped_data(self.manifest):
+            console.warn(
+                "stdin is not read, so all rows are used; add - to use only those of the piped videos"
+            )
+        with phase("Reading the manifests"):
+            return read_manifests(
+                self.manifest, root=self.root, columns=columns, format=self.manifest_format, only=only
+            )
 
 
 class RunOptions(NamedTuple):
     jobs: options.Jobs = None
-    executor: options.Executor = "local"
-    address: options.Address = None
-    part: options.Part = None
-    stall_timeout: options.StallTimeout = 600
+    executor: Annotated[
+        str,
+        typer.Option(
+            metavar="local|ray",
+            help="Run here, or on a Ray cluster.",
+            rich_help_panel=RUNNING,
+            autocompletion=completion.words("local", "ray"),
+        ),
+    ] = "local"
+    address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="The Ray cluster to join, with --executor ray.", rich_help_panel=RUNNING
+        ),
+    ] = None
+    part: Annotated[
+        str | None,
+        typer.Option(
+            metavar="K/N",
+            help="Do only share K of N, counted from 0, as in a job array.",
+            rich_help_panel=RUNNING,
+        ),
+    ] = None
+    stall_timeout: Annotated[
+        float,
+        typer.Option(
+            min=0.1,
+            metavar="SECONDS",
+            help="Fail a file that makes no progress for this long.",
+            rich_help_panel=RUNNING,
+        ),
+    ] = 600
     index_dir: options.IndexDir = None
 
 
@@ -45,11 +153,37 @@ class TrialOptions(NamedTuple):
     budget: options.Budget = "5m"
     seed: options.Seed = 0
     report: options.Report = None
-    size: options.Size = None
-    crop: options.Crop = None
-    scale: options.Scale = None
-    ratio: options.Ratio = None
-    cache_dir: options.CacheDir = None
+    size: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="The shorter side to resize to. By default --train-size.", rich_help_panel=_CROP
+        ),
+    ] = None
+    crop: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The side of the square that is kept.", rich_help_panel=_CROP),
+    ] = None
+    scale: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MIN,MAX",
+            help="A random resized crop's share of the area, as 0.3,1.",
+            rich_help_panel=_CROP,
+        ),
+    ] = None
+    ratio: Annotated[
+        str | None,
+        typer.Option(metavar="MIN,MAX", help="Its width over its height, as 3/4,4/3.", rich_help_panel=_CROP),
+    ] = None
+    cache_dir: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            envvar="VIDPREP_CACHE_DIR",
+            help="Where trial encodes are kept.",
+            rich_help_panel=RUNNING,
+        ),
+    ] = None
     ffmpeg: options.Ffmpeg = None
 
 

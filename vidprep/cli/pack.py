@@ -4,6 +4,7 @@ import typer
 
 from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.groups import InputOptions, RunOptions
 from vidprep.text import count_text, size_text
 
 if TYPE_CHECKING:
@@ -13,13 +14,8 @@ _OUTPUT = "vidprep-shards"
 
 
 def pack(
-    inputs: options.Inputs = None,
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="DIR", help="Where to write: a folder, or a URL such as s3://."
-        ),
-    ] = _OUTPUT,
+    *,
+    output: options.OutputFolder = _OUTPUT,
     shard_format: Annotated[
         str,
         typer.Option(
@@ -43,17 +39,8 @@ def pack(
         ),
     ] = None,
     overwrite: options.Overwrite = False,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = "local",
-    address: options.Address = None,
-    part: options.Part = None,
-    stall_timeout: options.StallTimeout = 600,
-    index_dir: options.IndexDir = None,
-    null: options.Null = False,
+    given: InputOptions,
+    running: RunOptions,
     print0: options.Print0 = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -64,7 +51,7 @@ def pack(
     """
     from vidprep.commands.pack import pack
 
-    options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
+    given.warn_of_output_as_input(has_output=output != _OUTPUT)
     last_shard, shard_count, size_bytes = None, 0, 0
 
     def show(result: "PackResult") -> None:
@@ -77,22 +64,15 @@ def pack(
 
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
         pack(
-            options.gather_inputs(inputs, null, manifest),
-            output,
-            manifest=options.gather_manifests(manifest, column, manifest_format, root, inputs, null),
+            **given.keywords(),
+            output=output,
             format=shard_format,
             shard_size=shard_size,
             shards=shards,
             seed=seed,
             group_by=group_by or (),
-            root=root,
-            jobs=jobs,
+            **running._asdict(),
             overwrite=overwrite,
-            index_dir=index_dir,
-            stall_timeout=stall_timeout,
-            executor=executor,
-            address=address,
-            part=part,
             keep_results=False,
             on_result=show,
             on_progress=display.progress,

@@ -5,6 +5,7 @@ import typer
 
 from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
+from vidprep.cli.groups import InputOptions, RunOptions
 from vidprep.cli.repeats import Repeats
 from vidprep.storage.locations import is_url, location_of
 from vidprep.text import count_text, size_text
@@ -17,7 +18,7 @@ _CLIPS = "Cutting into clips"
 
 
 def transcode(
-    inputs: options.Inputs = None,
+    *,
     profile: Annotated[
         str,
         typer.Option(
@@ -28,12 +29,7 @@ def transcode(
             autocompletion=completion.profiles,
         ),
     ] = "train-short-gop",
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="DIR", help="Where to write: a folder, or a URL such as s3://."
-        ),
-    ] = _OUTPUT,
+    output: options.OutputFolder = _OUTPUT,
     overrides: options.Overrides = None,
     fps: options.Fps = None,
     short_side: options.ShortSide = None,
@@ -67,19 +63,10 @@ def transcode(
     ] = False,
     overwrite: options.Overwrite = False,
     prune: options.Prune = False,
-    manifest: options.Manifest = None,
-    column: options.Column = None,
-    manifest_format: options.ManifestFormat = None,
-    root: options.Root = None,
+    given: InputOptions,
     stream: options.Stream = None,
-    jobs: options.Jobs = None,
-    executor: options.Executor = "local",
-    address: options.Address = None,
-    part: options.Part = None,
-    stall_timeout: options.StallTimeout = 600,
-    index_dir: options.IndexDir = None,
+    running: RunOptions,
     ffmpeg: options.Ffmpeg = None,
-    null: options.Null = False,
     print0: options.Print0 = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -88,7 +75,7 @@ def transcode(
     from vidprep import api
     from vidprep.encode.library import parse_overrides
 
-    options.warn_of_output_as_input(inputs, root, has_output=output != _OUTPUT)
+    given.warn_of_output_as_input(has_output=output != _OUTPUT)
     totals = _Totals()
 
     def show(result: "TranscodeResult") -> None:
@@ -97,15 +84,13 @@ def transcode(
 
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet, dry_run=dry_run) as display:
         api.transcode(
-            options.gather_inputs(inputs, null, manifest),
-            output,
+            **given.keywords(),
+            output=output,
             profile=profile,
             overrides=parse_overrides(overrides or []),
             fps=fps,
             short_side=short_side,
-            manifest=options.gather_manifests(manifest, column, manifest_format, root, inputs, null),
-            root=root,
-            jobs=jobs,
+            **running._asdict(),
             segment=segment,
             min_frames=min_frames,
             max_frames=max_frames,
@@ -116,12 +101,7 @@ def transcode(
             overwrite=overwrite,
             prune=prune,
             stream=stream,
-            index_dir=index_dir,
             ffmpeg=ffmpeg,
-            stall_timeout=stall_timeout,
-            executor=executor,
-            address=address,
-            part=part,
             keep_results=False,
             on_result=show,
             on_progress=display.progress,

@@ -27,7 +27,7 @@ EXAMPLES = {
     },
     "transcode": {
         "Encode a folder; run it again to resume": "transcode videos/ -o prepared/ --short-side 256",
-        "Cut the clips that a list names": "transcode --manifest clips.csv -p train-compact --set crf=20",
+        "Cut the clips that a manifest names": "transcode --manifest clips.csv -p train-compact --set crf=20",
     },
     "compare": {
         "See what a model notices": "compare prepared/ --model facebook/dinov2-small --report quality.html",

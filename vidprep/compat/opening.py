@@ -10,14 +10,14 @@ from vidprep.machine import usable_cpus
 from vidprep.read.video import Video
 from vidprep.storage.objects import Location
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 
 
 def open_like_peers(
     location: Location, threads: int = 1, stream: int | None = None, device: object = "cpu"
 ) -> Video:
     """They take untagged video for BT.601 at any size, and 0 threads for as many as there are CPUs."""
-    threads = threads or min(usable_cpus(), _MOST_THREADS)
+    threads = threads or min(usable_cpus(), _MAX_THREADS)
     if isinstance(location, str) and location.startswith("file:") and not os.path.lexists(location):
         location = location.removeprefix("file:").removeprefix("//")  # FFmpeg decodes no escapes there
     return open_video(location, device=device, threads=threads, stream=stream, untagged_matrix="bt601")

@@ -1,4 +1,4 @@
-"""Puts the stand-ins where `import decord` and `import torchcodec` find them."""
+"""Puts the drop-ins where `import decord` and `import torchcodec` find them."""
 
 import importlib
 import importlib.metadata
@@ -55,7 +55,7 @@ def _install_decord() -> None:
             for name in ours.__all__
         ]
         rebind((real, decord), (real.nd.NDArray, decord.nd.NDArray), *changes, sparing="decord")
-    _stand_in(decord)
+    _register_as_real(decord)
 
 
 def _install_torchcodec() -> None:
@@ -65,12 +65,12 @@ def _install_torchcodec() -> None:
     try:
         real = importlib.import_module("torchcodec.decoders")
     except (ImportError, OSError, RuntimeError):  # the last two where it lacks FFmpeg's libraries
-        _stand_in(torchcodec)
+        _register_as_real(torchcodec)
     else:
         rebind((real.VideoDecoder, torchcodec.decoders.VideoDecoder))
 
 
-def _stand_in(package: ModuleType) -> None:
+def _register_as_real(package: ModuleType) -> None:
     prefix = "vidprep.compat."
     for name, module in list(sys.modules.items()):
         if f"{name}.".startswith(f"{package.__name__}."):

@@ -13,7 +13,7 @@ from vidprep.media.format import Appearance
 CODECS = {"h264": 4, "hevc": 8, "vp9": 10, "av1": 11}
 _CHROMA_420 = 1
 _KEYFRAME, _DISCARD = 1, 4  # FFmpeg's packet flags
-_WAY_OUT = (
+_REMEDY = (
     "run `pip install 'torchcodec>=1'`, and install FFmpeg's shared libraries, as with `apt install ffmpeg`"
 )
 
@@ -75,7 +75,7 @@ def missing_library() -> str | None:
 
         VideoPacketDecoder(VideoCodecParameters("h264", time_base=Fraction(1)), "cpu")
     except (ImportError, OSError, RuntimeError):
-        return f"NVDEC is read through TorchCodec 1.0, which does not load ({_WAY_OUT})"
+        return f"NVDEC is read through TorchCodec 1.0, which does not load ({_REMEDY})"
     return None
 
 

@@ -1,4 +1,4 @@
-"""`vidprep.open`: the plain reader for the CPU, and the one that gives tensors for a GPU."""
+"""`vidprep.open`: chooses the CPU reader, or the one that gives tensors on a GPU."""
 
 import importlib.util
 from typing import Any

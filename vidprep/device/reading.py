@@ -36,7 +36,7 @@ class GpuReader:
 
     def cursor(self, wanted: Container[int] | None = None) -> Cursor:
         """`wanted` are the positions of the only pictures that will be asked for."""
-        plan = self.plan if wanted is None else _Showing(self.plan, wanted)
+        plan = self.plan if wanted is None else _WantedOnly(self.plan, wanted)
         return Cursor(self._source, plan, acquire=lambda *_: self._engines.decoder(self._index, wanted))
 
     def read(
@@ -46,9 +46,9 @@ class GpuReader:
         stream: Any,
         cursor: Cursor | None = None,
         *,
-        go_on: bool = False,
+        keep_decoder: bool = False,
     ) -> None:
-        """The outputs are written on `stream`. Without a cursor to go on with, GOPs decode at once."""
+        """The outputs are written on `stream`. Without a cursor to continue, GOPs decode in parallel."""
         places: dict[int, list[int]] = {}
         for place, number in enumerate(numbers):
             places.setdefault(number, []).append(place)
@@ -64,7 +64,7 @@ class GpuReader:
             self._engines.convert(jobs, surfaces.values(), stream)
 
         if cursor:
-            self._engines.threads.submit(self._decode, cursor, places, convert, go_on).result()
+            self._engines.threads.submit(self._decode, cursor, places, convert, keep_decoder).result()
         else:
             self._decode_runs(numbers, convert)
 
@@ -91,7 +91,7 @@ class GpuReader:
         for job in jobs:
             job.result()
 
-    def _decode(self, cursor: Cursor, numbers: Collection[int], take: Take, go_on: bool) -> None:
+    def _decode(self, cursor: Cursor, numbers: Collection[int], take: Take, keep_decoder: bool) -> None:
         held: dict[int, Surface] = {}
 
         def emit(number: int, surface: Any) -> None:
@@ -101,7 +101,7 @@ class GpuReader:
                 held.clear()
 
         with _as_device_errors():
-            cursor.read(list(numbers), emit, go_on=go_on)
+            cursor.read(list(numbers), emit, keep_decoder=keep_decoder)
             if held:
                 take(held)
 
@@ -123,7 +123,7 @@ class GpuReader:
         )
 
 
-class _Showing(IndexView):
+class _WantedOnly(IndexView):
     """An index in which only the wanted pictures give frames, so that the reader waits for no others."""
 
     def __init__(self, index: Index, wanted: Container[int]) -> None:

@@ -83,14 +83,14 @@ class TensorVideo(Video):
 
         def read(part: list[int], following: int | None, own_cursor: Callable[[], Cursor]) -> torch.Tensor:
             cursor = own_cursor()
-            go_on = following is not None and cursor.is_near(part[-1], following)
+            keep_decoder = following is not None and cursor.is_near(part[-1], following)
             with self._engines.using(stream):
                 batch = self._empty((len(part), *view.shape), view)
-                self._write(part, [(view, batch)], stream, cursor, go_on=go_on)
+                self._write(part, [(view, batch)], stream, cursor, keep_decoder=keep_decoder)
             return batch
 
         def chunks() -> Generator[list[Any], None, None]:
-            # One decoder goes on through all of them, or a long GOP would be decoded again for each chunk.
+            # One decoder continues through all of them, or a long GOP would be decoded again for each chunk.
             with self._own_cursor() as own_cursor:
                 for part, following in chunked(numbers, view, batch_size):
                     batch = self._using_index(read, list(part), following, own_cursor)
@@ -105,14 +105,14 @@ class TensorVideo(Video):
         stream: Any,
         cursor: Cursor | None = None,
         *,
-        go_on: bool = False,
+        keep_decoder: bool = False,
     ) -> None:
         failure = None
         if not self.fallback_reason:
             try:
                 if self._index.info.decoded:  # since it was opened
                     raise DeviceError(_NOT_PLAIN)
-                return self._gpu().read(numbers, outputs, stream, cursor, go_on=go_on)
+                return self._gpu().read(numbers, outputs, stream, cursor, keep_decoder=keep_decoder)
             except DeviceError as error:
                 failure = error.cause
         arrays = [(view, np.empty(tuple(out.shape), view.dtype)) for view, out in outputs]

@@ -1,4 +1,4 @@
-"""Finds profiles by name, path or URL, and lays `extends` and overrides over each other."""
+"""Finds profiles by name, path or URL, and merges `extends` and overrides."""
 
 import contextlib
 import functools
@@ -80,7 +80,7 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     made = make_profile(name, keys, origin)
     layers = (*derivation.layers, dict(overrides or {}))
     made._derivation = Derivation(derivation.builtin, layers, made.settings())
-    # A short_side that replaces an inherited size leaves that size's fit behind, which is nobody's mistake.
+    # A short_side that replaces an inherited size leaves that size's fit behind, which needs no warning.
     is_meant = "fit" in _normalise(overrides or {}, origin) or not made.short_side
     if "fit" in keys and not made.size and is_meant:
         text = f"fit: {made.fit} does nothing without a size; set one too, such as size=224x224"

@@ -1,4 +1,4 @@
-"""Fits a profile to this machine's NVENC, which tells its limits only by refusing a trial encode."""
+"""Fits a profile to this machine's NVENC, which reveals its limits only by refusing a trial encode."""
 
 import re
 from collections.abc import Callable

@@ -33,9 +33,9 @@ class Ffmpeg:
 
 
 def find_ffmpeg(chosen: StrPath | None, profile: Profile | None, filters: Collection[str] = ()) -> Ffmpeg:
-    """`chosen` or VIDPREP_FFMPEG; else the one on PATH, if it serves; else the one in imageio-ffmpeg."""
+    """`chosen` or VIDPREP_FFMPEG; else the one on PATH, if it is suitable; else the one in imageio-ffmpeg."""
     chosen = os.fspath(chosen or os.environ.get("VIDPREP_FFMPEG", ""))
-    # Asked for keyframes only, SVT-AV1 1.4 writes frames that still need the first. It tells no version.
+    # Asked for keyframes only, SVT-AV1 1.4 writes frames that still need the first. It reports no version.
     needs_recent = profile and profile.codec == "av1" and profile.all_intra
     usual = (_bundled, _on_path) if needs_recent else (_on_path, _bundled)
     faults = []
@@ -58,7 +58,7 @@ def settle_encoder(profile: Profile, chosen: StrPath | None) -> tuple[Profile, F
         try:
             return settle_encoder(load_profile(profile, {"encoder": "nvenc"}), chosen)
         except (UsageError, EncodeError) as error:
-            _tell(profile, f"auto chose {encoder_for(software).name}, not NVENC: {error.cause}")
+            _warn(profile, f"auto chose {encoder_for(software).name}, not NVENC: {error.cause}")
             return settle_encoder(software, chosen)
     program = find_ffmpeg(chosen, profile)
     if profile.encoder == "nvenc":
@@ -76,7 +76,7 @@ def nvenc_jobs(profile: Profile, program: Ffmpeg, wanted: int) -> int:
     """As many of the `wanted` jobs as the driver has sessions for."""
     jobs = nvenc.most_sessions(wanted, lambda count: not _try_encoder(program, profile, count))
     if jobs < wanted:
-        _tell(profile, f"NVENC does not start {wanted} sessions here, so {jobs} will run at once")
+        _warn(profile, f"NVENC does not start {wanted} sessions here, so {jobs} will run at once")
     return jobs
 
 
@@ -85,7 +85,7 @@ def encoder_environment() -> dict[str, str]:
 
 
 def cause_in(log: str) -> str:
-    """The first lines of ffmpeg's messages. Those after them only tell how the failure spread."""
+    """The first lines of ffmpeg's messages. Those after them are only consequences."""
     lines = dict.fromkeys(_CONTEXT.sub("", line).strip() for line in log.splitlines() if line.strip())
     return "; ".join(list(lines)[:3])[:500]
 
@@ -135,11 +135,11 @@ def _fitted_to_nvenc(asked: Profile, program: Ffmpeg) -> Profile:
             )
         profile = nearest
     if changes := nvenc.describe_changes(asked, profile):
-        _tell(profile, f"{name} {changes}")
+        _warn(profile, f"{name} {changes}")
     return profile
 
 
-def _tell(profile: Profile, choice: str) -> None:
+def _warn(profile: Profile, choice: str) -> None:
     warnings.warn(f"{profile.name}: encoder: {choice}", VidprepWarning, stacklevel=3)
 
 

@@ -56,7 +56,7 @@ class Reference:
         if self._is_filtered:
             return self._filtered_pixels(numbers)
         convert = converter_for(self.appearance, None, None, "uint8")
-        return map(convert, self._for_pixels.stream(numbers, go_on=True))
+        return map(convert, self._for_pixels.stream(numbers, keep_decoder=True))
 
     def close(self) -> None:
         self._for_frames.close()

@@ -1,4 +1,4 @@
-"""Encodes one timeline of a source to a file, and proves the result."""
+"""Encodes one timeline of a source to a file, and verifies the result."""
 
 import contextlib
 import dataclasses
@@ -38,7 +38,7 @@ class Encoding:
     profile: Profile
     program: Ffmpeg
     threads: int = 1
-    chosen_ffmpeg: str | None = None  # by the user, so no other may stand in
+    chosen_ffmpeg: str | None = None  # by the user, so no other is tried
 
 
 class VideoEncoder:
@@ -68,7 +68,7 @@ class VideoEncoder:
             self.program = find_ffmpeg(encoding.chosen_ffmpeg, encoding.profile, sorted(rare))
 
     def command(self, output: Path | str) -> list[str]:
-        """URLs stand in it for the temporary files that ffmpeg would get."""
+        """For a dry run: it shows URLs where ffmpeg would get temporary files."""
         arguments = encode_arguments(self.encode, os.fspath(output))
         urls = {f"file:{each}": str(each) for each in (self._source.name, output) if is_url(each)}
         return full_command(self.program, [urls.get(each, each) for each in arguments])
@@ -167,7 +167,7 @@ class VideoEncoder:
 
     def _feed(self, pipe: IO[bytes]) -> None:
         timeline = self._timeline
-        frames = self._cursor.stream(timeline.source_frames, go_on=timeline.is_cut)
+        frames = self._cursor.stream(timeline.source_frames, keep_decoder=timeline.is_cut)
         timed = zip(frames, timeline.ticks[:-1].tolist(), np.diff(timeline.ticks).tolist(), strict=True)
         write_nut(pipe, timed, self.encode.source.appearance, timeline.time_base, timeline.rate)
 

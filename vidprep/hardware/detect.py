@@ -1,4 +1,4 @@
-"""Finds this machine's accelerators by asking their makers' tools, and resolves what `--gpu` was given."""
+"""Finds this machine's accelerators by asking their vendors' tools, and resolves what `--gpu` was given."""
 
 import re
 import shutil

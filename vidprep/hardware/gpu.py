@@ -35,7 +35,7 @@ class Fact(Generic[_T]):
 class Decoder:
     """What the hardware accepts of one codec. A limit of None is not known."""
 
-    bit_depths: Fact[Mapping[str, int]]  # the deepest, for each chroma format
+    bit_depths: Fact[Mapping[str, int]]  # the highest, for each chroma format
     smallest: Fact[Size] | None = None
     largest: Fact[Size] | None = None
     fps_1080p: int | None = None  # for one engine

@@ -1,1 +1,1 @@
-"""Each picture's byte range and references, and each frame's time: model, scan, file format and exports."""
+"""Each picture's byte range and references, and each frame's time: the scan, the format and exports."""

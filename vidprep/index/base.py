@@ -97,7 +97,7 @@ class Provenance:
     source_path_digest: str
     settings: dict[str, object]
     ffmpeg_version: str
-    source_facts: dict[str, object] | None = None  # for the manifest, should its row be lost
+    source_facts: dict[str, object] | None = None  # for the output manifest, in case its row is lost
 
 
 class Index(abc.ABC):

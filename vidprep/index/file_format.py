@@ -147,7 +147,7 @@ class StoredIndex(Index):
         return pts[first_row : first_row + len(frames)]
 
     def prefetch(self, frame_numbers: Iterable[int]) -> None:
-        """Guesses the pages of their pictures as well, which spares waiting for those of the frames first."""
+        """Also guesses the pages of their pictures, which saves a round trip after the frame pages."""
         if self.is_in_memory or not self._source.is_remote:
             return
         numbers, last_page = set(frame_numbers), self._picture_page_count - 1

@@ -90,7 +90,7 @@ def _record(kind: type) -> _Load:
     )
 
 
-def _usually_repeated(load: _Load) -> _Load:
+def _memoised(load: _Load) -> _Load:
     """A dataset's videos share a few of these, and comparing is several times as fast as loading."""
     recent: tuple[tuple[Any, Any], ...] = ()  # replaced and never changed, so threads need no lock
 
@@ -139,7 +139,7 @@ def _fork(fields: Any) -> Fork:
 
 def _decoder_option(pair: Any) -> tuple[str, str]:
     name, value = map(_text, pair)
-    if name not in ("err_detect", "x264_build"):  # an index from a stranger may not configure FFmpeg at will
+    if name not in ("err_detect", "x264_build"):  # an untrusted index must not set arbitrary FFmpeg options
         raise ValueError("an unknown decoder option")
     return name, value
 
@@ -155,10 +155,10 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "audio_streams": _count,
         "frame_count": _within(1, MAX_FRAMES + 1),
         "picture_count": _count,
-        "setup": _usually_repeated(_record(DecoderSetup)),
-        "appearance": _usually_repeated(_record(Appearance)),
+        "setup": _memoised(_record(DecoderSetup)),
+        "appearance": _memoised(_record(Appearance)),
         "timing": _record(Timing),
-        "parameter_sets": _usually_repeated(_each(_bytes)),
+        "parameter_sets": _memoised(_each(_bytes)),
         "direct": _flag,
         "decoded": _flag,
     },
@@ -194,10 +194,10 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "matrix_is_guessed": _flag,
     },
     Timing: {
-        "time_base": _usually_repeated(_ratio),
+        "time_base": _memoised(_ratio),
         "start_pts": _ticks,
         "end_pts": _ticks,
-        "rate": _usually_repeated(_ratio),
+        "rate": _memoised(_ratio),
         "even": _flag,
         "repaired": _flag,
     },

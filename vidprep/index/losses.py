@@ -44,7 +44,7 @@ def restore_lost(
 
 def _find_lost(found: Survey, outputs: list[int], reported: set[int], has_times: bool) -> list[int]:
     begin = _first_position_that_counts(found, outputs, reported)
-    expected = range(len(found.flags)) if found.parser.counts_frames else _spoilt(found, outputs, reported)
+    expected = range(len(found.flags)) if found.parser.counts_frames else _tainted(found, outputs, reported)
     # Damage before a keyframe also costs its leading pictures, which are then lost rather than dropped.
     first_damage = min((each for each in reported if each >= begin), default=len(found.flags))
     return [
@@ -66,19 +66,19 @@ def _first_position_that_counts(found: Survey, outputs: list[int], damaged: set[
     return min(*outputs, first_proven if first_proven >= 0 else outputs[0])
 
 
-def _spoilt(found: Survey, outputs: list[int], damaged: set[int]) -> set[int]:
+def _tainted(found: Survey, outputs: list[int], damaged: set[int]) -> set[int]:
     """For a stream that is not parsed: the positions after damage that would have given frames."""
     shown = set(outputs)
-    spoilt: set[int] = set()
-    is_spoilt = False
+    tainted: set[int] = set()
+    is_tainted = False
     for position, start in enumerate(found.starts):
-        is_spoilt = position in damaged or (is_spoilt and not (start and position in shown))
+        is_tainted = position in damaged or (is_tainted and not (start and position in shown))
         # The next keyframe's leading pictures come straight after it, and are lost as well.
-        if is_spoilt or (position not in shown and not spoilt.isdisjoint((position - 1, position - 2))):
-            spoilt.add(position)
+        if is_tainted or (position not in shown and not tainted.isdisjoint((position - 1, position - 2))):
+            tainted.add(position)
     # Where frames take two packets, as fields do, there is no telling which packets were first halves.
-    has_one_frame_a_packet = 4 * len(shown - spoilt) >= 3 * (len(found.starts) - len(spoilt))
-    return spoilt if has_one_frame_a_packet else damaged
+    has_one_frame_a_packet = 4 * len(shown - tainted) >= 3 * (len(found.starts) - len(tainted))
+    return tainted if has_one_frame_a_packet else damaged
 
 
 def _is_dropped_by_design(found: Survey, position: int, outputs: list[int], has_times: bool) -> bool:

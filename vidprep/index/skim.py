@@ -30,7 +30,7 @@ _COMPARED_PACKETS = 4  # enough to meet reordering
 
 
 def skim(source: ByteSource, stream_index: int | None) -> Survey | None:
-    """What `survey` gives, or None if only that can tell."""
+    """What `survey` gives, or None if the file needs the full survey."""
     # Elsewhere, many small reads may cost more than one pass.
     table = read_sample_table(source, _CODEC_TAGS) if isinstance(source, LocalFile | MemoryBytes) else None
     if table is None or stream_index not in (None, table.track):
@@ -111,11 +111,11 @@ def _are_plain(
         fits = is_next_slice | ((roles == NalRole.ASIDE) & (lengths > 0))
         has_begun, offsets = has_begun | is_next_slice, offsets + 4 + lengths
         is_plain[positions[fits & has_begun & (offsets == ends)]] = True
-        goes_on = fits & (offsets < ends)
-        if not goes_on.any():
+        continues = fits & (offsets < ends)
+        if not continues.any():
             break
         positions, offsets, ends, has_begun = (
-            each[goes_on] for each in (positions, offsets, ends, has_begun)
+            each[continues] for each in (positions, offsets, ends, has_begun)
         )
         heads = _heads(source, offsets)
     return is_plain
@@ -153,7 +153,7 @@ class _Filler:
         self._source, self._heads = source, heads
         self._offsets, self._sizes = found.offsets, found.sizes
         self._crcs, self._headers = found.crcs, found.headers
-        # One of its own, since the survey's stands at the end of the stream.
+        # A new parser, since the survey's has the state of the stream's end.
         self._parser = parser_for(found.demuxer.setup.codec, found.demuxer.setup.extradata)
 
     def __call__(self, first: int, end: int) -> None:

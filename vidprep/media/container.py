@@ -1,4 +1,4 @@
-"""What FFmpeg's demuxers know but PyAV does not tell: why a file fails, whether it is whole, its crop."""
+"""What FFmpeg's demuxers know but PyAV does not expose: why a file fails, whether it is whole, its crop."""
 
 import struct
 from fractions import Fraction

@@ -1,4 +1,4 @@
-"""Bare decoders, fed packets with no demuxer, and a pool that spares their start-up."""
+"""Bare decoders, fed packets with no demuxer, and a pool that saves their start-up time."""
 
 import ctypes
 import os

@@ -179,7 +179,7 @@ class Demuxer:
         videos = {
             each.index: each for each in self._container.streams.video if not each.disposition & _STILLS
         }
-        if not videos or self._container.format.name == "tty":  # FFmpeg would film any text file
+        if not videos or self._container.format.name == "tty":  # FFmpeg would render any text file as video
             raise UnreadableVideoError("holds no video stream", "leave it out", path=self._source.name)
         if stream_index is None:
             best = self._container.streams.best("video")

@@ -1,4 +1,4 @@
-"""Signs of a cut in containers whose demuxers take any end for the proper one."""
+"""Detects truncation in containers whose demuxers accept an end of file anywhere."""
 
 import enum
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The parts of a Matroska or WebM file's header that PyAV does not tell (RFC 8794, RFC 9559)."""
+"""The parts of a Matroska or WebM file's header that PyAV does not expose (RFC 8794, RFC 9559)."""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -18,7 +18,7 @@ def write_nut(
     time_base: Fraction,
     rate: Fraction,
 ) -> None:
-    """Writes each (frame, pts, duration) at the first frame's size and format. No tags survive the trip."""
+    """Writes each (frame, pts, duration) at the first frame's size and format. Colour tags are lost."""
     # NUT has no names for the full-range formats. The samples are laid out alike, so those go as they are.
     pixel_format = "bgra" if appearance.pixel_format == "pal8" else appearance.pixel_format
     with av.open(pipe, "w", format="nut", buffer_size=1 << 20) as output:

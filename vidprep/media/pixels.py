@@ -182,7 +182,7 @@ def _to_uint8(frame: DecodedFrame, width: int, height: int, matrix: int, full_ra
 
 
 def _to_float(frame: DecodedFrame, width: int, height: int, matrix: int, full_range: bool) -> Pixels:
-    """The scaler's deep RGB formats top out at 99.6% of white, so only resampling is left to it."""
+    """The scaler's 16-bit RGB formats top out at 99.6% of white, so only resampling is left to it."""
     chroma, bit_depth = _layout(frame.format.name)
     pixels = np.empty((height, width, 3), np.float32)
     if chroma in ("rgb", "gray"):

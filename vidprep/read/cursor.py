@@ -1,4 +1,4 @@
-"""The seek policy: when to go on decoding, when to start afresh, and what to try when a frame fails."""
+"""The seek policy: when to continue decoding, when to restart, and what to try when a frame fails."""
 
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,14 +16,14 @@ from vidprep.storage.source import ByteSource
 # within a few frames, or deep in a GOP that is longer than the training profiles' are.
 _NEAR_FRAMES = 4
 _SHORT_GOP_PICTURES = 50
-# A decoder that waits in a long GOP for a read that may never come holds its pictures, so few may.
-_MOST_WAITING_CURSORS = 8
+# A decoder that waits in a long GOP for a read that may never come holds its pictures, so few are kept.
+_MAX_WAITING_CURSORS = 8
 
 _Plan = tuple[list[Run], dict[int, list[int]]]  # the runs, and by its root the positions that each needs
 
 
 class Cursor:
-    """Not for two threads at once."""
+    """Not thread-safe."""
 
     def __init__(
         self, source: ByteSource, index: Index, threads: int = 1, acquire: AcquireDecoder = acquire_decoder
@@ -38,22 +38,22 @@ class Cursor:
         self._planned: dict[frozenset[int], _Plan] = {}  # ahead, for the next read alone
         self.pictures_fed = 0
 
-    def read(self, frame_numbers: Sequence[int], emit: Emit, *, go_on: bool | None = None) -> None:
+    def read(self, frame_numbers: Sequence[int], emit: Emit, *, keep_decoder: bool | None = None) -> None:
         """Emits each frame, in any order. One that fails its checks afterwards is emitted again, or raises.
 
-        `go_on` says whether the next read will follow closely. By default it is expected to if this one did.
+        `keep_decoder` says that the next read will follow closely. By default, that is if this one did.
         """
         if not frame_numbers:
             return
         needed: dict[int, list[int]] = {}
         planned, self._planned = self._planned.get(frozenset(frame_numbers)), {}
-        if self._pass:  # one that goes on needs less, and has the source reading ahead
+        if self._pass:  # a continued pass needs fewer pictures, and the source is reading ahead
             runs = join_runs(self._index, plan_runs(self._index, frame_numbers))
         else:
             runs, needed = planned or self._plan_and_prefetch(frame_numbers)
         last_root = root_of(self._index, max(runs[-1].targets.values()))
-        if go_on is None:
-            go_on = self._last_number is not None and (
+        if keep_decoder is None:
+            keep_decoder = self._last_number is not None and (
                 self.is_near(self._last_number, min(frame_numbers)) or self._may_wait(last_root)
             )
         self._last_root = last_root
@@ -61,8 +61,10 @@ class Cursor:
         try:
             for run, following in zip_longest(runs, runs[1:]):
                 # Draining between two GOPs would leave a decoder's threads idle.
-                goes_on = go_on and (not following or min(following.targets) == max(run.targets) + 1)
-                self._read_run(run, needed.get(run.root), emit, go_on=goes_on)
+                keeps_decoder = keep_decoder and (
+                    not following or min(following.targets) == max(run.targets) + 1
+                )
+                self._read_run(run, needed.get(run.root), emit, keep_decoder=keeps_decoder)
         except BaseException:
             self._pass = None  # in an unknown state, so neither continued nor pooled
             raise
@@ -75,14 +77,14 @@ class Cursor:
             self._planned = {frozenset(frame_numbers): self._plan_and_prefetch(frame_numbers)}
 
     def prefetch(self, frame_numbers: Sequence[int]) -> None:
-        """Has a remote source fetch at once all that these frames need. Unlike reading, any thread may."""
+        """Starts fetching all that these frames need from a remote source. Unlike `read`, thread-safe."""
         if self._source.is_remote and self._index.info.direct:
             self._plan_and_prefetch(frame_numbers)
 
-    def stream(self, frame_numbers: Iterable[int], *, go_on: bool = False) -> Iterator[DecodedFrame]:
+    def stream(self, frame_numbers: Iterable[int], *, keep_decoder: bool = False) -> Iterator[DecodedFrame]:
         """The frames one at a time, for numbers that never fall. A repeated number gives the same object.
 
-        `go_on` says that the next read will follow the last of them closely.
+        `keep_decoder` says that the next read will follow the last of them closely.
         """
         numbers = iter(frame_numbers)
         decoded: dict[int, DecodedFrame] = {}
@@ -91,10 +93,12 @@ class Cursor:
             following = next(numbers, None)
             if number not in decoded:
                 decoded.clear()
-                goes_on = (
-                    go_on if following is None else following == number or self.is_near(number, following)
+                keeps_decoder = (
+                    keep_decoder
+                    if following is None
+                    else following == number or self.is_near(number, following)
                 )
-                self.read([number], decoded.__setitem__, go_on=goes_on)
+                self.read([number], decoded.__setitem__, keep_decoder=keeps_decoder)
             yield decoded[number]
             number = following
 
@@ -112,7 +116,7 @@ class Cursor:
         return depth > _SHORT_GOP_PICTURES and depth >= gap
 
     def _plan_and_prefetch(self, frame_numbers: Sequence[int]) -> _Plan:
-        """All before decoding starts, since between two decodes the CPU's caches are cold."""
+        """Done before decoding starts, since between two decodes the CPU's caches are cold."""
         index = self._index
         index.prefetch(frame_numbers)
         runs = join_runs(index, plan_runs(index, frame_numbers))
@@ -128,22 +132,22 @@ class Cursor:
             or deep - self._index.picture(deep).keyframe_position < _SHORT_GOP_PICTURES
         ):
             return False
-        if len(_waiting) < _MOST_WAITING_CURSORS:
+        if len(_waiting) < _MAX_WAITING_CURSORS:
             _waiting.add(self)
         return self in _waiting
 
-    def _read_run(self, run: Run, needed: list[int] | None, emit: Emit, *, go_on: bool) -> None:
+    def _read_run(self, run: Run, needed: list[int] | None, emit: Emit, *, keep_decoder: bool) -> None:
         positions = self._pass.continuation(run) if self._pass else None
         if positions is None:
             positions = needed or needed_positions(self._index, run.root, run.targets.values())
             self._begin_pass(run.root, self._threads)
-        failed = self._run_pass(run.targets, positions, emit, go_on=go_on)
+        failed = self._run_pass(run.targets, positions, emit, keep_decoder=keep_decoder)
         if failed:
-            self._recover(Run(run.root, failed), emit, go_on=go_on)
-        if not (go_on and self._pass and self._pass.is_live):
+            self._recover(Run(run.root, failed), emit, keep_decoder=keep_decoder)
+        if not (keep_decoder and self._pass and self._pass.is_live):
             self._end_pass()
 
-    def _recover(self, run: Run, emit: Emit, *, go_on: bool) -> None:
+    def _recover(self, run: Run, emit: Emit, *, keep_decoder: bool) -> None:
         """Decodes every picture: from the keyframe, then from earlier ones, and at last from the start."""
         index, failed = self._index, run.targets
         for number, position in failed.items():
@@ -154,12 +158,12 @@ class Cursor:
             last = max(failed.values())
             last += bool(index.picture(last).flags & CONTINUED)
             attempt = self._begin_pass(root, threads=1)
-            failed = self._run_pass(failed, range(root, last + 1), emit, go_on=go_on)
+            failed = self._run_pass(failed, range(root, last + 1), emit, keep_decoder=keep_decoder)
             if not failed:
                 return
             number, position = min(failed.items())
             damage = attempt.damage_behind(position)
-            # Keyframes that the bitstream proves cannot be the cause, so one step back settles it.
+            # Keyframes that the bitstream proves cannot be the cause, so one step back is enough.
             if root == 0 or (damage and root < run.root and not index.info.decoded):
                 raise self._damaged(number, damage)
 
@@ -180,11 +184,11 @@ class Cursor:
         return self._pass
 
     def _run_pass(
-        self, targets: dict[int, int], positions: Sequence[int], emit: Emit, *, go_on: bool
+        self, targets: dict[int, int], positions: Sequence[int], emit: Emit, *, keep_decoder: bool
     ) -> dict[int, int]:
         assert self._pass is not None
         before = self._pass.pictures_fed
-        failed = self._pass.read(targets, positions, emit, go_on=go_on)
+        failed = self._pass.read(targets, positions, emit, keep_decoder=keep_decoder)
         self.pictures_fed += self._pass.pictures_fed - before
         return failed
 

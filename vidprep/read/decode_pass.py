@@ -56,11 +56,11 @@ class DecodePass:
         return None if positions and (self._drained or positions[0] < self._next_position) else positions
 
     def read(
-        self, targets: dict[int, int], positions: Sequence[int], emit: Emit, *, go_on: bool
+        self, targets: dict[int, int], positions: Sequence[int], emit: Emit, *, keep_decoder: bool
     ) -> dict[int, int]:
         """Feeds `positions` and emits the targets. Returns those that failed, even after being emitted.
 
-        With `go_on`, frames are pushed out by feeding later pictures, so that the pass can be continued.
+        With `keep_decoder`, frames are pushed out by feeding later pictures, so the pass can continue.
         """
         unseen = dict(targets)
         last_number, last_position = max(targets), max(targets.values())
@@ -70,19 +70,19 @@ class DecodePass:
                 if not self._verifies_frames or frame_checksum(frame) == self._index.frame(number).checksum:
                     del unseen[number]
                     emit(number, frame)
-            elif go_on and number > last_number:
+            elif keep_decoder and number > last_number:
                 self._ahead[number] = frame
 
         ahead, self._ahead = self._ahead, {}
         for number, frame in ahead.items():
             take(number, frame)
-        self._feed(self._with_fillers(positions, last_number) if go_on else positions, take)
+        self._feed(self._with_fillers(positions, last_number) if keep_decoder else positions, take)
 
         lookahead_end = self._next_position + _MAX_LOOKAHEAD_PICTURES + self._decoder.threads
         while self._awaits(unseen, last_position):
             position = self._next_position
-            can_go_on = go_on and position < min(lookahead_end, self._index.info.picture_count)
-            if can_go_on and not self._is_foreign(position, self._index.picture(position)):
+            can_continue = keep_decoder and position < min(lookahead_end, self._index.info.picture_count)
+            if can_continue and not self._is_foreign(position, self._index.picture(position)):
                 self._next_position += 1
                 if self._is_useful(position, last_number, self._fed):
                     self._feed([position], take)

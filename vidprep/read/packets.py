@@ -12,8 +12,8 @@ from vidprep.media.demux import Demuxer, Packet
 from vidprep.storage.source import ByteSource
 
 _PICTURES_PER_FETCH = 16
-_MOST_PREFETCHED_BYTES = 1 << 20  # of a local source
-_SEEK_DISTANCE_PICTURES = 64  # nearer than this, demuxing on is as cheap as finding our place again
+_MAX_PREFETCHED_BYTES = 1 << 20  # of a local source
+_SEEK_DISTANCE_PICTURES = 64  # nearer than this, demuxing on is as cheap as a seek
 
 #: A position, its picture, its bytes, and the side data that a demuxer gave with them.
 Fetched: TypeAlias = tuple[int, Picture, bytes, Sequence[Any]]
@@ -28,13 +28,13 @@ class Fetcher:
         self._ready: dict[int, Fetched] = {}
 
     def prefetch(self, positions: Sequence[int]) -> None:
-        """Says that these pictures are about to be fetched, so that they can be read together."""
+        """A hint that these pictures are about to be fetched, so that they can be read together."""
         pictures = list(map(self._index.picture, positions))
         if self._source.is_remote:
             self._source.prefetch([each[:2] for each in pictures])
         else:
             total_bytes = list(accumulate([each.size_bytes for each in pictures]))
-            count = bisect.bisect(total_bytes, _MOST_PREFETCHED_BYTES)
+            count = bisect.bisect(total_bytes, _MAX_PREFETCHED_BYTES)
             self._ready = self._read(positions[:count], pictures[:count])
 
     def fetch(self, positions: Sequence[int]) -> Iterator[Fetched]:
@@ -72,7 +72,7 @@ class DemuxingFetcher(Fetcher):
         self._next_position = 0
 
     def prefetch(self, positions: Sequence[int]) -> None:
-        """The index does not tell where all their bytes lie."""
+        """The index does not have the ranges of their bytes."""
 
     def fetch(self, positions: Sequence[int]) -> Iterator[Fetched]:
         for position in positions:

@@ -20,7 +20,7 @@ _SPELLINGS = {
 }
 
 
-class Dice(Protocol):
+class RandomSource(Protocol):
     def random(self) -> float:
         """From 0 up to 1."""
 
@@ -56,7 +56,7 @@ class Pattern:
             widest = min(widest, (frame_count - 1) // (self.count - 1))
         return range(self.stride, max(self.stride, widest) + 1)
 
-    def sample(self, frame_count: int, duration_seconds: float, rng: Dice) -> list[int]:
+    def sample(self, frame_count: int, duration_seconds: float, rng: RandomSource) -> list[int]:
         """The frame numbers of one sample. A clip that outlasts the video repeats its last frame.
 
         Rates go by the video's mean rate, which is enough to measure reads. The dataset uses the true times.

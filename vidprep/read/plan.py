@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vidprep.index.base import CODED, CONTINUED, LEADING, REFERENCED, Index
 
-_MOST_SKIPPED_PICTURES = 7  # between runs that are joined; each costs a look at the index
+_MAX_SKIPPED_PICTURES = 7  # between runs that are joined; each costs an index lookup
 
 
 class Run(NamedTuple):
@@ -39,7 +39,7 @@ def plan_runs(index: Index, frame_numbers: Iterable[int]) -> list[Run]:
 
 
 def join_runs(index: Index, runs: Iterable[Run]) -> list[Run]:
-    """Joins each run to the one before it where that spares a drain and a flush, and adds no picture."""
+    """Joins each run to the one before it where that saves a drain and a flush, and adds no picture."""
     joined: list[Run] = []
     end = -1
     for run in runs:
@@ -53,7 +53,7 @@ def join_runs(index: Index, runs: Iterable[Run]) -> list[Run]:
 
 def _can_follow(index: Index, root: int, end: int, next_root: int) -> bool:
     """The next GOP is proven to be closed, and only unreferenced pictures are skipped on the way to it."""
-    if index.info.decoded or next_root - end - 1 > _MOST_SKIPPED_PICTURES:
+    if index.info.decoded or next_root - end - 1 > _MAX_SKIPPED_PICTURES:
         return False
     keyframe = index.picture(next_root)
     if keyframe.references or keyframe.parameters_id != index.picture(root).parameters_id:

@@ -13,7 +13,7 @@ from vidprep.read.cursor import Cursor
 
 _Frame = TypeVar("_Frame")
 
-_MOST_HELD_PIXELS = 1 << 22  # 18 frames of 360p, or 2 of 1080p
+_MAX_HELD_PIXELS = 1 << 22  # 18 frames of 360p, or 2 of 1080p
 
 
 def frame_numbers_of(keys: Iterable[Any], frame_count: int, name: str) -> list[int]:
@@ -77,7 +77,7 @@ class Targets(Generic[_Frame]):
                 arrays[place][...] = arrays[first]
 
 
-def decode_into(targets: Targets[DecodedFrame], cursor: Cursor, *, go_on: bool | None = None) -> None:
+def decode_into(targets: Targets[DecodedFrame], cursor: Cursor, *, keep_decoder: bool | None = None) -> None:
     """Converts small frames several at a time, since a decode leaves the CPU's caches cold for that code."""
     held: dict[int, DecodedFrame] = {}
 
@@ -87,8 +87,8 @@ def decode_into(targets: Targets[DecodedFrame], cursor: Cursor, *, go_on: bool |
 
     def hold(number: int, frame: DecodedFrame) -> None:
         held[number] = frame
-        if (len(held) + 1) * frame.width * frame.height > _MOST_HELD_PIXELS:
+        if (len(held) + 1) * frame.width * frame.height > _MAX_HELD_PIXELS:
             write_held()
 
-    cursor.read(targets.numbers, hold, go_on=go_on)
+    cursor.read(targets.numbers, hold, keep_decoder=keep_decoder)
     write_held()

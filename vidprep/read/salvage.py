@@ -15,15 +15,15 @@ _MAX_REORDER = 16
 def salvage(source: ByteSource, stream: int | None, *, is_cut_off: bool) -> tuple[Index, list[int]]:
     """An index made by decoding, and the frames that depend on nothing damaged."""
     index = scan(source, stream, decode=True, partial=True)
-    count, spoilt, readable = index.info.picture_count, set[int](), []
+    count, tainted, readable = index.info.picture_count, set[int](), []
     for position in range(count):
         picture = index.picture(position)
         flags = picture.flags | (index.picture(position + 1).flags if picture.flags & CONTINUED else 0)
         is_torn = is_cut_off and picture.offset_bytes + picture.size_bytes >= source.size_bytes
         # An open GOP's keyframe names what its leading pictures need, and needs none of that itself.
         references = picture.references if position != picture.keyframe_position else ()
-        if flags & DAMAGED or is_torn or not spoilt.isdisjoint(references):
-            spoilt.add(position)
+        if flags & DAMAGED or is_torn or not tainted.isdisjoint(references):
+            tainted.add(position)
         elif picture.frame_number != NO_FRAME:
             readable.append(picture.frame_number)
     end = _end_of_certain_numbers(index) if is_cut_off else index.info.frame_count

@@ -61,7 +61,7 @@ class Watched(ByteSource):
         self._source, self.copy, self.is_remote = local, copy, False
 
     def download_unless_few(self, index: Index, frame_numbers: Sequence[int]) -> None:
-        """Ranges pay while they leave most of the bytes out, and take few requests for that."""
+        """Range requests are cheaper only while they are few, and skip most of the bytes."""
         if not self.is_remote:
             return
         count = len(frame_numbers)
@@ -107,7 +107,7 @@ def watched_source(
 def whole_stored_index(
     source: ByteSource, index_dir: str | None, stream: int | None = None
 ) -> StoredIndex | None:
-    """The stored index, if every page of it is sound."""
+    """The stored index, if every page of it passes its CRC."""
     index = find_index(source, index_dir, stream)
     if index is not None:
         try:

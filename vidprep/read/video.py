@@ -29,7 +29,7 @@ from vidprep.storage.objects import Location
 from vidprep.storage.source import StrPath
 
 # Iterating plans several frames at once, and holds them decoded.
-_MOST_HELD_FRAMES, _MOST_HELD_PIXELS = 32, 1 << 24
+_MAX_HELD_FRAMES, _MAX_HELD_PIXELS = 32, 1 << 24
 
 
 class Video(IndexedVideo):
@@ -93,10 +93,10 @@ class Video(IndexedVideo):
         decoded: dict[int, DecodedFrame] = {}
 
         def read(numbers: Sequence[int]) -> None:
-            own_cursor().read(numbers, decoded.__setitem__, go_on=True)
+            own_cursor().read(numbers, decoded.__setitem__, keep_decoder=True)
 
         pixels = self._appearance.width * self._appearance.height
-        step = max(1, min(_MOST_HELD_FRAMES, _MOST_HELD_PIXELS // pixels))
+        step = max(1, min(_MAX_HELD_FRAMES, _MAX_HELD_PIXELS // pixels))
         with self._own_cursor() as own_cursor:
             for first in range(0, len(self), step):
                 numbers = range(first, min(first + step, len(self)))
@@ -203,8 +203,8 @@ class Video(IndexedVideo):
     def _chunks(self, numbers: Sequence[int], batch_size: int | None) -> Generator[list[Pixels], None, None]:
         def read(part: Sequence[int], following: int | None) -> list[Pixels]:
             cursor = own_cursor()
-            go_on = following is not None and cursor.is_near(part[-1], following)
-            return read_chunk(cursor, self._convert, part, batch_size, go_on=go_on)
+            keep_decoder = following is not None and cursor.is_near(part[-1], following)
+            return read_chunk(cursor, self._convert, part, batch_size, keep_decoder=keep_decoder)
 
         with self._own_cursor() as own_cursor:
             for part, following in chunked(numbers, self._view, batch_size):

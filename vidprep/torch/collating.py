@@ -13,8 +13,8 @@ from vidprep.torch.memory import is_plain, stack
 from vidprep.torch.seeded import Item
 from vidprep.torch.worker_errors import keeping_error_fields
 
-_LEAST_STACKED_BYTES = 4096  # a smaller tensor, such as a label, is often kept, and would hold a buffer
-_MOST_INLINE_BYTES = 65536
+_MIN_STACKED_BYTES = 4096  # a smaller tensor, such as a label, is often kept, and would hold a buffer
+_MAX_INLINE_BYTES = 65536
 _INLINE_DTYPES = (torch.bool, torch.int64, torch.float32, torch.float64)
 
 
@@ -72,7 +72,7 @@ def _is_inline(value: Any) -> bool:
         is_plain(value)
         and value.is_cpu
         and value.dtype in _INLINE_DTYPES
-        and value.nbytes <= _MOST_INLINE_BYTES
+        and value.nbytes <= _MAX_INLINE_BYTES
     )
 
 
@@ -86,7 +86,7 @@ def _collate_tensors(tensors: Sequence[torch.Tensor], **options: Any) -> Any:
         or len({(each.shape, each.dtype, each.device) for each in tensors}) > 1
     ):
         return torch_collate.collate_tensor_fn(tensors, **options)
-    return stack(tensors) if tensors[0].nbytes >= _LEAST_STACKED_BYTES else torch.stack(list(tensors))
+    return stack(tensors) if tensors[0].nbytes >= _MIN_STACKED_BYTES else torch.stack(list(tensors))
 
 
 def _padded(item: Item, longest: Item) -> Item:

@@ -1,11 +1,11 @@
-"""What all of a dataset's workers count together."""
+"""Counters in shared memory, for all of a dataset's workers."""
 
 import zlib
 from typing import NamedTuple
 
 from vidprep.storage.shared import SharedBytes
 
-_MOST_WARNINGS = 16
+_MAX_WARNINGS = 16
 
 
 class Stats(NamedTuple):
@@ -23,7 +23,7 @@ class Stats(NamedTuple):
 
 class Counters:
     def __init__(self) -> None:
-        self._memory = SharedBytes(8 * (len(Stats._fields) + _MOST_WARNINGS))
+        self._memory = SharedBytes(8 * (len(Stats._fields) + _MAX_WARNINGS))
 
     def add(self, name: str, count: int = 1) -> None:
         with self._memory.locked():
@@ -32,7 +32,7 @@ class Counters:
     def stats(self) -> Stats:
         return Stats(*self._memory.view.cast("q")[: len(Stats._fields)])
 
-    def is_news(self, kind: str) -> bool:
+    def is_first_warning(self, kind: str) -> bool:
         """True in the first worker that asks about this kind of warning, and for only so many kinds."""
         mark = 1 + zlib.crc32(kind.encode(errors="replace"))
         with self._memory.locked():

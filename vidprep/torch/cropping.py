@@ -99,10 +99,10 @@ class Cropping:
         return round(height * side / min(height, width)), round(width * side / min(height, width))
 
     def _too_small(self, frame: Frame, resized: Size) -> UsageError:
-        state, way_out = ("resized to", "a larger size") if self.size else ("only", "size= to enlarge them")
+        state, remedy = ("resized to", "a larger size") if self.size else ("only", "size= to enlarge them")
         return UsageError(
             f"its frames are {state} {resized[0]} high and {resized[1]} wide, too small for {self.given}",
-            f"give a smaller crop, or {way_out}",
+            f"give a smaller crop, or {remedy}",
             path=frame.path,
         )
 

@@ -101,7 +101,7 @@ class Loader(DataLoader[Any]):
     def _length(self) -> int | None:
         try:
             return len(self)
-        except TypeError:  # a sampler need not have one
+        except TypeError:  # a sampler need not have a length
             return None
 
     def _resuming(self) -> dict[str, Any] | None:
@@ -152,8 +152,8 @@ class Loader(DataLoader[Any]):
             # The run that was stopped drew no seed for workers here. Drawing one would shift its dropout.
             seed = derive_seed("workers", torch.initial_seed(), loaded["epoch"], self._resolve_ranks()[0])
             changes["generator"] = torch.Generator().manual_seed(seed)
-        vars(stand_in := copy.copy(self)).update(changes)
-        return DataLoader._get_iterator(stand_in)
+        vars(proxy := copy.copy(self)).update(changes)
+        return DataLoader._get_iterator(proxy)
 
 
 class _Fetcher(Iterator[InFlight | Exception]):

@@ -38,8 +38,8 @@ from vidprep.torch.seeded import Draw, Item, SeededDataset
 from vidprep.torch.transforming import made_contiguous, transformed
 from vidprep.torch.videos import InShard
 
-_MOST_REPLACEMENTS = 32
-_MOST_OUTAGES = 3  # among a sample's replacements; each has been waited for already
+_MAX_REPLACEMENTS = 32
+_MAX_OUTAGES = 3  # among a sample's replacements; each has been waited for already
 _REMOTE_SAMPLES_AT_ONCE = 16
 _LOCAL_GROUP = 8  # samples that are opened and planned before the first of them is decoded
 
@@ -256,14 +256,14 @@ class VideoDataset(SeededDataset):
             remedy = "; ".join(filter(None, (error.remedy, "stats().replaced counts such samples")))
             self._readers.warn_once(error.path, error.cause, remedy, kind="replaced")
             outages = 0
-            for _ in range(_MOST_REPLACEMENTS):
+            for _ in range(_MAX_REPLACEMENTS):
                 try:
                     return (yield from self._read(rng.randrange(len(self)), rng, slot_for))
                 except VidprepError as other:
                     outages += is_outage(other)
-                    if outages == _MOST_OUTAGES:
+                    if outages == _MAX_OUTAGES:
                         raise _noted(other, f"the store failed for {outages} replacements") from None
-            raise _noted(error, f"{_MOST_REPLACEMENTS} others failed too; run `vidprep check`") from None
+            raise _noted(error, f"{_MAX_REPLACEMENTS} others failed too; run `vidprep check`") from None
 
     def _read(self, item: int, rng: random.Random, slot_for: _SlotFor) -> _Reading:
         recipe, (entry, part) = self._recipe, self._catalog[item]

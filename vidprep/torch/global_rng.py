@@ -1,4 +1,4 @@
-"""Lends the process's random number generators to other code, and leaves the training step's as they were."""
+"""Seeds the process's random number generators for a block, and restores their state afterwards."""
 
 import contextlib
 import random

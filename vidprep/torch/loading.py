@@ -20,7 +20,7 @@ from vidprep.torch.transfer import resolve_device
 from vidprep.torch.weights import item_weights
 from vidprep.torch.wrappers import parts_of
 
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 _BATCHES_IN_FLIGHT = 8  # evens out slow samples; each waits in /dev/shm
 
 
@@ -137,7 +137,7 @@ def loader(
 
 def default_workers() -> int:
     ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    return max(1, min(_MOST_WORKERS, usable_cpus() // ranks_here))
+    return max(1, min(_MAX_WORKERS, usable_cpus() // ranks_here))
 
 
 def default_prefetch(workers: int) -> int:

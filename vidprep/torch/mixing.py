@@ -34,7 +34,7 @@ def collate_for(dataset: Any) -> Callable[[Sequence[Item]], Any]:
             )
     kinds = [{key: [_KINDS[name]] for key, name in each.items()} for each in own]
     if any("label" in each for each in kinds):
-        kinds = [{"label": ["whole"]} | each for each in kinds]  # no label is -1, which is whole
+        kinds = [{"label": ["whole"]} | each for each in kinds]  # a missing label is -1, which is an integer
     types = columns.column_types(kinds)
     differing = {key: name for key, name in types.items() if any(each.get(key) != name for each in own)}
     return functools.partial(_collate_as, differing)

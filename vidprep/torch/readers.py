@@ -79,7 +79,7 @@ class Readers:
         return concurrently(extent_of, entries) if self.are_remote else map(extent_of, entries)
 
     def warn_once(self, path: str | None, cause: str, remedy: str | None = None, *, kind: str = "") -> None:
-        if self._counters.is_news(kind or cause):
+        if self._counters.is_first_warning(kind or cause):
             once = "said once for the dataset"
             warn(cause, f"{remedy} ({once})" if remedy else once, path=path, stacklevel=2)
 

@@ -1,4 +1,4 @@
-"""Keeps a training sample from coming twice in silence.
+"""Keeps a training sample from being repeated unnoticed.
 
 `loader` tags each index with how often the epoch has drawn its item before, which seeds another sample.
 Where there is no tag, or the epoch never advances, the dataset warns.
@@ -97,7 +97,7 @@ def warn_of_rereads(epoch: Epoch, seed: int, indices: Sequence[Any], length: int
     if not epoch.generation and _saves_no_epoch(frame, indices) and epoch.is_first_warning():
         warnings.warn(_UNDER_TORCHDATA, VidprepWarning, stacklevel=3)
     # A worker has a new fetcher for each pass. What it still prefetches for a pass that was left early
-    # keeps that one's generation, and so is not held against the next.
+    # keeps that one's generation, and so does not count as a reread in the next.
     generation = _generations.setdefault(fetcher, epoch.generation)
     spacing = length // WATCHED_ITEMS + 1
     for index in indices:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from vidprep.errors import UsageError
 from vidprep.read.indexed import FrameTimes
-from vidprep.read.patterns import Dice, Pattern
+from vidprep.read.patterns import Pattern, RandomSource
 from vidprep.read.video import Video, index_behind
 
 ALMOST_ONE = 1 - 1e-9
@@ -26,7 +26,7 @@ Pad = Literal["last", "loop", "skip"]
 
 
 class Fixed(NamedTuple):
-    """Dice that always fall the same way."""
+    """A `RandomSource` that always gives the same number."""
 
     share: float
 
@@ -97,9 +97,9 @@ class Sampling:
         pattern, video = self.pattern, stretch.video
         if not isinstance(pattern, Pattern):
             return self._chosen(pattern, stretch, rng, train, view, views)
-        dice = rng if train else _view_dice(pattern, view, views)
+        source = rng if train else _view_source(pattern, view, views)
         if pattern.kind in ("frame", "clip"):
-            start = min((stretch.part.number + dice.random()) / stretch.part.of, ALMOST_ONE)
+            start = min((stretch.part.number + source.random()) / stretch.part.of, ALMOST_ONE)
             if pattern.rate:
                 return self._timed_clip(video, stretch.frames, pattern, start)
             strides = pattern.strides(len(stretch.frames))
@@ -108,9 +108,9 @@ class Sampling:
             return self._clip(video, stretch.frames, range(0, (pattern.count or 1) * stride, stride), start)
         frames = stretch.own_frames
         if pattern.kind == "fps":
-            numbers = _at_rate(video, frames, pattern, dice)
+            numbers = _at_rate(video, frames, pattern, source)
         else:
-            numbers = [frames[each] for each in pattern.sample(len(frames), 0, dice)]
+            numbers = [frames[each] for each in pattern.sample(len(frames), 0, source)]
         return Clip(self._snapped(video, frames, numbers), len(numbers))
 
     def _clip(self, video: Video, frames: range, offsets: range, start: float) -> Clip:
@@ -132,21 +132,21 @@ class Sampling:
         end = _end_seconds(video, frames)
         timing = index_behind(video).info.timing
         # The first frame's time was rounded to the container's clock, as the others' were.
-        grace = 1e-9 + 2 * float(timing.slack_ticks) * float(timing.time_base)
+        tolerance = 1e-9 + 2 * float(timing.slack_ticks) * float(timing.time_base)
         offsets = np.arange(pattern.count or 1) / pattern.rate * _slowdown(video.fps)
 
         def on_screen(seconds: NDArray[np.float64]) -> list[int]:
-            return [frames.start + bisect.bisect_right(times, each) - 1 for each in seconds + grace]
+            return [frames.start + bisect.bisect_right(times, each) - 1 for each in seconds + tolerance]
 
         def starting_at(first: int) -> list[int]:
             return [first, *on_screen(times[first - frames.start] + offsets[1:])]
 
-        starts = frames[: bisect.bisect_left(times, end - offsets[-1] - grace)]
+        starts = frames[: bisect.bisect_left(times, end - offsets[-1] - tolerance)]
         if not starts:
             seconds = end - times[0]
-            length = max(1, int(offsets.searchsorted(seconds - grace)))
+            length = max(1, int(offsets.searchsorted(seconds - tolerance)))
             if self.pad == "loop":
-                offsets = (offsets + grace) % seconds - grace / 2
+                offsets = (offsets + tolerance) % seconds - tolerance / 2
             return Clip(starting_at(frames.start), length)
         # Every instant is as likely a start as any other, however unevenly the frames are spread.
         latest = times[len(starts)] if len(starts) < len(frames) else end
@@ -228,7 +228,7 @@ def while_all_run(videos: list[Video], frames: range) -> range:
     return range(frames.start, min(frames.stop, last + 1))
 
 
-def _view_dice(pattern: Pattern, view: int, views: int) -> Fixed:
+def _view_source(pattern: Pattern, view: int, views: int) -> Fixed:
     """Several clips reach from the start to the end. Other patterns take the middles of equal parts."""
     if pattern.kind == "fps":
         return Fixed(view / views)
@@ -250,13 +250,13 @@ def _end_seconds(video: Video, frames: range) -> float:
     return float(video.times_of([frames.stop])[0]) if frames.stop < len(video) else video.duration
 
 
-def _at_rate(video: Video, frames: range, pattern: Pattern, dice: Dice) -> list[int]:
+def _at_rate(video: Video, frames: range, pattern: Pattern, source: RandomSource) -> list[int]:
     """By the true times. A limit thins the frames out rather than cutting them off."""
     start, end = video.times_of([frames.start])[0], _end_seconds(video, frames)
     step = max(1 / pattern.rate, (end - start) / (pattern.count or math.inf))
     count = max(1, math.ceil((end - start - _CLOCK_ROUNDING_SECONDS) / step))
     room = max(0.0, end - start - (count - 1) * step - _CLOCK_ROUNDING_SECONDS)
-    numbers = video.frames_at(start + dice.random() * room + step * np.arange(count))
+    numbers = video.frames_at(start + source.random() * room + step * np.arange(count))
     found: list[int] = numbers.clip(frames.start, frames.stop - 1).tolist()
     return found
 
@@ -276,8 +276,8 @@ def _checked_choice(chosen: Any, segment: Segment, *, can_pad: bool) -> list[int
     if min(places) < 0:
         raise UsageError(f"the pattern function chose frame {min(places)}", valid, path=segment.path)
     if (min if can_pad else max)(places) >= segment.frame_count:
-        way_out = "" if can_pad else ", or give pad='last' or pad='loop'"
+        remedy = "" if can_pad else ", or give pad='last' or pad='loop'"
         raise UsageError(
-            f"the pattern function chose frame {max(places)}", f"{valid}{way_out}", path=segment.path
+            f"the pattern function chose frame {max(places)}", f"{valid}{remedy}", path=segment.path
         )
     return places

@@ -22,7 +22,7 @@ from vidprep.torch.transforming import Transform
 _MAX_SIDE = 16384  # the reader's limit
 _TORCHVISION_SCALE, _TORCHVISION_RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 _SCALE_HELP = "share of the frame's area, as in (0.3, 1.0); for sides in pixels, give short_side="
-_LEAST_CACHE_BYTES = 10_000  # so `True`, or 4 for 4 GB, does not quietly cache nothing
+_MIN_CACHE_BYTES = 10_000  # so `True`, or 4 for 4 GB, does not quietly cache nothing
 
 
 def choice(name: str, value: object, choices: Sequence[str]) -> str:
@@ -134,7 +134,7 @@ def clips(value: int | str) -> tuple[int, float]:
 
 def cache(value: float | str) -> int:
     size_bytes = parse_bytes(value if isinstance(value, str) else int(value), "cache") if value else 0
-    if 0 < size_bytes < _LEAST_CACHE_BYTES:
+    if 0 < size_bytes < _MIN_CACHE_BYTES:
         raise UsageError(f"cache={value!r} holds no frame", "give bytes, or a size such as '4GB'")
     return size_bytes
 

@@ -1,4 +1,4 @@
-"""Sees through the Subsets and ConcatDatasets around VideoDatasets."""
+"""Unwraps the Subsets and ConcatDatasets around VideoDatasets."""
 
 import bisect
 from collections import defaultdict
@@ -65,7 +65,7 @@ class ItemMap:
 
 
 class TagForwarder(Dataset[Any]):
-    """Stands in for a wrapped dataset in `loader`'s workers, since wrappers drop the tags of indices."""
+    """A proxy for a wrapped dataset in `loader`'s workers, since wrappers drop the tags of indices."""
 
     def __init__(self, dataset: Any) -> None:
         vars(self)["_wrapped"] = dataset

@@ -150,7 +150,7 @@ class _Reader:
             view = self._crop.view(look, rng) if self._crop else resolve_view(look, None, None, "uint8")
             convert = Converter(look, view)
             for part in parts:
-                cursor.read(part, lambda number, frame: convert(frame), go_on=False)  # type: ignore[arg-type]
+                cursor.read(part, lambda number, frame: convert(frame), keep_decoder=False)  # type: ignore[arg-type]
         return self._clock(stand) - began
 
     def _clock(self, stand: Stand) -> float:

@@ -68,7 +68,7 @@ class Prober:
             return None
         frames: dict[int, DecodedFrame] = {}
         try:
-            self._cursor.read([number], frames.__setitem__, go_on=False)
+            self._cursor.read([number], frames.__setitem__, keep_decoder=False)
         except DamagedFrameError:
             self.damaged.add(number)
             return None

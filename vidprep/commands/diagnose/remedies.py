@@ -28,7 +28,7 @@ _KINDS = ("storage", "cpu", "gpu")
 _MIN_GAIN = 1.1
 _MANY_FILES, _SMALL_FILE_BYTES = 1000, 2 * 10**6
 _TRIED_VIDEOS, _TRIED_FRAMES = 2, 136
-_MOST_TRIED_DOWNLOAD_BYTES = 50 * 10**6
+_MAX_TRIED_DOWNLOAD_BYTES = 50 * 10**6
 _SHORT_GOP_PICTURES = 4
 _PROFILE = "train-short-gop"
 
@@ -99,7 +99,9 @@ def _for_storage(now: Situation) -> Iterator[Remedy]:
     if now.videos > _MANY_FILES and are_small and not now.timings.is_packed:
         how = f"vidprep pack {now.inputs} -o shards/; then VideoDataset('shards/', ...)"
         yield Remedy("storage", "archive", "The files are small, so pack them into a few shards", how)
-    yield Remedy("storage", "prefetch", "Ride out slow reads", "DataLoader(..., prefetch_factor=8)")
+    yield Remedy(
+        "storage", "prefetch", "Buffer more batches against slow reads", "DataLoader(..., prefetch_factor=8)"
+    )
 
 
 def _for_workers(now: Situation) -> Iterator[Remedy]:
@@ -195,7 +197,7 @@ def _for_gpu(now: Situation) -> Iterator[Remedy]:
 
 def _can_try(sample: Timed) -> bool:
     """A trial downloads the whole video."""
-    is_large_download = is_url(sample.location) and sample.size_bytes > _MOST_TRIED_DOWNLOAD_BYTES
+    is_large_download = is_url(sample.location) and sample.size_bytes > _MAX_TRIED_DOWNLOAD_BYTES
     return not (sample.is_packed or is_large_download)
 
 

@@ -31,7 +31,7 @@ from vidprep.torch import VideoDataset
 from vidprep.torch.dataset import video_behind
 from vidprep.torch.videos import InShard
 
-_LEAST_SAMPLES, _MOST_SAMPLES, _MOST_FAILURES = 6, 200, 20
+_MIN_SAMPLES, _MAX_SAMPLES, _MAX_FAILURES = 6, 200, 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,13 +95,13 @@ def time_samples(
 ) -> Timings:
     """`dataset` has no transform of its own, and `options` are its `size` and `index_dir`."""
     rng, deadline = random.Random(0), time.monotonic() + seconds
-    order = rng.sample(range(len(dataset)), min(len(dataset), _MOST_SAMPLES))
+    order = rng.sample(range(len(dataset)), min(len(dataset), _MAX_SAMPLES))
     samples: list[Timed] = []
     transforming: list[float] = []
     failed: dict[str, str] = {}
     finished: dict[str, Any] = {}
-    for turn in range(_MOST_SAMPLES):
-        if (len(samples) >= _LEAST_SAMPLES and time.monotonic() > deadline) or len(failed) > _MOST_FAILURES:
+    for turn in range(_MAX_SAMPLES):
+        if (len(samples) >= _MIN_SAMPLES and time.monotonic() > deadline) or len(failed) > _MAX_FAILURES:
             break
         item = order[turn % len(order)]
         try:
@@ -173,7 +173,7 @@ def _replay(place: str | InShard, sample: dict[str, Any], options: dict[str, Any
     location = place if isinstance(place, str) else place.shard
     is_evicted = _evict(location, *((0, 0) if isinstance(place, str) else extent_of(place.sample)))
     began = time.perf_counter()
-    source = _Clocked(place)
+    source = _TimedSource(place)
     member: ByteSource = source
     stored = None
     if isinstance(place, InShard):
@@ -193,7 +193,7 @@ def _replay(place: str | InShard, sample: dict[str, Any], options: dict[str, Any
             converting[0] += time.perf_counter()
 
         with contextlib.closing(Cursor(member, index)) as cursor:
-            cursor.read(targets.numbers, emit, go_on=False)
+            cursor.read(targets.numbers, emit, keep_decoder=False)
         ended, reading = time.perf_counter(), source.take()
         warm = (
             (opening.again(source), reading.again(source))
@@ -229,12 +229,12 @@ class _Reads:
     seconds: float
     ranges: list[tuple[int, int]]
 
-    def again(self, source: "_Clocked") -> float:
+    def again(self, source: "_TimedSource") -> float:
         source.read_ranges(self.ranges)
         return source.take().seconds
 
 
-class _Clocked(ByteSource):
+class _TimedSource(ByteSource):
     def __init__(self, place: str | InShard) -> None:
         began = time.perf_counter()
         # The dataset has just read it, so the storage cache need not ask for its version, as no worker would.

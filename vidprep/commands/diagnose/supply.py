@@ -15,11 +15,11 @@ from vidprep.torch import VideoDataset, collate
 from vidprep.torch.loading import default_prefetch
 from vidprep.torch.seeded import read_batch
 
-_MOST_WORKERS = 32
+_MAX_WORKERS = 32
 _WORTH_MORE_WORKERS = 1.1
 _HEADROOM = 1.2
 _WANTED_SAMPLES = 100  # in a long GOP their costs differ so widely that fewer mislead
-_MOST_OVERTIME = 6
+_MAX_OVERTIME = 6
 _READY_BATCHES = 4  # of each worker in one timing, since batches arrive in bursts
 
 
@@ -32,7 +32,7 @@ def sweep(
     seconds: float,
     on_count: Callable[[int], None],
 ) -> dict[int, float]:
-    """Each of `counts`, and then twice as many workers for as long as that pays, up to `most`."""
+    """Each of `counts`, and then twice as many workers for as long as that helps, up to `most`."""
     supply: dict[int, float] = {}
     waiting = sorted(set(counts))
     while waiting:
@@ -43,7 +43,7 @@ def sweep(
         if (
             not waiting
             and supply[workers] > _WORTH_MORE_WORKERS * best
-            and 0 < 2 * workers <= min(most, _MOST_WORKERS)
+            and 0 < 2 * workers <= min(most, _MAX_WORKERS)
         ):
             waiting.append(2 * workers)
     return supply
@@ -78,7 +78,7 @@ def enough_workers(supply: dict[int, float], demand: float | None) -> int:
     """The fewest that meet the demand with some room, or else come near the best."""
     wanted = min(max(supply.values()) / _WORTH_MORE_WORKERS, _HEADROOM * demand if demand else float("inf"))
     return min(
-        (count for count, rate in supply.items() if rate >= wanted), key=lambda count: count or _MOST_WORKERS
+        (count for count, rate in supply.items() if rate >= wanted), key=lambda count: count or _MAX_WORKERS
     )
 
 
@@ -125,7 +125,7 @@ def _rate(dataset: VideoDataset, batch_size: int, workers: int, prefetch: int, s
             next(batches)
         while True:
             count, elapsed = dataset.stats().samples - before, time.perf_counter() - began
-            if count and elapsed >= limit and (count >= wanted_samples or elapsed >= _MOST_OVERTIME * limit):
+            if count and elapsed >= limit and (count >= wanted_samples or elapsed >= _MAX_OVERTIME * limit):
                 return count / elapsed
             next(batches)
 

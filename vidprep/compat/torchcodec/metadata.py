@@ -1,4 +1,4 @@
-"""A stream's description. Headers lie, so the `_from_header` fields tell what the stream holds too."""
+"""A stream's description. Headers can be wrong, so the `_from_header` fields come from the stream too."""
 
 import dataclasses
 from fractions import Fraction
