@@ -39,6 +39,10 @@ def pack(
         ),
     ] = None,
     overwrite: options.Overwrite = False,
+    prune: options.Prune = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be packed and pruned; write nothing.")
+    ] = False,
     given: InputOptions,
     running: RunOptions,
     print0: options.Print0 = False,
@@ -57,12 +61,12 @@ def pack(
     def show(result: "PackResult") -> None:
         nonlocal last_shard, shard_count, size_bytes
         begun = [result.shard] if result.shard and result.shard != last_shard else []
-        display.result(result, begun)
+        display.result(result, [] if dry_run else begun)
         last_shard = result.shard or last_shard
         shard_count += len(begun)
         size_bytes += result.bytes or 0
 
-    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
+    with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet, dry_run=dry_run) as display:
         pack(
             **given.keywords(),
             output=output,
@@ -71,10 +75,16 @@ def pack(
             shards=shards,
             seed=seed,
             group_by=group_by or (),
-            **running._asdict(),
             overwrite=overwrite,
+            prune=prune,
+            dry_run=dry_run,
+            **running._asdict(),
             keep_results=False,
             on_result=show,
             on_progress=display.progress,
         )
-    display.summarise("packed", f"{size_text(size_bytes)} in {count_text(shard_count, 'shard')}", output)
+    display.summarise(
+        "to pack" if dry_run else "packed",
+        f"{size_text(size_bytes)} in {count_text(shard_count, 'shard')}",
+        output,
+    )

@@ -34,6 +34,15 @@ def note_location(location: str, *, is_folder: bool) -> str:
     return join(parent(location), NOTES_FOLDER, f"./{base_name(location)}.note")
 
 
+def noted_files(folder: str) -> list[str]:
+    """The locations in the folder that have a note, whether or not a file is there."""
+    notes = (
+        each for own in (NOTES_FOLDER, version1.SHARD_NOTES) for each in files.list_folder(join(folder, own))
+    )
+    names = {each.name.removesuffix(".note") for each in notes if each.name.endswith(".note")}
+    return [join(folder, name) for name in sorted(names)]
+
+
 def inspect_file(location: str) -> Inspection:
     name, entry = base_name(location), files.stat(location)
     if entry is None and os.path.lexists(location):

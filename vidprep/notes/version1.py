@@ -30,7 +30,7 @@ def places_for(location: str) -> tuple[str, str]:
 def note_of_file(location: str, entry: Entry | None) -> Note | None:
     name, (of_shard, of_manifest) = base_name(location), places_for(location)
     if {"plan", "bytes", "head_crc", "fingerprint", "samples"} <= (fields := read_fields(of_shard)).keys():
-        about = {"plan": fields["plan"], "samples": fields["samples"]}
+        about = {key: fields[key] for key in ("plan", "samples", "bytes", "head_crc")}
         return Note(about, {name: _shard(location, entry, fields)} if fields["bytes"] else {})
     if {"list", "sha256"} <= (fields := read_fields(of_manifest)).keys():
         return Note({"list": fields["list"]}, {name: _one_of(fields["sha256"], location, entry)})

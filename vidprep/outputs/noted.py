@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vidprep.errors import OutputError
+from vidprep.errors import MissingObjectError, OutputError
 from vidprep.notes import version1
 from vidprep.notes.inspection import Inspection, inspect_file, inspect_folder, note_location
 from vidprep.notes.note import FOLDER_NOTE, Checksum, Note
@@ -82,9 +82,38 @@ class NotedOutput:
         versions = _for_each(lambda name: publish(paths[name], join(found.folder, name)), paths)
         checksums = zip(note.files.items(), versions, strict=True)
         note = Note(about, {name: each._replace(version=version) for (name, each), version in checksums})
-        note.write(self._note_location)
-        self._remove_other_notes()
+        self._write_note(note)
         return note
+
+    def adopt(self, staged: Path, about: Mapping[str, Any]) -> bool:
+        """Renews only the note, if the file that vidprep wrote here has the staged file's bytes."""
+        found, name = self.inspect(), base_name(self.location)
+        entry = found.entries.get(name)
+        if not (entry and found.is_whole and entry.size_bytes == staged.stat().st_size):
+            return False
+        if not (checksum := Checksum.of(os.fspath(staged))).matches(self.location, entry):
+            return False
+        self._write_note(Note(about, {name: checksum._replace(version=entry.version)}))
+        return True
+
+    def replace_with(self, other: "NotedOutput") -> None:
+        """Moves a committed file here, over whatever is there. Several processes may do that at once."""
+        incoming, found, name = other.inspect(), self.inspect(), base_name(self.location)
+        if not (incoming.note and incoming.is_whole):  # it has been moved already
+            return
+        note = Note(incoming.note.about, dict(zip([name], incoming.note.files.values(), strict=False)))
+        kept = _with_digests(found.note, found.folder) if found.note and found.is_whole else found.note
+        dataclasses.replace(kept or Note(note.about, {}), next=note).write(self._note_location)
+        with output_errors(self.location), contextlib.suppress(MissingObjectError):
+            if note.files:
+                files.move(other.location, self.location)
+            else:
+                files.remove(self.location)
+        version = entry.version if (entry := files.stat(self.location)) else ""
+        self._write_note(
+            Note(note.about, {own: each._replace(version=version) for own, each in note.files.items()})
+        )
+        other.remove(overwrite=True)
 
     def remove(self, *, overwrite: bool = False) -> None:
         found = self.inspect()
@@ -99,6 +128,10 @@ class NotedOutput:
     @property
     def _note_location(self) -> str:
         return note_location(self.location, is_folder=self.is_folder)
+
+    def _write_note(self, note: Note) -> None:
+        note.write(self._note_location)
+        self._remove_other_notes()
 
     def _remove_files(self, found: Inspection, names: Iterable[str]) -> None:
         with output_errors(self.location):

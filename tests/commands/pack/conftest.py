@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.clips import make_clip
-from tests.commands.pack.shards import FIRST_NUMBERS
+from tests.commands.pack.shards import FIRST_NUMBERS, pack, statuses
 from vidprep import api
 
 
@@ -19,6 +19,19 @@ def raw_original(tmp_path_factory):
 @pytest.fixture
 def raw(raw_original, tmp_path):
     return shutil.copytree(raw_original, tmp_path / "raw")
+
+
+@pytest.fixture(scope="session")
+def reference(raw_original, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reference")
+    assert statuses(pack(raw_original, folder)) == ["ok"] * 6
+    return folder
+
+
+@pytest.fixture
+def out(reference, tmp_path):
+    """A finished pack of `raw`, though both have been moved."""
+    return shutil.copytree(reference, tmp_path / "out")
 
 
 @pytest.fixture(scope="session")

@@ -7,12 +7,12 @@ from vidprep.commands.pack import task as one
 
 
 def pack_shard(task, report):
-    if any(each.name.endswith("c.mp4") and each.key not in task.refused for each in task.items):
+    if any(each.name.endswith("c.mp4") and each.place not in task.refused for each in task.items):
         os._exit(9)
     return one.pack_shard(task, report)
 
 
-def try_item(task, report):
+def measure(task, report):
     if task[0].name.endswith("c.mp4"):
         os._exit(9)
-    contents.try_item(task, report)
+    return contents.measure(task, report)

@@ -1,8 +1,10 @@
-"""Reads shards with no vidprep code."""
+"""Makes shards, and reads them with no vidprep code."""
 
 import json
 import tarfile
 from pathlib import Path
+
+from vidprep import api
 
 FIRST_NUMBERS = {
     "train/cat/a.mp4": 0,
@@ -12,6 +14,10 @@ FIRST_NUMBERS = {
     "val/cat/d.mp4": 120,
     "val/dog/e.mp4": 150,
 }
+
+
+def pack(inputs, output, **options):
+    return api.pack(inputs, output, **{"shards": 3, "jobs": 1} | options)
 
 
 def samples_in(shard):

@@ -1,5 +1,6 @@
 """Resuming, parts, failures, stores and the command."""
 
+import json
 import os
 import pickle
 import shutil
@@ -9,30 +10,21 @@ import pytest
 
 from tests.cli_runs import json_lines, run
 from tests.commands.pack import faults
-from tests.commands.pack.shards import FIRST_NUMBERS, all_samples, contents, samples_in, statuses, writes
+from tests.commands.pack.shards import (
+    FIRST_NUMBERS,
+    all_samples,
+    contents,
+    pack,
+    samples_in,
+    statuses,
+    writes,
+)
 from vidprep import api
-from vidprep.commands.pack import running
+from vidprep.commands.pack import work
 from vidprep.errors import OutputError, StorageError, UsageError, VidprepWarning
 from vidprep.shards.table import Table
 
 TABLE = ".vidprep-table"
-
-
-def pack(inputs, output, **options):
-    return api.pack(inputs, output, **{"shards": 3, "jobs": 1} | options)
-
-
-@pytest.fixture(scope="module")
-def reference(raw_original, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reference")
-    assert statuses(pack(raw_original, folder)) == ["ok"] * 6
-    return folder
-
-
-@pytest.fixture
-def out(reference, tmp_path):
-    """A finished pack of `raw`, though both have been moved."""
-    return shutil.copytree(reference, tmp_path / "out")
 
 
 def test_only_missing_and_cut_shards_are_made_again(raw, out, reference):
@@ -87,6 +79,12 @@ def test_a_strangers_file_is_never_replaced(raw, out, name, is_new):
     assert writes(out) == before
 
 
+def test_progress_is_in_samples_and_bytes(raw, tmp_path):
+    steps, size_bytes = [], sum(each.stat().st_size for each in raw.rglob("*.mp4"))
+    pack(raw, tmp_path / "out", on_progress=steps.append)
+    assert (steps[0], steps[-1]) == ((0, 6, 0, size_bytes), (6, 6, size_bytes, size_bytes))
+
+
 def test_the_last_part_writes_the_table(raw, reference, tmp_path):
     with pytest.warns(VidprepWarning, match="2 shards not made yet"):
         first = pack(raw, tmp_path / "out", part="1/2")
@@ -94,12 +92,6 @@ def test_the_last_part_writes_the_table(raw, reference, tmp_path):
     second = pack(raw, tmp_path / "out", part="0/2")
     assert sorted(each.input for each in first + second) == [str(raw / each) for each in FIRST_NUMBERS]
     assert contents(tmp_path / "out") == contents(reference)
-
-
-def test_a_part_of_a_new_pack_removes_the_old_table(raw, out):
-    with pytest.warns(VidprepWarning):
-        pack(raw, out, shards=4, part="0/4")
-    assert not (out / TABLE).exists()
 
 
 def test_bad_inputs_fail_alone_and_rewrite_nothing(raw, tmp_path):
@@ -125,8 +117,8 @@ def test_bad_inputs_fail_alone_and_rewrite_nothing(raw, tmp_path):
 
 def test_a_crash_fails_one_video_and_the_next_run_adds_it(raw, reference, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(running, "pack_shard", faults.pack_shard)
-        patch.setattr(running, "try_item", faults.try_item)
+        patch.setattr(work.Packing, "function", staticmethod(faults.pack_shard))
+        patch.setattr(work.Measuring, "function", staticmethod(faults.measure))
         assert statuses(pack(raw, tmp_path / "out")) == ["ok"] * 3 + ["failed"] + ["ok"] * 2
     assert len(Table(str(tmp_path / "out"))) == 5
     assert "failed" not in statuses(pack(raw, tmp_path / "out"))
@@ -160,7 +152,7 @@ def test_frames_in_a_store_and_a_signed_url(raw, bucket, tmp_path):
     api.extract(raw / "val", f"{bucket.url}/frames", every=10, jobs=1)
     bucket.put("a.mp4", raw / "val/cat/d.mp4")
     with warnings.catch_warnings(action="ignore", category=VidprepWarning):
-        results = pack([f"{bucket.url}/frames", bucket.http("a.mp4")], tmp_path / "out", shards=1)
+        results = pack([f"{bucket.url}/frames", bucket.http("a.mp4")], tmp_path / "out", shards=2)
     assert statuses(results) == ["ok"] * 3
     samples = all_samples(tmp_path / "out")
     assert samples[results[0].key]["mp4"] == (raw / "val/cat/d.mp4").read_bytes()
@@ -181,7 +173,10 @@ def test_a_part_that_misses_a_video_writes_nothing(raw, bucket, tmp_path, monkey
 
 def test_frames_whose_upload_was_cut_off_are_not_packed(raw, bucket, tmp_path):
     api.extract(raw / "val", f"{bucket.url}/frames", every=5, jobs=1)
-    bucket.put("frames/dog/e/.vidprep-upload.json", b"{}")
+    bucket.put(
+        "frames/dog/e/.vidprep-upload.json",
+        json.dumps({"images": [f"{n:06d}.jpg" for n in range(0, 26, 5)]}).encode(),
+    )
     for name in (".vidprep.json", "000025.jpg"):
         bucket.delete(f"frames/dog/e/{name}")
     with warnings.catch_warnings(action="ignore", category=VidprepWarning):

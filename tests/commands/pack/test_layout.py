@@ -7,11 +7,12 @@ from fractions import Fraction
 import pytest
 
 from vidprep.commands.pack.grouping import parse_grouping
+from vidprep.commands.pack.items import Found, PackItem
 from vidprep.commands.pack.layout import Layout, Sizing
-from vidprep.commands.pack.model import Item
 from vidprep.commands.pack.names import group_name
 from vidprep.commands.pack.schema import conformed, schema_of
-from vidprep.commands.pack.stock import Stock
+from vidprep.commands.pack.worklist import Worklist
+from vidprep.datasets.items import Input
 from vidprep.datasets.manifests import Span
 from vidprep.errors import UsageError, VidprepWarning
 
@@ -19,13 +20,13 @@ MB = 10**6
 
 
 def dealt(items, shard_bytes=None, shards=None, seed=0):
-    with contextlib.closing(Stock()) as stock:
-        stock.fill(
-            (Item(place, name, name, size, "", **more), None)
+    with contextlib.closing(Worklist()) as worklist:
+        worklist.fill(
+            Found(PackItem(place, Input(name, name, size), **more))
             for place, (name, size, more) in enumerate(items)
         )
-        layout = Layout(stock, lambda item: [], Sizing(shard_bytes, shards, seed), "tar")
-        return {each.name: layout.items_in(each.number) for each in layout.shards()}
+        layout = Layout(worklist, lambda item: [], Sizing(shard_bytes, shards, seed), "tar")
+        return {each.name: each.items for each in layout.shards()}
 
 
 def keys(shards):
@@ -33,7 +34,7 @@ def keys(shards):
 
 
 def loads(shards):
-    return [sum(each.size_bytes for each in items) for items in shards.values()]
+    return [sum(each.input.size_bytes for each in items) for items in shards.values()]
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ import pytest
 from tests.clips import make_clip, numbers_in
 from tests.commands.pack.shards import FIRST_NUMBERS, all_samples, contents, statuses
 from vidprep import api
-from vidprep.commands.pack.formats import LmdbWriter
 from vidprep.errors import OutputError, UsageError, VidprepWarning
+from vidprep.shards.writers import LmdbWriter
 from vidprep.storage.source import MemoryBytes
 from vidprep.torch import VideoDataset
 
@@ -95,7 +95,7 @@ def test_extracted_frames(raw, tmp_path):
     sample = all_samples(tmp_path / "out")["dog/e"]
     assert sample["000002.png"] == (tmp_path / "frames/dog/e/000009.png").read_bytes()
     assert (sample["json"]["label"], sample["json"]["_vidprep"]["frame_numbers"]) == ("dog", [1, 4, 9])
-    assert len(load_folder(tmp_path / "out", tmp_path)["train"]) == 2
+    assert len(load_folder(tmp_path / "out", tmp_path)["validation"]) == 2
     assert shown(VideoDataset(tmp_path / "out", pattern="uniform:3")[1]) == [151, 154, 159]
 
     (tmp_path / "frames/dog/e/000004.png").unlink()

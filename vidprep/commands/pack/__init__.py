@@ -1,6 +1,6 @@
 """Turns videos and their rows into shards (docs/packing.md)."""
 
 from vidprep.commands.pack.command import pack
-from vidprep.commands.pack.model import PackResult
+from vidprep.commands.pack.work import PackResult
 
 __all__ = ["PackResult", "pack"]

@@ -1,35 +1,38 @@
-"""Packs a dataset: gathers its samples, deals them to shards, writes those, and then the table."""
+"""Packs a dataset: finds its items, assigns them to shards, writes those, and then the table."""
 
 import contextlib
 from collections.abc import Callable, Iterable
 
 from vidprep.commands.pack import survey
-from vidprep.commands.pack.folder import Folder
-from vidprep.commands.pack.formats import checked_format
-from vidprep.commands.pack.gathering import gather
+from vidprep.commands.pack.folder import ShardFolder
 from vidprep.commands.pack.grouping import parse_grouping
-from vidprep.commands.pack.layout import Layout, Sizing
-from vidprep.commands.pack.model import Outage, PackResult
-from vidprep.commands.pack.running import Run
+from vidprep.commands.pack.items import find_items
+from vidprep.commands.pack.layout import Layout, parse_sizing
+from vidprep.commands.pack.losses import check_losses
 from vidprep.commands.pack.schema import schema_of
-from vidprep.commands.pack.stock import Stock
 from vidprep.commands.pack.task import Settings
+from vidprep.commands.pack.work import Measuring, Packing, PackResult, Selection
+from vidprep.commands.pack.worklist import Worklist
 from vidprep.datasets.inputs import Manifests, Paths
-from vidprep.datasets.table import parse_part
-from vidprep.errors import StorageError, UsageError
+from vidprep.datasets.parts import Part, parse_part
+from vidprep.datasets.table import open_items
+from vidprep.errors import UsageError, is_outage, warn
 from vidprep.index.lookup import resolve_index_dir
-from vidprep.jobs.executor import execution_of, open_executor
+from vidprep.jobs.batch import Results, run_batch
+from vidprep.jobs.executor import Execution, execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
+from vidprep.jobs.worker import about
 from vidprep.outputs.destination import output_folder
 from vidprep.phases import counting, phase
+from vidprep.shards.writers import checked_format
 from vidprep.storage.atomic import remove_leftovers
-from vidprep.storage.database import scratch_errors
-from vidprep.storage.locations import StrPath, location_of
-from vidprep.text import parse_bytes
+from vidprep.storage.locations import StrPath
+from vidprep.text import count_text
 
 DEFAULT_OUTPUT = "vidprep-shards"
-DEFAULT_SHARD_SIZE = "1GB"
+
+_AFTER_ALL_ITEMS = 1 << 62  # the place of the first pruned sample's result
 
 
 def pack(
@@ -45,6 +48,8 @@ def pack(
     root: StrPath | None = None,
     jobs: int | None = None,
     overwrite: bool = False,
+    prune: bool = False,
+    dry_run: bool = False,
     index_dir: StrPath | None = None,
     stall_timeout: float = DEFAULT_STALL_SECONDS,
     executor: str = "local",
@@ -54,74 +59,111 @@ def pack(
     on_result: Callable[[PackResult], None] | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[PackResult]:
-    """Writes videos or folders of images, with their rows, into shards. Returns a result for each sample.
+    """Copies videos or folders of images, with their labels, into shuffled shards.
 
-    `on_result` gets the samples of a shard in a row. The other arguments are those of `vidprep pack`.
+    Args:
+        inputs: Videos, folders or URLs, such as the output folder of `transcode` or `extract`.
+        output: The folder, or the prefix in a store, for the shards.
+        manifest: Manifests, each of whose rows becomes a sample.
+        format: `"tar"` (WebDataset), `"lmdb"` or `"tfrecord"`.
+        shard_size: About the most that a shard holds, in bytes or like `"500MB"`. By default 1 GB.
+        shards: How many shards to make in all, instead of `shard_size`.
+        seed: Decides the shuffle.
+        group_by: Columns whose values never share a shard, such as `"label"` or `"duration:2,5,10"`.
+        root: The folder that relative paths, and the samples' keys, start from.
+        jobs: How many shards to write at once. By default one for each CPU.
+        overwrite: Make finished shards again, and replace a pack of other videos or of another format.
+        prune: Drop the samples of an earlier pack whose source or row is gone.
+        dry_run: Give the results that are to be expected, and write nothing.
+        index_dir: Where the videos' indexes are kept, if not in or beside them.
+        stall_timeout: After how many seconds without progress a video fails.
+        executor: `"local"` or `"ray"`.
+        address: Of the Ray cluster.
+        part: `"K/N"`, to write every Nth shard. The part that ends last completes the pack.
+        keep_results: If false, results go only to `on_result`, and memory does not grow with them.
+        on_result: Called with each result. The samples of a shard come one after another.
+        on_progress: Called with the samples and bytes that are done, and their totals.
+
+    Returns:
+        A result for each sample, in the order of the inputs, and then one for each that was pruned.
+        A video that cannot be read fails alone.
+
+    Raises:
+        UsageError: An argument is not valid, or the inputs hold no video.
+        OutputError: The new pack would lose a sample of the earlier one, which then stays as it was, or a
+            file that vidprep did not write is in the way.
+        StorageError: A store cannot be listed, or with `part` fails to give an input.
     """
-    format, sizing = checked_format(format), _sizing(shard_size, shards, seed)
-    execution = execution_of(executor, address, jobs, stall_timeout)
-    share = parse_part(part)
+    format, sizing = checked_format(format), parse_sizing(shard_size, shards, seed)
+    execution, share = execution_of(executor, address, jobs, stall_timeout), parse_part(part)
     if output in ("", "-"):
         raise UsageError(f"-o {output}: not a folder", "give a folder or a URL for the shards")
-    folder, indexes = output_folder(output, "shards"), resolve_index_dir(index_dir)
-    results: dict[int, PackResult] = {}
-
-    def tell(place: int, result: PackResult) -> None:
-        if keep_results:
-            results[place] = result
-        if on_result:
-            on_result(result)
-
-    def is_mine(shard_number: int) -> bool:
-        return shard_number % share.count == share.index
-
-    with scratch_errors(), contextlib.ExitStack() as stack:
-        stock = stack.enter_context(contextlib.closing(Stock()))
-        found = gather(inputs, manifest, None if root is None else location_of(root), folder)
-        with counting("Gathering the samples", found) as counted:
-            stock.fill(counted)
-            schema = schema_of(each.labels for each in stock.items())
-        columns = [group_by] if isinstance(group_by, str) else group_by
-        groupings = [parse_grouping(each, schema) for each in columns] if stock.count() else []
-        reads = [each.path for each in stock.items("LIMIT 1") if not each.is_images]
-        workers = stack.enter_context(open_executor(execution, stock.count(), reads=reads, writes=[folder]))
-        with phase("Dealing the samples to shards"):
-            survey.recall_facts(stock, folder)
-            layout = Layout(stock, survey.bucketing(stock, groupings, workers, indexes), sizing, format)
-        if share.count > 1:
-            _refuse_outages(stock)
-        for item, error in stock.failures():
-            if share.has(item.name):
-                tell(item.place, PackResult(str(item.path), "failed", str(error)))
-        if stock.count():  # or a mistyped input would clear the folder
-            survey.warn_of_contents(stock, format)
-            with phase("Looking which are done"):
-                settings = Settings(folder, format, schema, survey.lacks_an_index(stock), indexes, overwrite)
-                packed = Folder(stock, layout, settings, is_mine)
-                packed.clear()
-                remove_leftovers(folder)
-            mine = [each for each in layout.shards() if is_mine(each.number)]
-            Run(packed, folder, mine, tell, on_progress).pack(workers)
-            with phase("Writing the table"):
-                packed.finish()
-    return [results[place] for place in sorted(results)]
-
-
-def _sizing(shard_size: str | int | None, shards: int | None, seed: int) -> Sizing:
-    if shards is None:
-        size = DEFAULT_SHARD_SIZE if shard_size is None else shard_size
-        return Sizing(max(1, parse_bytes(size, "--shard-size")), None, seed)
-    if shard_size is not None:
-        raise UsageError("--shards and --shard-size each decide the other", "give one of them")
-    if shards < 1:
-        raise UsageError(f"--shards: {shards} is not valid", "give 1 or more")
-    return Sizing(None, shards, seed)
-
-
-def _refuse_outages(stock: Stock) -> None:
-    """A part that left a video out would deal all others to different shards than the other parts do."""
-    for _, error in stock.failures():
-        if isinstance(error, Outage):
-            raise StorageError(
-                f"{error}. All parts must see the same videos, so run this one again, or leave that video out"
+    location, index_dir = output_folder(output, "shards"), resolve_index_dir(index_dir)
+    results = Results(on_result, keep=keep_results)
+    with (
+        open_items(inputs, manifest, root, exclude=location) as table,
+        contextlib.closing(Worklist()) as worklist,
+    ):
+        with counting("Gathering the samples", find_items(table)) as found:
+            worklist.fill(found)
+            schema = schema_of(each.labels for each in worklist.items())
+        with phase("Assigning the samples to shards"):
+            folder = ShardFolder(location, worklist)
+            columns = [group_by] if isinstance(group_by, str) else group_by
+            groupings = [parse_grouping(each, schema) for each in columns if any(worklist.items())]
+            layout = Layout(
+                worklist, survey.bucketing(worklist, groupings, execution, index_dir), sizing, format
             )
+        _report_failures(worklist, share, results)
+        if not any(worklist.items()):  # a mistyped input must not clear the folder
+            return results.by_place()
+        survey.warn_of_contents(worklist, format)
+        with phase("Looking at the earlier pack"):
+            settings = Settings(
+                location, format, schema, survey.lacks_an_index(worklist), index_dir, overwrite
+            )
+            folder.prepare(layout, settings)
+            if folder.is_replacing:
+                check_losses(worklist, table, prune=prune, overwrite=overwrite)
+        packing = Packing(folder, settings, worklist, results, dry_run)
+        _write_shards(layout, share, packing, execution, on_progress)
+        with phase("Writing the table"):
+            if not dry_run and (missing := folder.collect(layout, settings)):
+                remedy = "the run that makes the last one completes the pack"
+                warn(f"{count_text(missing, 'shard')} not made yet", remedy, path=location)
+                packing.release(are_in_place=False)
+                return results.by_place()
+            if folder.is_replacing and not dry_run:
+                check_losses(worklist, table, prune=prune, overwrite=overwrite, is_written=True)
+                folder.replace_outdated(overwrite=overwrite)
+            if format == "tar" and not dry_run:
+                folder.write_table()
+        packing.release(are_in_place=True)
+        pruned = (PackResult(name, "pruned") for name in worklist.dropped() if prune)
+        results.add(enumerate(pruned, _AFTER_ALL_ITEMS))
+    return results.by_place()
+
+
+def _report_failures(worklist: Worklist, share: Part, results: Results[PackResult]) -> None:
+    for item, error in worklist.failures():
+        if share.count > 1 and is_outage(error):  # without it, this part would work out other shards
+            raise error.replace(remedy="all parts must see the same videos, so run this one again")
+        if share.has(item.name):
+            path = str(item.input.path)
+            results.add([(item.place, PackResult(path, "failed", about(path, error)))])
+
+
+def _write_shards(
+    layout: Layout, share: Part, packing: Packing, execution: Execution, on_progress: OnProgress | None
+) -> None:
+    location = packing.folder.location
+    if not packing.dry_run:
+        remove_leftovers(location)
+    mine = Selection(lambda: layout.shards(lambda number: number % share.count == share.index))
+    run_batch(mine, packing, execution, output=location, on_progress=on_progress)
+    if packing.killed:  # a video that crashes or stalls a worker must not take its shard with it
+        killed = Selection(lambda: layout.shards(packing.killed.__contains__))
+        suspects = Selection(lambda: (item for shard in killed.jobs() for item in shard.items))
+        trial = Measuring(packing.worklist, packing.settings.index_dir, packing.refuse, download=True)
+        run_batch(suspects, trial, execution)
+        run_batch(killed, packing, execution, output=location)

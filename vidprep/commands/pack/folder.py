@@ -1,105 +1,141 @@
-"""The output folder as a whole: what an earlier pack left in it, and the table."""
+"""The output folder as a whole: the earlier pack, the staged shards that replace it, and the table.
+
+While there are outdated shards, new ones are written to a hidden folder. They take their places only when all
+are there, so the earlier pack stays readable until then, and no kill or damaged source loses a sample.
+"""
 
 import contextlib
 import hashlib
 import json
 import os
-import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from itertools import compress
 
 from vidprep.commands.pack.layout import Layout, Shard
-from vidprep.commands.pack.notes import Note, Standing, check_ours, noted_names, remove_shard, standing_of
-from vidprep.commands.pack.stock import Stock
-from vidprep.commands.pack.task import Settings, ShardTask
+from vidprep.commands.pack.task import Packed, Settings, finished_samples, head_crc
+from vidprep.commands.pack.worklist import Worklist
 from vidprep.datasets.manifests.manifest import Fields
-from vidprep.errors import IndexFormatError, MissingObjectError, OutputError, VidprepWarning
+from vidprep.errors import IndexFormatError, MissingObjectError, OutputError, VidprepError, warn
+from vidprep.notes.inspection import Inspection, noted_files
+from vidprep.notes.note import NOTES_FOLDER
+from vidprep.outputs.noted import NotedOutput
 from vidprep.shards.layout import TABLE_NAME
 from vidprep.shards.members import Member, Sample
 from vidprep.shards.table import Table, is_table
 from vidprep.shards.writing import write_table
 from vidprep.storage import files
-from vidprep.storage.locations import join
-from vidprep.text import count_text
+from vidprep.storage.atomic import claim
+from vidprep.storage.locations import base_name, join
 
 
-class Folder:
-    def __init__(
-        self, stock: Stock, layout: Layout, settings: Settings, is_mine: Callable[[int], bool]
-    ) -> None:
-        self._stock, self._layout, self._settings, self._is_mine = stock, layout, settings, is_mine
-        self._location = settings.folder
+class ShardFolder:
+    def __init__(self, location: str, worklist: Worklist) -> None:
+        """Reads the notes, and changes nothing."""
+        self.location, self._worklist = location, worklist
+        self._staging, self._table = join(location, NOTES_FOLDER, "staged"), join(location, TABLE_NAME)
+        self._plans: dict[str, str] = {}  # of the shards that were there, by location
+        self._moves: dict[str, str] = {}  # from each final location to the staged one, if replacing
+        self._outdated: list[str] = []
+        noted = [*noted_files(self._staging), *noted_files(location)]
+        for shard, found in zip(noted, files.concurrently(_inspect, noted), strict=True):
+            if found.note and "plan" in found.note.about:
+                self._plans[shard] = found.note.about["plan"]
+                for sample in found.note.about["samples"] if found.entries else ():
+                    if "error" not in sample:
+                        worklist.add_earlier(shard, sample)
 
-    def task(self, shard: Shard) -> ShardTask:
-        return ShardTask(shard.name, self._layout.items_in(shard.number), self._settings)
+    @property
+    def is_replacing(self) -> bool:
+        return bool(self._moves)
 
-    def standings(self, *, only_mine: bool) -> Iterator[tuple[ShardTask, Standing]]:
-        shards = (each for each in self._layout.shards() if not only_mine or self._is_mine(each.number))
-        return files.concurrently(
-            lambda task: (task, standing_of(self._location, task.name)), map(self.task, shards)
-        )
-
-    def clear(self) -> None:
-        """Removes the shards of other inputs or settings, so that old and new are never side by side.
-
-        Nothing is removed unless all can be. Another part's shards are left to it: it may be writing them.
-        """
-        table = join(self._location, TABLE_NAME)
+    def prepare(self, layout: Layout, settings: Settings) -> None:
+        """Decides where each shard is written. Raises if something that must stay is in the way."""
+        plans = {join(self.location, each.name): settings.plan_of(each.items) for each in layout.shards()}
+        staged = {final: join(self._staging, f"{plan}.{settings.format}") for final, plan in plans.items()}
+        wanted = plans | {staged[final]: plan for final, plan in plans.items()}
+        self._outdated = [shard for shard, plan in self._plans.items() if wanted.get(shard) != plan]
+        if self._outdated or not self._plans.keys() <= plans.keys():
+            self._moves = staged
         with contextlib.suppress(MissingObjectError):
-            if files.stat(table) and not is_table(table):
-                raise OutputError(
-                    "it is not a whole table of vidprep's", "move it, and pack again", path=table
-                )
-        self._check_strangers()
-        stale, has_others = [], False
-        names = noted_names(self._location)
-        for name, standing in files.concurrently(lambda n: (n, standing_of(self._location, n)), names):
-            number = self._layout.number_of(name)
-            plan = None if number is None else self.task(Shard(number, name, 0, 0)).plan
-            if standing.note is None or standing.note["plan"] == plan:
-                if number is not None:
-                    check_ours(self._location, name, standing)
-                continue
-            check_ours(self._location, name, standing)
-            if standing.state != "absent" and not self._settings.overwrite:
-                self._check_nothing_is_lost(name, standing.note)
-            if number is None or self._is_mine(number):
-                stale.append(name)
-            else:
-                has_others = True
-        if stale or has_others:
-            _warn(f"{self._location}: its shards are of other inputs or settings, and are made again")
-            files.remove(table)
-        for _ in files.concurrently(lambda name: remove_shard(self._location, name), stale):
-            pass
+            if files.stat(self._table) and not is_table(self._table):
+                raise OutputError("it is not a whole table of vidprep's", "move it", path=self._table)
+        strangers = []
+        for shard in (join(self.location, each.name) for each in files.list_folder(self.location)):
+            is_of_format = shard.endswith(f".{settings.format}")
+            if shard in self._plans:
+                if not (is_of_format or settings.overwrite):
+                    remedy = "use another folder, or pass --overwrite to replace the pack that is there"
+                    raise OutputError("it is of another format", remedy, path=shard)
+            elif shard in plans:  # another part may have just written it
+                NotedOutput(shard).check_no_strangers(NotedOutput(shard).inspect())
+            elif is_of_format:
+                strangers.append(shard)
+        if strangers:
+            warn("it is no part of this pack", "keep it from loaders", path=min(strangers))
 
-    def finish(self) -> None:
-        """Writes the table if every shard is there, whichever part made it."""
-        run = self._stock.database.execute
-        run("CREATE TABLE packed (place INTEGER PRIMARY KEY, shard, sample)")
-        digest, waiting = hashlib.sha256(), 0
-        for task, standing in self.standings(only_mine=False):
-            if not (standing.note and standing.fulfils(task.plan)):
-                waiting += 1
-                continue
-            for item, sample in zip(task.items, standing.note["samples"], strict=True):
-                if "error" not in sample:
-                    run("INSERT INTO packed VALUES (?, ?, ?)", (item.place, task.name, json.dumps(sample)))
-        if waiting:
-            _warn(
-                f"{self._location}: {count_text(waiting, 'shard')} not made yet; "
-                "the run that makes the last one completes the pack"
-            )
-        elif self._settings.format == "tar" and run("SELECT 1 FROM packed").fetchone():
-            for sample, _ in self._samples():
-                digest.update(repr(sample).encode())
-            note = {"samples": digest.hexdigest()[:32]}
-            if self._table_note() != note:
-                write_table(self._location, self._samples(), note)
+    def target(self, shard: Shard) -> str:
+        final = join(self.location, shard.name)
+        return self._moves.get(final, final)
+
+    def finished(self, shard: Shard, settings: Settings) -> Packed | None:
+        plan = settings.plan_of(shard.items)
+        for location in dict.fromkeys([self.target(shard), join(self.location, shard.name)]):
+            if samples := finished_samples(NotedOutput(location).inspect(), plan):
+                return Packed(location, samples, was_done=True)
+        return None
+
+    def collect(self, layout: Layout, settings: Settings) -> int:
+        """Fills `packed` from the notes, whichever part wrote them. Returns how many shards are missing."""
+        missing = 0
+        for shard, packed in files.concurrently(
+            lambda each: (each, self.finished(each, settings)), layout.shards()
+        ):
+            missing += packed is None
+            for item, sample in zip(shard.items, packed.samples, strict=True) if packed else ():
+                if "error" in sample:
+                    self._worklist.fail(item, VidprepError(sample["error"]))
+                else:
+                    row = (item.place, shard.name, json.dumps(sample))
+                    self._worklist.execute("INSERT INTO packed VALUES (?, ?, ?)", row)
+        return missing
+
+    def replace_outdated(self, *, overwrite: bool) -> None:
+        """Each step can be repeated, after a kill or by another part, and none removes a last copy."""
+
+        def check(shard: str) -> None:
+            found = NotedOutput(shard).inspect()
+            NotedOutput(shard).check_replaceable(found, overwrite=overwrite or not found.is_whole)
+
+        with claim(self._staging):
+            staged = {final: NotedOutput(each) for final, each in self._moves.items()}
+            are_whole = files.concurrently(lambda each: each.inspect().is_whole, staged.values())
+            ready = list(compress(staged, are_whole))
+            surplus = [each for each in self._outdated if each not in staged]
+            if replaced := [*ready, *(each for each in surplus if not each.startswith(self._staging))]:
+                list(files.concurrently(check, replaced))
+                warn("its shards are of other inputs or settings, and are made again", path=self.location)
+                files.remove(self._table)
+            list(files.concurrently(lambda final: NotedOutput(final).replace_with(staged[final]), ready))
+            for shard in (*surplus, *(each for each in self._moves.values() if each in self._plans)):
+                NotedOutput(shard).remove(overwrite=True)
+            with contextlib.suppress(OSError):  # a store has no folders
+                os.rmdir(self._staging)
+
+    def write_table(self) -> None:
+        digest, count = hashlib.sha256(), 0
+        for sample, _ in self._samples():
+            digest.update(repr(sample).encode())
+            count += 1
+        note = {"samples": digest.hexdigest()[:32]}
+        with contextlib.suppress(IndexFormatError, MissingObjectError):
+            if files.stat(self._table) and Table(self.location).note == note:
+                return
+        if count:
+            write_table(self.location, self._samples(), note)
 
     def _samples(self) -> Iterator[tuple[Sample, Fields]]:
-        rows = self._stock.database.execute("SELECT shard, sample FROM packed ORDER BY place")
-        items = self._stock.items("JOIN packed USING (place) ORDER BY place")
+        rows = self._worklist.execute("SELECT shard, sample FROM packed ORDER BY place")
+        items = self._worklist.items("JOIN packed USING (place) ORDER BY place")
         for item, (shard, text) in zip(items, rows, strict=True):
             noted = json.loads(text)
             video, fields, index = (
@@ -108,36 +144,17 @@ class Folder:
             frames, rate = noted["facts"]["frames"], noted["facts"]["fps"]
             yield Sample(shard, video, fields, index, item.span, frames, frames / rate), item.labels
 
-    def _table_note(self) -> dict[str, Any] | None:
-        with contextlib.suppress(IndexFormatError, MissingObjectError):
-            return Table(self._location).note if files.stat(join(self._location, TABLE_NAME)) else None
-        return None
 
-    def _check_strangers(self) -> None:
-        noted, strangers = set(noted_names(self._location)), []
-        for entry in files.list_folder(self._location):
-            if entry.name.endswith(f".{self._settings.format}") and entry.name not in noted:
-                standing = standing_of(self._location, entry.name)
-                if self._layout.number_of(entry.name) is not None:
-                    check_ours(self._location, entry.name, standing)
-                strangers += [entry.name] * (standing.state == "foreign")
-        if strangers:
-            _warn(f"{join(self._location, min(strangers))}: it is no part of this pack; keep it from loaders")
-
-    def _check_nothing_is_lost(self, name: str, note: Note) -> None:
-        way_out = "use another folder, or pass --overwrite to replace the pack that is there"
-        if os.path.splitext(name)[1] != f".{self._settings.format}":
-            raise OutputError("it is of another format", way_out, path=join(self._location, name))
-        for sample in note["samples"]:
-            if "error" not in sample and not self._stock.has(
-                sample["source"], sample["name"], sample["bytes"]
-            ):
-                raise OutputError(
-                    f"it holds {sample['name']}, which is not among the inputs or cannot be read",
-                    way_out,
-                    path=join(self._location, name),
-                )
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, VidprepWarning, stacklevel=4)
+def _inspect(location: str) -> Inspection:
+    """A shard that was cut off is made again, but one that was edited is the user's."""
+    for _ in range(2):  # another part may have been replacing it
+        found = NotedOutput(location).inspect()
+        entry, about = found.entries.get(base_name(location)), found.note.about if found.note else {}
+        if entry is None or "plan" not in about or (found.note and found.note.files and found.is_whole):
+            return found
+        is_shorter = entry.size_bytes < about["bytes"] and not entry.is_folder
+        if is_shorter and (not entry.size_bytes or head_crc(location) == about["head_crc"]):
+            return found
+    raise OutputError(
+        "it was changed after vidprep wrote it", "move it, or use another folder", path=location
+    )

@@ -3,12 +3,11 @@
 import bisect
 import json
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vidprep.commands.pack.model import Item
-from vidprep.commands.pack.names import extension_of
+from vidprep.commands.pack.items import PackItem
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import UsageError, suggest
 from vidprep.text import parse_bytes
@@ -31,16 +30,16 @@ class Grouping:
     def needs_facts(self) -> bool:
         return not self.is_label and self.column in _MEASURED
 
-    def value(self, item: Item, facts: Fields) -> Any:
+    def value(self, item: PackItem, facts: Fields) -> Any:
         if self.is_label:
             return item.labels.get(self.column)
         if self.column == "extension":
-            return "images" if item.is_images else extension_of(item.name)
+            return item.kind
         if self.column == "resolution":
             return f"{facts['width']}x{facts['height']}"
         if self.column == "fps":
             return round(facts["fps"], 2)
-        return item.size_bytes if self.column == "bytes" else facts[self.column]
+        return item.input.size_bytes if self.column == "bytes" else facts[self.column]
 
     def bucket(self, value: Any) -> str:
         """Buckets hold their lower edge, and not their upper one."""
@@ -88,10 +87,6 @@ def parse_grouping(text: str, labels: Collection[str]) -> Grouping:
         column = None
     edges = _edges(rest, text) if colon and rest != "each" else ()
     return Grouping(name, column or own, column is not None, edges, rest == "each")
-
-
-def buckets_of(groupings: Sequence[Grouping], item: Item, facts: Fields) -> list[tuple[str, str]]:
-    return [(each.name, each.bucket(each.value(item, facts))) for each in groupings]
 
 
 def _edges(text: str, whole: str) -> tuple[float, ...]:

@@ -1,18 +1,21 @@
-"""Deals the items to shards. The outcome follows from the items and the settings, whatever their order."""
+"""Assigns the items to shards. The outcome follows from the items and the settings, whatever their order."""
 
 import hashlib
 import heapq
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vidprep.commands.pack.model import Item, digest_of
-from vidprep.commands.pack.names import group_name
-from vidprep.commands.pack.stock import Stock
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.commands.pack.items import PackItem
+from vidprep.commands.pack.names import digest_of, group_name
+from vidprep.commands.pack.worklist import Worklist
+from vidprep.datasets.items import Input
+from vidprep.errors import UsageError, warn
+from vidprep.text import parse_bytes
+
+DEFAULT_SHARD_SIZE = "1GB"
 
 _SAMPLE_OVERHEAD_BYTES = 4096  # about what its headers, JSON and index add
 _SIZE_CLASSES_AN_OCTAVE = 2
@@ -25,11 +28,25 @@ class Sizing:
     seed: int
 
 
+def parse_sizing(shard_size: str | int | None, shards: int | None, seed: int) -> Sizing:
+    if shards is None:
+        size = DEFAULT_SHARD_SIZE if shard_size is None else shard_size
+        return Sizing(max(1, parse_bytes(size, "--shard-size")), None, seed)
+    if shard_size is not None:
+        raise UsageError("--shards and --shard-size each decide the other", "give one of them")
+    if shards < 1:
+        raise UsageError(f"--shards: {shards} is not valid", "give 1 or more")
+    return Sizing(None, shards, seed)
+
+
 class Shard(NamedTuple):
     number: int
     name: str
-    samples: int
-    size_bytes: int  # of its inputs
+    items: list[PackItem]  # shuffled
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [each.input for each in self.items]
 
 
 class _Group(NamedTuple):
@@ -40,83 +57,76 @@ class _Group(NamedTuple):
 
 class Layout:
     def __init__(
-        self, stock: Stock, buckets: Callable[[Item], list[tuple[str, str]]], sizing: Sizing, extension: str
+        self,
+        worklist: Worklist,
+        buckets: Callable[[PackItem], list[tuple[str, str]]],
+        sizing: Sizing,
+        extension: str,
     ) -> None:
-        self._stock, self._sizing = stock, sizing
-        self._run = stock.database.execute
-        self._run("CREATE TABLE lots (place INTEGER PRIMARY KEY, lot, weight, size_class, draw, rank)")
-        self._run("CREATE TABLE dealt (place INTEGER PRIMARY KEY, shard)")
-        self._run("CREATE TABLE shards (number INTEGER PRIMARY KEY, name UNIQUE)")
-        for item in stock.items():
-            weight = item.size_bytes + _SAMPLE_OVERHEAD_BYTES
+        self._worklist, self._sizing, self._run = worklist, sizing, worklist.execute
+        self._names: list[str] = []
+        self._run("CREATE TABLE weights (place INTEGER PRIMARY KEY, grouped, weight, size_class, draw, rank)")
+        self._run("CREATE TABLE assigned (place INTEGER PRIMARY KEY, shard)")
+        for item in worklist.items():
+            weight = item.input.size_bytes + _SAMPLE_OVERHEAD_BYTES
             size_class = int(math.log2(weight) * _SIZE_CLASSES_AN_OCTAVE)
-            # Two draws, or the shards would all start with the samples that were dealt first.
-            lots = hashlib.sha256(f"{sizing.seed} {item.key}".encode()).digest()
-            group = json.dumps([item.subset, buckets(item)])
-            row = (item.place, group, weight, size_class, lots[:16], lots[16:])
-            self._run("INSERT INTO lots VALUES (?, ?, ?, ?, ?, ?)", row)
-        self._run("CREATE INDEX in_turn ON lots (lot, size_class DESC, draw)")
-        self._deal_all(extension)
-        self._run("CREATE INDEX by_shard ON dealt (shard)")
+            # Two draws, or the shards would all start with the samples that were assigned first.
+            draws = hashlib.sha256(f"{sizing.seed} {item.key}".encode()).digest()
+            subset = item.labels.get("subset")
+            group = json.dumps([None if subset in (None, "") else str(subset).lower(), buckets(item)])
+            row = (item.place, group, weight, size_class, draws[:16], draws[16:])
+            self._run("INSERT INTO weights VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._run("CREATE INDEX in_order ON weights (grouped, size_class DESC, draw)")
+        self._assign_all(extension)
+        self._run("CREATE INDEX by_shard ON assigned (shard)")
 
-    def shards(self) -> Iterator[Shard]:
-        query = (
-            "SELECT number, shards.name, count(*), sum(size) FROM shards JOIN dealt ON shard = number "
-            "JOIN items USING (place) GROUP BY number ORDER BY number"
-        )
-        return (Shard(*row) for row in self._run(query))
+    def shards(self, is_wanted: Callable[[int], bool] = lambda number: True) -> Iterator[Shard]:
+        clauses = "JOIN assigned USING (place) JOIN weights USING (place) WHERE shard = ? ORDER BY rank"
+        for number in filter(is_wanted, range(len(self._names))):
+            yield Shard(number, self._names[number], list(self._worklist.items(clauses, number)))
 
-    def number_of(self, name: str) -> int | None:
-        row = name.isascii() and self._run("SELECT number FROM shards WHERE name = ?", [name]).fetchone()
-        return row[0] if row else None
-
-    def items_in(self, number: int) -> list[Item]:
-        clauses = "JOIN dealt USING (place) JOIN lots USING (place) WHERE shard = ? ORDER BY rank"
-        return list(self._stock.items(clauses, number))
-
-    def _deal_all(self, extension: str) -> None:
-        query = "SELECT lot, count(*), sum(weight) FROM lots GROUP BY lot ORDER BY lot"
+    def _assign_all(self, extension: str) -> None:
+        query = "SELECT grouped, count(*), sum(weight) FROM weights GROUP BY 1 ORDER BY 1"
         groups = [_Group(*row) for row in self._run(query)]
-        counts = _share_out(self._sizing.shards, groups) if self._sizing.shards and groups else None
-        first, taken = 0, set()
+        counts = _shard_counts(self._sizing.shards, groups) if self._sizing.shards and groups else None
+        taken = set()
         for at, group in enumerate(groups):
+            first = len(self._names)
             if counts:
                 count = counts[at]
-                self._deal(group, first, count)
+                self._assign(group, first, count)
             else:
-                count = self._deal_within_limit(group, first)
+                count = self._assign_within_limit(group, first)
             name = group_name(*json.loads(group.identity))
             if name.lower() in taken:
                 name += f"-{digest_of(group.identity)[:8]}"
             taken.add(name.lower())
-            names = ((first + each, f"{name}-{each:06d}.{extension}") for each in range(count))
-            self._stock.database.executemany("INSERT INTO shards VALUES (?, ?)", names)
-            first += count
+            self._names += (f"{name}-{each:06d}.{extension}" for each in range(count))
 
-    def _deal_within_limit(self, group: _Group, first: int) -> int:
+    def _assign_within_limit(self, group: _Group, first: int) -> int:
         limit = self._sizing.shard_bytes or group.weight
-        query = "SELECT sum(min(weight, ?)) FROM lots WHERE lot = ?"
+        query = "SELECT sum(min(weight, ?)) FROM weights WHERE grouped = ?"
         count: int = math.ceil(self._run(query, (limit, group.identity)).fetchone()[0] / limit)
-        while (fullest := self._deal(group, first, count)) > limit:
+        while (fullest := self._assign(group, first, count)) > limit:
             count = min(group.samples, count + math.ceil(count * min(fullest / limit - 1, 0.1)))
         return count
 
-    def _deal(self, group: _Group, first: int, count: int) -> int:
+    def _assign(self, group: _Group, first: int, count: int) -> int:
         """Each goes to the emptiest shard: the large ones first, and those of like size in a drawn order.
 
         Gives the weight of the fullest shard that holds more than one.
         """
         loads, fullest = [(0, first + each) for each in range(count)], 0
-        query = "SELECT place, weight FROM lots WHERE lot = ? ORDER BY size_class DESC, draw"
+        query = "SELECT place, weight FROM weights WHERE grouped = ? ORDER BY size_class DESC, draw"
         for place, weight in self._run(query, [group.identity]):
             load, shard = loads[0]
             heapq.heapreplace(loads, (load + weight, shard))
             fullest = max(fullest, load and load + weight)
-            self._run("REPLACE INTO dealt VALUES (?, ?)", (place, shard))
+            self._run("REPLACE INTO assigned VALUES (?, ?)", (place, shard))
         return fullest
 
 
-def _share_out(shards: int, groups: list[_Group]) -> list[int]:
+def _shard_counts(shards: int, groups: list[_Group]) -> list[int]:
     """One for each group, and each further one to the group whose shards are then the largest."""
     if shards < len(groups):
         raise UsageError(
@@ -124,9 +134,7 @@ def _share_out(shards: int, groups: list[_Group]) -> list[int]:
             f"give {len(groups)} or more, or use --shard-size",
         )
     if shards > (samples := sum(each.samples for each in groups)):
-        warnings.warn(
-            f"--shards {shards}: there are samples for only {samples}", VidprepWarning, stacklevel=2
-        )
+        warn(f"--shards {shards}: there are samples for only {samples}")
     counts = [1] * len(groups)
     waiting = sorted((-float(each.weight), at) for at, each in enumerate(groups) if each.samples > 1)
     for _ in range(min(shards, samples) - len(groups)):

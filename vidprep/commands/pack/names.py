@@ -1,10 +1,10 @@
 """Keys and shard names that WebDataset, Hugging Face datasets, shells and stores all take as they are."""
 
+import hashlib
+import json
 import os
 import re
 from collections.abc import Sequence
-
-from vidprep.commands.pack.model import digest_of
 
 _MAX_KEY_CHARACTERS = 200  # LMDB's keys end at 511 bytes, and a file's name at 255
 _MAX_WORD_CHARACTERS = 40
@@ -14,6 +14,10 @@ _OTHER_MEMBERS = ("json", "vpidx")
 _SPLIT_WORD = re.compile(
     r"(?<![a-zA-Z=])(training|train|validation|valid|val|dev|testing|test|evaluation|eval)(?![a-zA-Z=])"
 )
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def key_of(name: str, *, is_images: bool) -> str:

@@ -1,20 +1,18 @@
 """What must be known of all items before the first shard is written."""
 
 import contextlib
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from vidprep.commands.pack.contents import error_text, measure
-from vidprep.commands.pack.grouping import Grouping, buckets_of
-from vidprep.commands.pack.model import Item
-from vidprep.commands.pack.names import extension_of
-from vidprep.commands.pack.notes import noted_names, read_note
-from vidprep.commands.pack.stock import Stock
+from vidprep.commands.pack.grouping import Grouping
+from vidprep.commands.pack.items import PackItem
+from vidprep.commands.pack.work import Measuring, Selection
+from vidprep.commands.pack.worklist import Worklist
 from vidprep.datasets.manifests.manifest import Fields
-from vidprep.errors import StorageError, VidprepError, VidprepWarning
+from vidprep.errors import StorageError, VidprepError, warn
 from vidprep.index.file_format import open_stored
-from vidprep.jobs.executor import Executor
-from vidprep.phases import counting
+from vidprep.jobs.batch import run_batch
+from vidprep.jobs.executor import Execution
+from vidprep.phases import phase
 from vidprep.storage import files
 from vidprep.storage.source import open_source
 from vidprep.text import size_text
@@ -23,86 +21,56 @@ _MOST_QUIET_REPETITION = 2
 _SHAPE_KEYS = frozenset({"frames", "width", "height", "fps", "duration"})
 
 
-def recall_facts(stock: Stock, folder: str) -> None:
-    """So that a video which is packed already is not opened again."""
-    for note in files.concurrently(lambda name: read_note(folder, name), noted_names(folder)):
-        for sample in note["samples"] if note else ():
-            if "facts" in sample:
-                stock.learn(sample["identity"], sample["facts"])
-
-
 def bucketing(
-    stock: Stock, groupings: Sequence[Grouping], executor: Executor, index_dir: str | None
-) -> Callable[[Item], list[tuple[str, str]]]:
+    worklist: Worklist, groupings: Sequence[Grouping], execution: Execution, index_dir: str | None
+) -> Callable[[PackItem], list[tuple[str, str]]]:
     """Measures the videos if a grouping needs that. Those that cannot be measured fail."""
     needs_facts = any(each.needs_facts for each in groupings)
 
-    def facts_of(item: Item) -> Fields:
-        if not needs_facts:
-            return {}
-        is_told = item.span is None and item.made.keys() >= _SHAPE_KEYS
-        return item.made if is_told else stock.facts_of(item) or {}
+    def facts_of(item: PackItem) -> Fields:
+        is_recorded = item.span is None and item.recorded.keys() >= _SHAPE_KEYS
+        return item.recorded if is_recorded or not needs_facts else worklist.facts_of(item)
 
     if needs_facts:
-        tasks = ((item, index_dir) for item in stock.items() if not facts_of(item))
-        with (
-            contextlib.closing(executor.run(measure, tasks)) as running,
-            counting("Measuring the videos", running) as measured,
-        ):
-            for (item, _), outcome in measured:
-                if outcome.error:
-                    stock.fail(item, error_text(item, outcome.error))
-                elif isinstance(outcome.value, str):
-                    stock.fail(item, outcome.value)
-                else:
-                    stock.learn(item.identity, outcome.value)
-        stock.drop_failures()
+        unknown = Selection(lambda: (each for each in worklist.items() if not facts_of(each)))
+        with phase("Measuring the videos"):
+            run_batch(unknown, Measuring(worklist, index_dir, worklist.fail), execution)
     suited = [
-        each.suited_to(each.value(item, facts_of(item)) for item in stock.items()) for each in groupings
+        each.suited_to(each.value(item, facts_of(item)) for item in worklist.items()) for each in groupings
     ]
-    return lambda item: buckets_of(suited, item, facts_of(item))
+    return lambda item: [(each.name, each.bucket(each.value(item, facts_of(item)))) for each in suited]
 
 
-def lacks_an_index(stock: Stock) -> bool:
-    """Whether any item has none embedded."""
+def lacks_an_index(worklist: Worklist) -> bool:
+    """Whether any item has none embedded. The MP4 files of `transcode` all do."""
 
-    def doubtful() -> Iterator[tuple[Item, bool | None]]:
-        for item in stock.items():
-            if item.is_images or not item.made or extension_of(item.name) != "mp4":
-                facts = stock.facts_of(item)
-                yield item, facts.get("has_index", False) if facts else None
+    def has_one(found: tuple[PackItem, Fields]) -> bool:
+        item, facts = found
+        if facts or item.input.is_image_folder:
+            return bool(facts.get("has_index"))
+        try:
+            with contextlib.closing(open_source(item.input.path)) as source:
+                return open_stored(source) is not None
+        except VidprepError as error:
+            return isinstance(error, StorageError)  # it fails alone when it is packed, or gets its index then
 
-    def has_one(found: tuple[Item, bool | None]) -> bool:
-        item, known = found
-        return not item.is_images and (_ends_with_an_index(item.path) if known is None else known)
-
-    return not all(files.concurrently(has_one, doubtful()))
+    doubtful = (each for each in worklist.items() if not each.recorded or each.kind != "mp4")
+    return not all(files.concurrently(has_one, ((each, worklist.facts_of(each)) for each in doubtful)))
 
 
-def warn_of_contents(stock: Stock, format: str) -> None:
-    every, once = stock.sizes()
+def warn_of_contents(worklist: Worklist, format: str) -> None:
+    every, once = worklist.execute(
+        "SELECT sum(size * n), sum(size) "
+        "FROM (SELECT size, count(*) AS n FROM items WHERE error IS NULL GROUP BY source)"
+    ).fetchone()
     if once and every >= _MOST_QUIET_REPETITION * once:
-        _warn(
-            f"each row's sample holds its whole video, so {size_text(once)} become {size_text(every)}; "
-            "`vidprep transcode --manifest` cuts rows with a start and an end into clips"
+        warn(
+            f"each row's sample holds its whole video, so {size_text(once)} become {size_text(every)}",
+            "`vidprep transcode --manifest` cuts rows with a start and an end into clips",
         )
-    kinds = {"images" if each.is_images else extension_of(each.name) for each in stock.items()}
-    if format == "tar" and len(kinds) > 1:
-        _warn(
+    if format == "tar" and len(kinds := {each.kind for each in worklist.items()}) > 1:
+        warn(
             f"the samples are of several kinds ({', '.join(sorted(kinds)[:5])}), which Hugging Face datasets "
-            "cannot load together; transcode them first, or keep them apart with --group-by extension"
+            "cannot load together",
+            "transcode them first, or keep them apart with --group-by extension",
         )
-
-
-def _ends_with_an_index(path: str) -> bool:
-    try:
-        with contextlib.closing(open_source(path)) as source:
-            return open_stored(source) is not None
-    except StorageError:
-        return True  # it fails alone when it is packed, or else gets its index then
-    except VidprepError:
-        return False
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, VidprepWarning, stacklevel=4)

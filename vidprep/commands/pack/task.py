@@ -2,23 +2,29 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from vidprep.commands.pack.contents import Contents, error_text, open_contents
-from vidprep.commands.pack.formats import WRITERS, Writer
-from vidprep.commands.pack.model import Item, digest_of
-from vidprep.commands.pack.notes import FORMAT_VERSION, Note, check_ours, publish_shard, standing_of
+from vidprep.commands.pack.contents import Contents, open_contents
+from vidprep.commands.pack.items import PackItem
+from vidprep.commands.pack.names import digest_of
 from vidprep.commands.pack.schema import Schema, conformed
-from vidprep.commands.pack.stock import source_digest
 from vidprep.datasets.manifests.manifest import Fields
-from vidprep.errors import VidprepError
-from vidprep.jobs.worker import Reporter
+from vidprep.errors import OutputError, VidprepError
+from vidprep.jobs.worker import Reporter, about
+from vidprep.notes.inspection import Inspection
+from vidprep.outputs.noted import NotedOutput
+from vidprep.shards.layout import TABLE_NAME
 from vidprep.shards.members import OWN_KEY, Member, own_fields, tail_member, whole_member
+from vidprep.shards.writers import WRITERS, Writer
 from vidprep.storage import files
-from vidprep.storage.atomic import claim
 from vidprep.storage.locations import join
-from vidprep.storage.source import MemoryBytes
+from vidprep.storage.source import MemoryBytes, open_file
+
+_SAMPLE_VERSION = 1
+_HEAD_BYTES = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,82 +36,126 @@ class Settings:
     index_dir: str | None
     overwrite: bool
 
+    def plan_of(self, items: Sequence[PackItem]) -> str:
+        """A digest of all that decides a shard's bytes. Notes hold it, so the formula must not change."""
+        samples = [[each.key, each.identity] for each in items]
+        return digest_of([_SAMPLE_VERSION, self.format, self.schema, self.with_indexes, samples])
 
-@dataclass(frozen=True, slots=True)
-class ShardTask:
+
+class ShardTask(NamedTuple):
     name: str
-    items: list[Item]
+    location: str  # where to write: under its name, or among the staged shards
+    items: list[PackItem]
     settings: Settings
-    refused: Mapping[str, str] = field(default_factory=dict)  # by key: why it must not be opened again
-
-    @property
-    def plan(self) -> str:
-        """A digest of all that decides the shard's bytes."""
-        settings, items = self.settings, [[each.key, each.identity] for each in self.items]
-        return digest_of([FORMAT_VERSION, settings.format, settings.schema, settings.with_indexes, items])
+    refused: Mapping[int, VidprepError]  # by place: the items that killed a worker
 
 
-def pack_shard(task: ShardTask, report: Reporter) -> tuple[Note, bool]:
-    """The shard's note, and whether it was there already."""
-    folder = task.settings.folder
-    with claim(join(folder, task.name)) as temporary:
-        standing = standing_of(folder, task.name)
-        check_ours(folder, task.name, standing)
-        is_done = standing.fulfils(task.plan) and not task.settings.overwrite
-        if is_done and standing.note and _fails_as_before(task, standing.note, report):
-            return standing.note, True
-        with contextlib.closing(WRITERS[task.settings.format](temporary)) as writer:
-            samples: list[Note] = []
+class Packed(NamedTuple):
+    location: str
+    samples: list[Fields]  # as its note has them: one for each item, with an `error` if that was left out
+    was_done: bool
+
+
+def finished_samples(found: Inspection, plan: str) -> list[Fields] | None:
+    """None unless the shard is whole, and of this plan."""
+    noted = found.note.about if found.note and found.is_whole else {}
+    return noted["samples"] if noted.get("plan") == plan else None
+
+
+def is_touched(items: Sequence[PackItem], samples: Sequence[Fields]) -> bool:
+    """Whether a source was written to in its place. A copy of it has another stamp, and is taken on trust."""
+    pairs = zip(items, samples, strict=True)
+    return any(
+        each.get("stamp", item.stamp) != item.stamp and each["source"] == item.source for item, each in pairs
+    )
+
+
+def head_crc(location: str) -> int:
+    """A file that was cut off still has it."""
+    with contextlib.closing(open_file(location)) as source:
+        return zlib.crc32(source.read(0, _HEAD_BYTES))
+
+
+def pack_shard(task: ShardTask, report: Reporter) -> Packed:
+    settings, plan = task.settings, task.settings.plan_of(task.items)
+    output, final = NotedOutput(task.location), NotedOutput(join(settings.folder, task.name))
+    with output.stage() as temporary:
+        found = output.inspect()
+        samples = None if settings.overwrite else finished_samples(found, plan)
+        if samples and not is_touched(task.items, samples) and _fails_as_before(task, samples, report):
+            return Packed(output.location, samples, was_done=True)
+        samples = []
+        with contextlib.closing(WRITERS[settings.format](temporary)) as writer:
             for item in task.items:
                 report(len(samples) / len(task.items))
                 samples.append(_attempt(task, item, writer, report))
             writer.finish()
+        _check_holds_no_less(found, samples, output.location)
+        noted = {"plan": plan, "samples": samples, "bytes": temporary.stat().st_size}
+        noted["head_crc"] = head_crc(str(temporary))
         with report.keep_alive():
-            return publish_shard(folder, task.name, temporary, {"plan": task.plan, "samples": samples}), False
+            # A copied tree of sources has other modification times, and gives the same shards.
+            if not settings.overwrite and final.adopt(temporary, noted):
+                if output != final and found.note:  # staged when a source was damaged
+                    output.remove(overwrite=True)
+                return Packed(final.location, samples, was_done=True)
+            if output == final and found.entries:  # the table would point into what is no longer there
+                files.remove(join(settings.folder, TABLE_NAME))
+            has_samples = any("error" not in each for each in samples)
+            is_cut_off = not found.is_whole  # the driver has ruled out an edit
+            output.commit(
+                temporary if has_samples else None, noted, overwrite=settings.overwrite or is_cut_off
+            )
+    return Packed(output.location, samples, was_done=False)
 
 
-def _fails_as_before(task: ShardTask, note: Note, report: Reporter) -> bool:
+def _fails_as_before(task: ShardTask, samples: list[Fields], report: Reporter) -> bool:
     """Whether none of the samples that the shard lacks can be read now. It brings their errors up to date."""
-    for item, sample in zip(task.items, note["samples"], strict=True):
-        if "error" in sample and item.key not in task.refused:
+    for item, sample in zip(task.items, samples, strict=True):
+        if "error" in sample and item.place not in task.refused:
             try:
                 with open_contents(item, task.settings.index_dir, report):
                     return False
             except VidprepError as error:
-                sample["error"] = error_text(item, error)
+                sample["error"] = about(str(item.input.path), error)
     return True
 
 
-def _attempt(task: ShardTask, item: Item, writer: Writer, report: Reporter) -> Note:
-    sample = {
-        "key": item.key,
-        "name": item.name,
-        "bytes": item.size_bytes,
-        "source": source_digest(item.path),
-    }
-    if item.key in task.refused:
-        return sample | {"error": task.refused[item.key]}
+def _check_holds_no_less(found: Inspection, samples: list[Fields], location: str) -> None:
+    earlier = found.note.about["samples"] if found.note and found.entries else ()
+    held = {each["key"] for each in earlier if "error" not in each}
+    if lost := next((each for each in samples if "error" in each and each["key"] in held), None):
+        cause = f"it was kept, as it holds {lost['name']}, which cannot be packed again ({lost['error']})"
+        raise OutputError(cause, "restore that source, and pack again", path=location)
+
+
+def _attempt(task: ShardTask, item: PackItem, writer: Writer, report: Reporter) -> Fields:
+    sample = {"key": item.key, "name": item.name, "bytes": item.input.size_bytes, "source": item.source}
     try:
+        if item.place in task.refused:
+            raise task.refused[item.place]
         with open_contents(item, task.settings.index_dir, report) as contents:
             members = _write(item, contents, task.settings, writer, report)
+            head = contents.video.read(0, _HEAD_BYTES) if contents.video else contents.images[0].read_bytes()
     except VidprepError as error:  # the writer's own failures are OSErrors, and end the shard
         writer.drop()
-        return sample | {"error": error_text(item, error)}
+        return sample | {"error": about(str(item.input.path), error)}
     writer.keep(item.key)
-    return sample | {"identity": item.identity, "facts": contents.facts, **members}
+    sample |= {"identity": item.identity, "stamp": item.stamp, "head": zlib.crc32(head)}
+    return sample | {"facts": contents.facts, **members}
 
 
 def _write(
-    item: Item, contents: Contents, settings: Settings, writer: Writer, on_read: Callable[[], None]
+    item: PackItem, contents: Contents, settings: Settings, writer: Writer, report: Reporter
 ) -> dict[str, Member | None]:
     """The index and the JSON come last and together, so that a reader gets both in one request."""
 
     def add(suffix: str, data: bytes) -> int:
-        return writer.add(item.key, suffix, MemoryBytes(data, item.path))
+        return writer.add(item.key, suffix, MemoryBytes(data, item.input.path))
 
     images = []
     for place, path in enumerate(contents.images):
-        on_read()
+        report()
         data = files.read_bytes(path)
         images.append(whole_member(add(f"{place:06d}.{contents.extension}", data), data))
     if contents.video:
@@ -120,13 +170,12 @@ def _write(
     return {"video": video, "index": index, "json": whole_member(add("json", text), text)}
 
 
-def _fields(item: Item, contents: Contents, images: list[Member], schema: Schema) -> Fields:
+def _fields(item: PackItem, contents: Contents, images: list[Member], schema: Schema) -> Fields:
     member = item.key if images else f"{item.key}.{contents.extension}"
     numbers, times = (contents.extracted.get(each, ()) for each in ("image_numbers", "image_times"))
     own = own_fields(member, item.name, images, numbers, times)[OWN_KEY]
     facts = {key: value for key, value in contents.facts.items() if key != "has_index"}
-    # What vidprep did not make is its own source.
-    origin = item.made or contents.extracted
+    origin = item.recorded or contents.extracted  # what vidprep did not make is its own source
     own |= {"extension": contents.extension, **facts}
     own |= {
         f"source_{each}": origin.get(f"source_{each}", facts[f"clip_{each}"]) for each in ("range", "seconds")

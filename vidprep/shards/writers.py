@@ -1,4 +1,4 @@
-"""The kinds of shard. Each takes a sample's members one by one, and then keeps or drops them all."""
+"""The shard writers. Each takes a sample's members one by one, and then keeps or drops them all."""
 
 import abc
 import importlib.util
