@@ -37,7 +37,7 @@ def about(path: str, error: VidprepError | None) -> str | None:
     """The message, which starts with the input's path even if the fault lies with another file."""
     if error is None:
         return None
-    return str(error) if str(error).startswith(path) else f"{path}: {error}"
+    return str(error) if error.path and error.path.startswith(path) else f"{path}: {error}"
 
 
 class Reporter:
