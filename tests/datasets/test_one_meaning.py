@@ -116,6 +116,14 @@ def test_an_output_folder_has_its_rows_labels_or_those_of_its_folders():
     assert [each.facts for each in find_items("out/manifest.jsonl")] == [FACTS, FACTS]
 
 
+@pytest.mark.parametrize("note", [".vidprep/metadata.csv.note", ".vidprep-0123.origin"])
+def test_a_subset_that_was_written_back_stays_a_part_of_its_output(note):
+    make_output("out", {"output": "train/a.mp4", "label": "cat"}, {"output": "b.mp4", "label": "dog"})
+    make(f"out/train/{note}")
+    put(Path("out/train/metadata.csv"), "file_name,label\na.mp4,cat\n")
+    assert dataset("out") == [("out/train/a.mp4", "cat", "train"), ("out/b.mp4", "dog", None)]
+
+
 @pytest.mark.parametrize(
     "marker",
     [

@@ -74,7 +74,7 @@ class Inventory:
         elif entry is None:
             location, name, size_bytes = _describe(location, name)
         where = (found_in.folder, to_blob(found_in.subfolder)) if found_in else (None, None)
-        facts = (to_blob(name), size_bytes, version, bool(entry), self._is_mine(name))
+        facts = (to_blob(name), size_bytes, version, int(bool(entry)), int(self._is_mine(name)))
         self.database.execute(
             "INSERT INTO inputs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (self.count, key, pickle.dumps(location), *facts, *where),

@@ -30,19 +30,21 @@ METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 #: What commands leave at the top of an output folder, from before its first output. A temporary `.part`
 #: file is no such marker, since a killed `index` leaves one among the user's videos.
 _OUTPUT_MARKER = re.compile(r"\.vidprep(-(.*\.jsonl|record|indexes|copies\.json|pack|table))?")
+_WRITTEN_BACK_NOTE = re.compile(r"\.vidprep(-.*\.origin)?")
+_NOTABLE = re.compile(r"\.vidprep.*|manifest\.jsonl|(?i:metadata\.\w+|.*\.m3u8)", re.DOTALL)
 _SHARD_MARKERS = (".vidprep-pack", ".vidprep")
 _OUTPUT_MANIFEST_START = b'{"version":'
 
 
 def is_video_name(name: str) -> bool:
     """Names that start with a dot are hidden, as macOS's `._` files and our own temporary ones are."""
-    return not name.startswith(".") and os.path.splitext(name)[1].lower() in VIDEO_EXTENSIONS
+    return not name.startswith(".") and name[name.rfind(".") :].lower() in VIDEO_EXTENSIONS
 
 
 def is_image_sequence(folder: str) -> bool:
     """Whether a folder holds numbered images, and no video or folder that would make it a dataset."""
     with contextlib.suppress(OSError, ValueError):
-        return bool(_only_images(_entries(folder)))
+        return bool(_only_images(_entries(folder)[0]))
     return False
 
 
@@ -88,6 +90,7 @@ class FolderSearch:
         self.has_manifest = False  # a `manifest.jsonl` at the top
         self.outputs: dict[str, bool] = {}  # those left out, and whether each has an output manifest
         self.unreadable: set[str] = set()  # folders, which are given as videos so that they fail by name
+        self._local_prefix = None if is_url(folder) else os.path.join(folder, "")
         self._excluded = excluded and without_secrets(resolved(excluded))
         self._once, self._seen = once, set[str]()
         self._segments: set[str] = set()  # of playlists, which are named like videos
@@ -111,9 +114,9 @@ class FolderSearch:
         return self.metadata_files or [MANIFEST_NAME] * self.has_manifest
 
     def path_of(self, name: str) -> str:
-        if is_url(self.folder):
+        if self._local_prefix is None:
             return join(self.folder, f"./{name}")
-        return os.path.join(self.folder, name) if name else self.folder
+        return self._local_prefix + name if name else self.folder
 
     def warnings(self) -> list[str]:
         if not (self.outputs and (self.video_count or self.metadata_files)):
@@ -148,12 +151,11 @@ class FolderSearch:
         if self._once:
             self._seen.add(real)
         try:
-            entries = _entries(folder)
+            entries, notable = _entries(folder)
         except OSError:
             self.unreadable.add(name)
             yield Entry(name)
             return
-        notable = [each for each, _ in entries if _is_notable(each)]
         if not self._enter(name, notable):
             return
         # Thumbnails and photographs are numbered too, but seldom at even steps.
@@ -187,7 +189,7 @@ class FolderSearch:
                 folder, name = (visible, "." + hidden.partition("/")[0]) if dot else visible.rsplit("/", 1)
                 if is_video_name(name):  # NUL sorts a folder's content right after its name, as on a disk
                     yield key.replace("/", "\0") + f"\0\0{version}", size_bytes
-                elif _is_notable(name) and name != FOLDER_NOTE:
+                elif _NOTABLE.fullmatch(name) and name != FOLDER_NOTE:
                     notable.setdefault(folder[1:], set()).add(name)
                 self._has_tars |= name.endswith(".tar")
 
@@ -211,6 +213,8 @@ class FolderSearch:
         markers, has_manifest = list(filter(_OUTPUT_MARKER.fullmatch, notable)), MANIFEST_NAME in notable
         if not name:
             self._top_markers, self.has_manifest = markers, has_manifest
+        elif self.has_manifest and not has_manifest and any(map(_WRITTEN_BACK_NOTE.fullmatch, notable)):
+            return True  # a part of this output, whose output manifest says more than what was written back
         elif markers or (has_manifest and self._is_ours(f"{name}/{MANIFEST_NAME}")):
             self.outputs[name] = has_manifest
             return False
@@ -226,19 +230,21 @@ class FolderSearch:
             return True
 
 
-def _is_notable(name: str) -> bool:
-    lower = name.lower()
-    is_special = name.startswith(".vidprep") or name == MANIFEST_NAME or lower in METADATA_NAMES
-    return is_special or lower.endswith(".m3u8")
-
-
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # a link can be a loop
 
 
-def _entries(folder: str) -> Iterable[tuple[str, int]]:
+def _entries(folder: str) -> tuple[Iterable[tuple[str, int]], list[str]]:
+    """Each name with whether it is a folder's; and the few names of markers, manifests and playlists."""
+    notable = []
+
+    def described(entry: os.DirEntry[str]) -> tuple[str, int]:
+        if _NOTABLE.fullmatch(entry.name):
+            notable.append(entry.name)
+        return entry.name, int(_is_folder(entry))
+
     with os.scandir(folder) as listing:
-        return sort_anywhere((each.name, _is_folder(each)) for each in listing)
+        return sort_anywhere(map(described, listing)), sorted(notable)
 
 
 def _only_images(entries: Iterable[tuple[str, int]]) -> list[tuple[int, str]]:

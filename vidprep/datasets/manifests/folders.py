@@ -37,7 +37,7 @@ def class_table(folder: Place, names: Iterable[str]) -> Table:
     columns = {"file_name"}
 
     def record(name: str) -> dict[str, str]:
-        columns.update(labels := class_labels(posixpath.dirname(name)))
+        columns.update(labels := class_labels(name.rpartition("/")[0]))
         return {"file_name": name, **labels}
 
     records = records_of(enumerate(map(record, ordered), start=1))

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -105,7 +104,7 @@ def labels_of(table: Table) -> Table:
             if is_copy:
                 fields, facts = _restored(fields, has_whole_labels), tuple(map(_parsed, facts))
             if by_folder and not is_absolute(output := str(fields.get("output"))):
-                by_name = class_labels(posixpath.dirname(output))
+                by_name = class_labels(output.rpartition("/")[0])
                 fields |= {key: name for key, name in by_name.items() if fields.get(key) in (None, "")}
             columns.update(fields)
             fields[FACTS_COLUMN] = facts
