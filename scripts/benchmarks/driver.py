@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vidprep.datasets.table import Job, open_items
+from vidprep.datasets.items import Job
+from vidprep.datasets.table import open_items
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.worker import Outcome, Reporter

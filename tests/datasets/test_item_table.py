@@ -7,7 +7,8 @@ import pytest
 
 from vidprep.cli.piped import PipedInputs
 from vidprep.datasets.manifests import read_manifests
-from vidprep.datasets.table import find_inputs, open_items, parse_part
+from vidprep.datasets.parts import parse_part
+from vidprep.datasets.table import find_inputs, open_items
 from vidprep.errors import UsageError
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of

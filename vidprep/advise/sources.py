@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.sample import draw_files
-from vidprep.datasets.inputs import Input, Paths
+from vidprep.datasets.inputs import Paths
+from vidprep.datasets.items import Input
 from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.table import find_items
@@ -52,15 +53,15 @@ class Sources:
             yield f"{share(deep)} deeper than 8 bits, and will get 8; --reconstruction keeps 10."
 
 
-def find_videos(inputs: Paths, listings: Sequence[Manifest], root: StrPath | None) -> Videos:
+def find_videos(inputs: Paths, manifests: Sequence[Manifest], root: StrPath | None) -> Videos:
     """See `with_sizes`."""
-    requests = find_items(inputs, listings, root, with_sizes=False)
-    spans: dict[str, list[Span | None]] = {each.input.path: [] for each in requests if each.span}
+    items = find_items(inputs, manifests, root, with_sizes=False)
+    spans: dict[str, list[Span | None]] = {each.input.path: [] for each in items if each.span}
     for path, span in dict.fromkeys(
-        (each.input.path, each.span) for each in requests if each.input.path in spans
+        (each.input.path, each.span) for each in items if each.input.path in spans
     ):
         spans[path].append(span)
-    return Videos(list(dict.fromkeys(each.input for each in requests)), spans)
+    return Videos(list(dict.fromkeys(each.input for each in items)), spans)
 
 
 def with_sizes(videos: Videos) -> Videos:

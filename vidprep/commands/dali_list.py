@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vidprep.datasets.catalog.columns import with_class_numbers
 from vidprep.datasets.catalog.rows import Row, read_rows
 from vidprep.datasets.clips import frames_in
-from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_manifests
 from vidprep.datasets.manifests.places import place_of
 from vidprep.errors import OutputError, UnreadableVideoError, UsageError, VidprepWarning
 from vidprep.hardware.readers import READERS
@@ -57,7 +57,7 @@ def dali_list(
     target = None if output is None else location_of(output)
     if target is not None:
         files.check_writable(target)
-    rows, classes = read_rows([*as_paths(inputs), *open_lists(manifest, root)], root, subset, None)
+    rows, classes = read_rows([*as_paths(inputs), *open_manifests(manifest, root)], root, subset, None)
     labels = [row.labels for row in rows]
     with_class_numbers(labels, classes)
     lines = [_line(row, row.labels.get("label", place)) for place, row in enumerate(rows)]

@@ -21,7 +21,8 @@ from vidprep.advise.saving import check_profile_path, save_profile
 from vidprep.advise.sources import find_videos, look_at, with_sizes
 from vidprep.advise.tuning import GEOMETRY_KEYS, tune
 from vidprep.aliases import renamed
-from vidprep.datasets.inputs import Input, Manifests, Paths, as_paths, input_arguments, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, as_paths, input_arguments, open_manifests
+from vidprep.datasets.items import Input
 from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile, with_shortcuts
@@ -145,7 +146,7 @@ def recommend(
         check_profile_path(place_of(output), overwrite)
     if report is not None:
         check_report_path(place_of(report))
-    named, listings = as_paths(inputs), open_lists(manifest, root)
+    named, listings = as_paths(inputs), open_manifests(manifest, root)
     videos = find_videos(named, listings, root) if named or listings else Videos([], {})
     videos = with_sizes(videos) if measure else videos
     items = videos.items

@@ -16,7 +16,7 @@ from vidprep.advise.measure.study import Study, open_study
 from vidprep.advise.report.page import check_report_path, write_report
 from vidprep.advise.sources import find_videos, with_sizes
 from vidprep.aliases import renamed
-from vidprep.datasets.inputs import Manifests, Paths, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, open_manifests
 from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import load_profile, with_shortcuts
@@ -135,7 +135,7 @@ def tradeoff(
     gops, codecs = [gop] if isinstance(gop, int) else list(gop), [codec] if isinstance(codec, str) else codec
     candidates = gather_candidates(named, gops, codecs, overrides, with_defaults=with_defaults)
     encodings = [settle_encoder(each, ffmpeg) for each in candidates]
-    videos = with_sizes(find_videos(inputs, open_lists(manifest, root), root))
+    videos = with_sizes(find_videos(inputs, open_manifests(manifest, root), root))
     method = method.with_model(model)
     free = [each for each in candidates if is_size_free(each, method)]
     if not (named or gops):  # at the sources' size, one of the defaults shows what shrinking gains

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
+from vidprep.datasets.items import Job
 from vidprep.datasets.manifests.manifest import Span
-from vidprep.datasets.table import Job
 from vidprep.errors import FrameRangeError, UsageError, warn
 from vidprep.index.base import Index
 from vidprep.text import parse_seconds

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from vidprep.datasets.inputs import open_lists
+from vidprep.datasets.inputs import open_manifests
 from vidprep.datasets.inventory import FoundIn, Inventory
 from vidprep.datasets.lerobot.layout import Dataset, read_dataset
 from vidprep.datasets.manifests.folders import manifests_in, subset_of
@@ -128,7 +128,7 @@ class Gathering:
 
     def _opened(self, manifests: Sequence[Manifest]) -> list[Manifest]:
         self._identities.update(identity_of(each.path) for each in manifests)
-        return open_lists(manifests, None)
+        return open_manifests(manifests, None)
 
     def _checked(self, found: Resolved) -> Resolved:
         exclude = self._wanted.exclude
@@ -181,6 +181,7 @@ class Gathering:
                 as_name(name) if in_store else name.strip("/"),
                 entry if in_store else None,
                 found_in,
+                is_new=not (first or in_store),  # which spares a look-up
             )
         names = manifests_in(search, self._identities) if has_classes else []
         manifests, concerns = self._reader.read_found(search, names)

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TypeAlias
 
-from vidprep.datasets.items import Input as Input
-from vidprep.datasets.items import Item as Item
 from vidprep.datasets.manifests import Manifest, read_manifests
 from vidprep.errors import VidprepWarning
 from vidprep.storage.locations import location_of
@@ -29,19 +27,19 @@ def as_paths(paths: Paths) -> list[str]:
     return [location_of(each) for each in each_path(paths)]
 
 
-def input_arguments(paths: Sequence[str], listings: Sequence[Manifest]) -> list[str]:
+def input_arguments(paths: Sequence[str], manifests: Sequence[Manifest]) -> list[str]:
     """How a suggested command names these inputs."""
     named = [f"./{each}" if each.startswith("-") else str(location_of(each)) for each in paths]
-    options = dict.fromkeys(pair for each in listings for pair in each.arguments)
+    options = dict.fromkeys(pair for each in manifests for pair in each.arguments)
     return [*(named if len(named) <= _MAX_SUGGESTED_PATHS else ["INPUT..."]), *chain.from_iterable(options)]
 
 
-def open_lists(manifest: Manifests, root: StrPath | None) -> list[Manifest]:
-    named = [manifest] if isinstance(manifest, str | os.PathLike) else list(manifest)
+def open_manifests(given: Manifests, root: StrPath | None) -> list[Manifest]:
+    """Reads those that are paths, and gives each one's warnings, once however often it is opened."""
+    named = [given] if isinstance(given, str | os.PathLike | Manifest) else list(given)
     paths = [each for each in named if not isinstance(each, Manifest)]
-    listings = [each for each in named if isinstance(each, Manifest)] + (
-        read_manifests(paths, root=root) if paths else []
-    )
-    for text in (text for listing in listings for text in listing.warnings):
+    manifests = [each for each in named if isinstance(each, Manifest)]
+    manifests += read_manifests(paths, root=root) if paths else []
+    for text in (text for each in manifests for text in each.warnings):
         warnings.warn(text, VidprepWarning, stacklevel=3)
-    return [dataclasses.replace(each, warnings=[]) for each in listings]  # so that each is given once
+    return [dataclasses.replace(each, warnings=[]) for each in manifests]

@@ -59,11 +59,12 @@ class Inventory:
         found_in: FoundIn | None = None,
         *,
         is_output: bool = False,
+        is_new: bool = False,
     ) -> int:
         """The number of the input, which may have been there before. `entry` is from a store's listing."""
         key = to_blob(name)
         query = "SELECT number, location FROM inputs WHERE key = ?"
-        if known := self.database.execute(query, (key,)).fetchone():
+        if not is_new and (known := self.database.execute(query, (key,)).fetchone()):
             self._check_is_same(pickle.loads(known[1]), location, name)
             return int(known[0])
         size_bytes, version = (entry.size_bytes, entry.version) if entry else (None, "")

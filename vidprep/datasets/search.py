@@ -79,11 +79,12 @@ def _names_on_disk(folder: str, prefix: str, linked: set[str]) -> Iterator[str]:
 class FolderSearch:
     """Iterating it gives the videos, sorted, by their relative names, and then the attributes are complete.
 
-    Output folders below the top are left out, and so is `excluded`. Links are followed, but not in a cycle,
-    and with `once` not into a folder that was searched before. Memory does not grow with the videos.
+    Output folders below the top are left out, and so is `excluded`. Links are followed, but not in a cycle.
+    Memory does not grow with the videos, unless `in_memory`, which is faster, and searches a folder that
+    several links lead to only once.
     """
 
-    def __init__(self, folder: str, excluded: str | None = None, *, once: bool = False) -> None:
+    def __init__(self, folder: str, excluded: str | None = None, *, in_memory: bool = False) -> None:
         self.folder = folder
         self.video_count = 0
         self.metadata_files: list[str] = []
@@ -92,7 +93,7 @@ class FolderSearch:
         self.unreadable: set[str] = set()  # folders, which are given as videos so that they fail by name
         self._local_prefix = None if is_url(folder) else os.path.join(folder, "")
         self._excluded = excluded and without_secrets(resolved(excluded))
-        self._once, self._seen = once, set[str]()
+        self._in_memory, self._seen = in_memory, set[str]()
         self._segments: set[str] = set()  # of playlists, which are named like videos
         self._frame_folders: list[str] = []  # of `extract`, outside its output folder
         self._top_markers: Collection[str] = ()
@@ -148,10 +149,10 @@ class FolderSearch:
         real = os.path.realpath(folder)
         if real in ancestors or real in self._seen or real == self._excluded:
             return
-        if self._once:
+        if self._in_memory:
             self._seen.add(real)
         try:
-            entries, notable = _entries(folder)
+            entries, notable = _entries(folder, in_memory=self._in_memory)
         except OSError:
             self.unreadable.add(name)
             yield Entry(name)
@@ -234,7 +235,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # a link can be a loop
 
 
-def _entries(folder: str) -> tuple[Iterable[tuple[str, int]], list[str]]:
+def _entries(folder: str, *, in_memory: bool = False) -> tuple[Iterable[tuple[str, int]], list[str]]:
     """Each name with whether it is a folder's; and the few names of markers, manifests and playlists."""
     notable = []
 
@@ -244,7 +245,7 @@ def _entries(folder: str) -> tuple[Iterable[tuple[str, int]], list[str]]:
         return entry.name, int(_is_folder(entry))
 
     with os.scandir(folder) as listing:
-        return sort_anywhere(map(described, listing)), sorted(notable)
+        return (sorted if in_memory else sort_anywhere)(map(described, listing)), sorted(notable)
 
 
 def _only_images(entries: Iterable[tuple[str, int]]) -> list[tuple[int, str]]:

@@ -5,14 +5,13 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from vidprep.datasets.gathering import Gathering, Wanted
-from vidprep.datasets.inputs import Manifests, Paths, each_path, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, each_path, open_manifests
 from vidprep.datasets.inventory import Inventory, input_from
-from vidprep.datasets.items import Input, Item
-from vidprep.datasets.items import Job as Job
+from vidprep.datasets.items import Input, Item, Job
 from vidprep.datasets.lerobot.layout import Dataset
 from vidprep.datasets.manifests.folders import class_labels, subset_of
 from vidprep.datasets.naming import choose_names, siblings
-from vidprep.datasets.parts import parse_part as parse_part
+from vidprep.datasets.parts import parse_part
 from vidprep.datasets.tree import checked_root
 from vidprep.phases import phase
 from vidprep.storage.database import from_blob, scratch_errors, to_blob
@@ -117,7 +116,7 @@ def open_items(
         lerobot_videos: Gives the names of the videos to take from a LeRobot dataset.
         with_sizes: Without it, objects that are named one by one cost no request and have the size 0.
     """
-    manifests, root = open_lists(manifest, root), checked_root(root)
+    manifests, root = open_manifests(manifest, root), checked_root(root)
     output = None if exclude is None else location_of(exclude)
     wanted = Wanted(root, output, shards, lerobot_videos, copies_lerobot=bool(extension))
     with scratch_errors(), contextlib.closing(Inventory(parse_part(part).has)) as inventory:

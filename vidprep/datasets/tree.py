@@ -87,25 +87,25 @@ class Tree:
         if not self._local.holds(folder):
             (self._local if is_folder or os.path.lexists(location) else self._local_missing).widen(folder)
 
-    def show_manifest(self, listing: Manifest) -> None:
-        """A list whose videos all lie under its own folder keeps its paths as they are."""
+    def show_manifest(self, manifest: Manifest) -> None:
+        """A manifest whose videos all lie under its own folder keeps its paths as they are."""
         if self._root is not None:
             return
-        base = absolute(listing.base)
+        base = absolute(manifest.base)
         top = without_secrets(base) if is_url(base) else base
         has_own = has_others = has_outside = is_any_there = False
-        for path in listing.paths():
+        for path in manifest.paths():
             is_own = is_url(path) == is_url(top)
             has_own, has_others = has_own or is_own, has_others or not is_own
             if is_own and relative(path, top) is None:
                 has_outside = True
                 if is_any_there := is_url(top) or os.path.lexists(path):
                     break
-        if not has_outside and (has_own or not listing.rows):
+        if not has_outside and (has_own or not manifest.rows):
             self.show(top, is_folder=True)
         elif has_outside and not is_any_there:
             self._local_missing.widen(top)
-        for path in listing.paths() if has_outside or has_others else ():
+        for path in manifest.paths() if has_outside or has_others else ():
             if has_outside or is_url(path) != is_url(top):
                 self.show(path, is_folder=False)
 

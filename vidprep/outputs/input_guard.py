@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterable
 
-from vidprep.datasets.inputs import Input
+from vidprep.datasets.items import Input
 from vidprep.datasets.naming import whole_name
 from vidprep.storage.database import open_scratch
 from vidprep.storage.locations import is_url, relative

@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vidprep.datasets.items import IMAGES_EXTENSION, Job
-from vidprep.datasets.manifests.folders import METADATA_NAMES
-from vidprep.datasets.search import VIDEO_EXTENSIONS
+from vidprep.datasets.search import METADATA_NAMES, VIDEO_EXTENSIONS
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import VidprepError, VidprepWarning
 from vidprep.output_manifest.manifest import OutputManifest

@@ -11,7 +11,7 @@ from vidprep.advise.measure import budget
 from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.sample import SampledSegment, draw_files, draw_windows
 from vidprep.advise.measure.survey import FileFacts, SurveyTask, survey_file
-from vidprep.datasets.inputs import Input
+from vidprep.datasets.items import Input
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.encode.profile import Profile
 from vidprep.errors import UnreadableVideoError

@@ -11,7 +11,7 @@ from vidprep.commands.check.steps import Invocation, Needs, NextStep, next_steps
 from vidprep.commands.check.summary import Summary, Totals, summarise
 from vidprep.commands.check.targets import resolve_targets
 from vidprep.commands.check.work import Checking
-from vidprep.datasets.inputs import Manifests, Paths, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, open_manifests
 from vidprep.datasets.lerobot.episodes import Episode, can_read_tables, episodes_by_video
 from vidprep.datasets.lerobot.layout import Dataset, datasets_above
 from vidprep.datasets.table import ItemTable, open_items
@@ -67,7 +67,7 @@ def check(
     execution = execution_of(executor, address, jobs, stall_timeout)
     depth = Depth(deep, resolve_index_dir(index_dir), stream)
     root = None if root is None else location_of(root)
-    given, episodes = open_lists(manifest, root), _Episodes()
+    given, episodes = open_manifests(manifest, root), _Episodes()
     totals, needs = Totals(), Needs()
 
     def take(result: CheckResult) -> None:

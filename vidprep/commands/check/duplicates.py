@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from vidprep.commands.check.findings import Finding, finding
 from vidprep.commands.check.opening import open_input
-from vidprep.datasets.table import ItemTable, Job
+from vidprep.datasets.items import Job
+from vidprep.datasets.table import ItemTable
 from vidprep.errors import VidprepError, is_outage
 from vidprep.jobs.executor import Execution, open_executor
 from vidprep.jobs.worker import Reporter

@@ -8,7 +8,7 @@ from typing import Literal
 
 from vidprep.commands.check.facts import Facts
 from vidprep.commands.check.findings import KINDS, Finding, parse_codes
-from vidprep.datasets.inputs import Input
+from vidprep.datasets.items import Input
 from vidprep.errors import UsageError
 from vidprep.index.base import Costs
 

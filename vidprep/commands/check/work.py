@@ -15,8 +15,9 @@ from vidprep.commands.check.judge import judge, judge_error
 from vidprep.commands.check.opening import open_input
 from vidprep.commands.check.result import CheckResult, Policy, conclude, described
 from vidprep.commands.check.targets import Targets, judge_for
+from vidprep.datasets.items import Job
 from vidprep.datasets.lerobot.episodes import Episode, mismatch
-from vidprep.datasets.table import ItemTable, Job
+from vidprep.datasets.table import ItemTable
 from vidprep.errors import VidprepError
 from vidprep.jobs.worker import Outcome, Reporter
 from vidprep.read.sources import index_of

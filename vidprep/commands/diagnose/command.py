@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from vidprep.commands.diagnose.result import Diagnosis
-from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_manifests
 from vidprep.datasets.resolve import Kind, resolve
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.hardware import NO_GPU, resolve_gpus
@@ -73,7 +73,7 @@ def diagnose(
         raise UsageError(f"--workers: {workers} is not valid", "give 0 or more")
     paths = [location_of(each) for each in as_paths(inputs)]
     lists = [each for each in paths if resolve(each).kind is Kind.MANIFEST]
-    listings = open_lists(manifest, root) + open_lists(lists, root)
+    listings = open_manifests(manifest, root) + open_manifests(lists, root)
     paths = [each for each in paths if each not in lists]
     if not (paths or listings or pid):
         raise UsageError("nothing to diagnose", "name videos, a --manifest, or a running job with --pid")

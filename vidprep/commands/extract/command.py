@@ -12,7 +12,8 @@ from vidprep.commands.extract.batch import Extraction
 from vidprep.commands.extract.raw import write_raw
 from vidprep.commands.extract.request import MOST_THREADS, ExtractOptions, ExtractResult, settle_format
 from vidprep.commands.extract.selection import parse_selection
-from vidprep.datasets.inputs import Input, Manifests, Paths, open_lists
+from vidprep.datasets.inputs import Manifests, Paths, open_manifests
+from vidprep.datasets.items import Input
 from vidprep.datasets.lerobot.layout import Dataset
 from vidprep.datasets.manifests import drift_warnings
 from vidprep.datasets.table import find_items, open_items
@@ -119,7 +120,7 @@ def extract(
         options = dataclasses.replace(options, threads=min(usable_cpus(), MOST_THREADS))
         results = []
         for result in write_raw(
-            find_items(inputs, open_lists(manifest, root), root), output, options, on_start
+            find_items(inputs, open_manifests(manifest, root), root), output, options, on_start
         ):
             results += [result] * keep_results
             if on_result:

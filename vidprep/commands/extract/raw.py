@@ -7,7 +7,7 @@ from typing import IO
 
 from vidprep.commands.extract.request import ExtractOptions, ExtractResult
 from vidprep.datasets.clips import frames_in
-from vidprep.datasets.inputs import Item
+from vidprep.datasets.items import Item
 from vidprep.errors import UsageError, VidprepError
 from vidprep.read.sources import watched_source
 from vidprep.read.video import index_behind

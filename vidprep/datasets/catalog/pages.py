@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from vidprep.datasets.catalog.missing import MissingOutputs
-from vidprep.datasets.inputs import open_lists
+from vidprep.datasets.inputs import open_manifests
 from vidprep.datasets.items import ITEM_KEYS
 from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.columnar import Columns, taken
@@ -71,7 +71,7 @@ def find_pages(
             else:
                 list_folder = missing.list_folder if missing else names_under
                 read = [found] if isinstance(found, Manifest) else reader().read_resolved(found, list_folder)
-                for manifest in open_lists(read, root):
+                for manifest in open_manifests(read, root):
                     yield from _pages_of(manifest, missing)
 
 

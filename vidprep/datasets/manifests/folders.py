@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from vidprep.datasets.manifests.manifest import Table, records_of
 from vidprep.datasets.manifests.names import is_subset_name
 from vidprep.datasets.manifests.places import Place, identity_of, name_of
-from vidprep.datasets.search import METADATA_NAMES as METADATA_NAMES
 from vidprep.datasets.search import FolderSearch
 from vidprep.errors import UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME

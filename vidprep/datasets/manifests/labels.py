@@ -21,17 +21,17 @@ _OUTDATED_AS_GIVEN = ("resolution",)
 _SECONDS_ROLES = frozenset({"start", "end", "length", "time", "duration", "clips", "span"})
 
 
-def labels_for(listing: Manifest, row: ManifestRow, written: Written | None) -> dict[str, Any]:
+def labels_for(manifest: Manifest, row: ManifestRow, written: Written | None) -> dict[str, Any]:
     """Strict JSON, under none of `RESERVED_KEYS`. A failed row has its times and sizes only as `source_*`."""
-    return _labels(listing, row, written, REWRITTEN_ROLES, RESERVED_KEYS)
+    return _labels(manifest, row, written, REWRITTEN_ROLES, RESERVED_KEYS)
 
 
-def labels_as_given(listing: Manifest, row: ManifestRow, reserved: Collection[str]) -> dict[str, Any]:
+def labels_as_given(manifest: Manifest, row: ManifestRow, reserved: Collection[str]) -> dict[str, Any]:
     """For frames that keep their numbers and times. A column with a `reserved` name becomes `source_*`."""
-    return _labels(listing, row, None, _OUTDATED_AS_GIVEN, reserved)
+    return _labels(manifest, row, None, _OUTDATED_AS_GIVEN, reserved)
 
 
-def label_columns(listing: Manifest, page: RowPage, reserved: Collection[str]) -> Columns:
+def label_columns(manifest: Manifest, page: RowPage, reserved: Collection[str]) -> Columns:
     """`labels_as_given` of each row."""
     groups: Collection[Sequence[int]] = [range(len(page))]
     if page.fields.keys or len({each is None for each in set(page.subsets)}) > 1:
@@ -40,35 +40,35 @@ def label_columns(listing: Manifest, page: RowPage, reserved: Collection[str]) -
     parts = []
     for places in groups:  # the rows of each have their labels under the same keys
         fields = page.fields if len(groups) == 1 else page.fields.take(places)
-        cells = {column: _typed_column(listing, column, each) for column, each in fields.cells.items()}
+        cells = {column: _typed_column(manifest, column, each) for column, each in fields.cells.items()}
         subsets = None if page.subsets[places[0]] is None else taken(page.subsets, places)
-        inherited = map_distinct(_is_true, fields.column(INHERITED_KEY)) if has_words(listing) else None
-        labels = _arranged(listing, cells, subsets, inherited, {}, _OUTDATED_AS_GIVEN, reserved)
+        inherited = map_distinct(_is_true, fields.column(INHERITED_KEY)) if has_words(manifest) else None
+        labels = _arranged(manifest, cells, subsets, inherited, {}, _OUTDATED_AS_GIVEN, reserved)
         parts.append((places, Columns(len(places), labels)))
     return Columns.merged(parts)
 
 
 def _labels(
-    listing: Manifest,
+    manifest: Manifest,
     row: ManifestRow,
     written: Written | None,
     outdated_roles: Collection[str],
     reserved: Collection[str],
 ) -> dict[str, Any]:
-    cells = {column: _typed_column(listing, column, [cell])[0] for column, cell in row.fields.items()}
+    cells = {column: _typed_column(manifest, column, [cell])[0] for column, cell in row.fields.items()}
     for column, cell in row.fields.items():
-        if written and listing.roles.get(column) == "path" and len(paths_in(cell, listing.path_key)) == 1:
-            cells[column] = with_paths(cell, listing.path_key, iter([written.name]))
-    changed = rewritten(listing, row, written) if written else {}
-    inherited = is_inherited(row, written) if has_words(listing) else None
+        if written and manifest.roles.get(column) == "path" and len(paths_in(cell, manifest.path_key)) == 1:
+            cells[column] = with_paths(cell, manifest.path_key, iter([written.name]))
+    changed = rewritten(manifest, row, written) if written else {}
+    inherited = is_inherited(row, written) if has_words(manifest) else None
     labels: Fields = values.strict_json(
-        _arranged(listing, cells, row.subset, inherited, changed, outdated_roles, reserved)
+        _arranged(manifest, cells, row.subset, inherited, changed, outdated_roles, reserved)
     )
     return labels
 
 
 def _arranged(
-    listing: Manifest,
+    manifest: Manifest,
     cells: Fields,
     subset: object,
     inherited: object,
@@ -78,11 +78,11 @@ def _arranged(
 ) -> Fields:
     """Puts each value under its key. The values can be one row's cells, or whole columns."""
     ours: Fields = {}  # what holds for the output
-    theirs: Fields = {}  # what the list said
+    theirs: Fields = {}  # what the manifest said
     outdated = set()
     for column, value in cells.items():
-        role = listing.roles.get(column)
-        if (role == "path" and listing.path_key is None) or column == INHERITED_KEY:
+        role = manifest.roles.get(column)
+        if (role == "path" and manifest.path_key is None) or column == INHERITED_KEY:
             continue
         key = snake_case(column) if role else column
         if not key or (key != column and (key in cells or key in theirs)):
@@ -103,9 +103,9 @@ def _arranged(
     return ours | {moves[key]: value for key, value in theirs.items()}
 
 
-def has_words(listing: Manifest) -> bool:
-    return "caption" in listing.roles.values() or any(
-        snake_case(each) in _WORD_COLUMNS or each == INHERITED_KEY for each in listing.columns
+def has_words(manifest: Manifest) -> bool:
+    return "caption" in manifest.roles.values() or any(
+        snake_case(each) in _WORD_COLUMNS or each == INHERITED_KEY for each in manifest.columns
     )
 
 
@@ -118,15 +118,15 @@ def _is_true(cell: object) -> bool:
     return str(cell).lower() == "true"
 
 
-def _typed_column(listing: Manifest, column: str, cells: Sequence[Any]) -> Sequence[Any]:
+def _typed_column(manifest: Manifest, column: str, cells: Sequence[Any]) -> Sequence[Any]:
     """With the numbers and lists that the text spells, as strict JSON."""
-    role, number_type = listing.roles.get(column), listing.number_columns.get(column)
+    role, number_type = manifest.roles.get(column), manifest.number_columns.get(column)
     typed, types = (
-        functools.partial(_typed, role, number_type, listing.dialect.has_decimal_comma),
+        functools.partial(_typed, role, number_type, manifest.dialect.has_decimal_comma),
         types_in(cells),
     )
     if types == {str} and role in _SECONDS_ROLES:  # these seldom repeat
-        numbers = values.plain_floats(cells, listing.dialect.has_decimal_comma)
+        numbers = values.plain_floats(cells, manifest.dialect.has_decimal_comma)
         cells = [typed(cell) if n is None else n for cell, n in zip(cells, numbers, strict=True)]
         types = types_in(cells)
     elif (role in REWRITTEN_ROLES or role == "label" or number_type) and not types <= _SCALARS - {str}:

@@ -1,4 +1,4 @@
-"""Finds the files that a list means. In a store that takes a few requests and at most one listing."""
+"""Finds the files that a manifest means. In a store that takes a few requests and at most one listing."""
 
 import functools
 import os
@@ -71,7 +71,7 @@ class Locator:
 
     @functools.cached_property
     def _files(self) -> list[str]:
-        return [each.name for each in FolderSearch(self.folder, once=True)]
+        return [each.name for each in FolderSearch(self.folder, in_memory=True)]
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:

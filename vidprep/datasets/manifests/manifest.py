@@ -37,7 +37,7 @@ class ManifestRow:
 
 
 #: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
-#: start, end and length. Exact parsing would be most of a long list's cost, so it waits until a row is used.
+#: start, end and length. Exact parsing would be most of a long manifest's cost, so it waits until a row is used.
 PackedSpan: TypeAlias = Span | tuple[str, bool, Any, Any, Any] | None
 
 
@@ -222,7 +222,7 @@ class Manifest:
     is_partial: bool = False  # only some of its rows were selected
 
     def paths(self) -> Iterator[str]:
-        """Of the rows, without the cost of building those of a long list."""
+        """Of the rows, without the cost of building those of a long manifest."""
         if isinstance(self.rows, Spooled):
             return itertools.chain.from_iterable(page.paths for page in self.rows.pages())
         return (row.path for row in self.rows)
@@ -231,5 +231,5 @@ class Manifest:
         return self.rows.pages() if isinstance(self.rows, Spooled) else map(RowPage.of, pages_of(self.rows))
 
     def path_column(self, fields: Mapping[str, Any]) -> str | None:
-        """The one that this row fills. None if the list gives only ids or URLs."""
+        """The one that this row fills. None if the manifest gives only ids or URLs."""
         return next((each for each, role in self.roles.items() if role == "path" and fields.get(each)), None)

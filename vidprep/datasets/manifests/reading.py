@@ -147,7 +147,7 @@ class ManifestReader:
         return manifests, warnings
 
     def _folder(self, location: str, list_folder: Callable[[str], Iterable[str]]) -> list[Manifest]:
-        folder, search = place_of(location), FolderSearch(location, once=True)
+        folder, search = place_of(location), FolderSearch(location, in_memory=True)
         if files.is_file(join(location, MANIFEST_NAME)) and not any(map(_is_metadata, list_folder(location))):
             return [self._file(within(folder, MANIFEST_NAME), folder, ())]  # without holding all names
         videos = [each.name for each in search if each.name not in search.unreadable]
@@ -180,17 +180,17 @@ class ManifestReader:
             return dataclasses.replace(manifest, name=os.path.join(*inner, name))
         if self.root is not None:
             starts.insert(name.lower() in METADATA_NAMES, self.root)
-        listing = self._manifest(table, starts, subset, dataset)
+        manifest = self._manifest(table, starts, subset, dataset)
         if name.casefold() == MANIFEST_NAME:
             name = "source_" + name  # the output folder has a file of that name
         if dataset:
-            return dataclasses.replace(listing, name=os.path.join(*inner, name))
+            return dataclasses.replace(manifest, name=os.path.join(*inner, name))
         if subset and not named_subset:
-            # The folder goes into the name and the tree, or the written list would lose its subset.
-            is_top = self.root is None and str(listing.base) == str(home)
-            base = place_of(parent(os.fspath(home))) if is_top else listing.base
-            return dataclasses.replace(listing, name=f"{name_of(home)}/{name}", base=base)
-        return dataclasses.replace(listing, name=name)
+            # The folder goes into the name and the tree, or the written manifest would lose its subset.
+            is_top = self.root is None and str(manifest.base) == str(home)
+            base = place_of(parent(os.fspath(home))) if is_top else manifest.base
+            return dataclasses.replace(manifest, name=f"{name_of(home)}/{name}", base=base)
+        return dataclasses.replace(manifest, name=name)
 
     def _outputs(
         self, table: Table, starts: list[str], subset: str | None, dataset: Place | None
@@ -250,7 +250,7 @@ def _is_metadata(name: str) -> bool:
 
 
 def _shown(pages: Iterable[RowPage], top: TopFolder) -> Iterator[RowPage]:
-    """Spares a pass over the file that long lists are kept in."""
+    """Spares a pass over the file that long manifests are kept in."""
     for page in filter(len, pages):
         top.show(page.paths)
         yield page
@@ -289,10 +289,10 @@ def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     return found
 
 
-def with_unique_names(listings: list[Manifest]) -> list[Manifest]:
-    """Lists of one name get as many of their folders as tell them apart, whatever their order."""
-    names = [Path(each.name).parts for each in listings]
-    places, made_up = [parts_of(each.path) for each in listings], METADATA_NAMES[0]
+def with_unique_names(manifests: list[Manifest]) -> list[Manifest]:
+    """Manifests of one name get as many of their folders as tell them apart, whatever their order."""
+    names = [Path(each.name).parts for each in manifests]
+    places, made_up = [parts_of(each.path) for each in manifests], METADATA_NAMES[0]
     places = [  # class folders are given a name that their place lacks
         (*(place if name[-1] == made_up and made_up not in place[-1:] else place[:-1]), name[-1])
         for place, name in zip(places, names, strict=True)
@@ -301,9 +301,9 @@ def with_unique_names(listings: list[Manifest]) -> list[Manifest]:
         counts = collections.Counter("/".join(each).casefold() for each in names)
         clashing = [at for at, each in enumerate(names) if counts["/".join(each).casefold()] > 1]
         if not clashing:
-            return [dataclasses.replace(a, name="/".join(b)) for a, b in zip(listings, names, strict=True)]
+            return [dataclasses.replace(a, name="/".join(b)) for a, b in zip(manifests, names, strict=True)]
         if all(len(names[at]) >= len(places[at]) for at in clashing):
-            first, second = (listings[at].path for at in clashing[:2])
+            first, second = (manifests[at].path for at in clashing[:2])
             what = "their queries" if str(first) == str(second) else "letter case"
             raise UsageError(f"{first} and {second}: their names differ only in {what}", "rename one")
         for at in clashing:

@@ -13,19 +13,19 @@ from vidprep.datasets.manifests.roles import CUTTING_ROLES, RESOLUTION
 _DECIMALS = 6
 
 
-def rewritten(listing: Manifest, row: ManifestRow, written: Written) -> Fields:
+def rewritten(manifest: Manifest, row: ManifestRow, written: Written) -> Fields:
     """A clip's start and end become those of the whole output, so that applying them again cuts nothing."""
     changed: Fields = {}
-    if "frame" in listing.roles.values():  # the output is then opened at most once
+    if "frame" in manifest.roles.values():  # the output is then opened at most once
         written = dataclasses.replace(written, source_frames=functools.cache(written.source_frames))
-    for column, role in listing.roles.items():
+    for column, role in manifest.roles.items():
         if role not in REWRITTEN_ROLES or column not in row.fields:
             continue
         cell = row.fields[column]
         if values.is_blank(cell) and not (role in CUTTING_ROLES and (row.span or written.is_segment)):
             changed[column] = None
         elif role in _POINTS:
-            changed[column] = _moved(_POINTS[role], cell, written, listing.dialect.has_decimal_comma)
+            changed[column] = _moved(_POINTS[role], cell, written, manifest.dialect.has_decimal_comma)
         elif role == "length" and row.span and row.span.unit == "frames":
             changed[column] = written.shape.frames
         else:

@@ -130,7 +130,7 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
 
 
 def _alternatives(table: Table, path_column: str, taken: Mapping[str, str]) -> list[str]:
-    """Lists that were joined can each have had their own name for the path."""
+    """Manifests that were joined can each have had their own name for the path."""
     return [
         column
         for column in _usual(table.columns, "path")

@@ -70,7 +70,7 @@ class RowMaker:
         self._left_out, self._named_after, self._startless = _Lines(), _Lines(), _Lines()
 
     def pages(self, subset: str | None, *, is_cut: bool) -> Iterator[RowPage]:
-        """`is_cut` says that the list describes clips which vidprep has cut already."""
+        """`is_cut` says that the manifest describes clips which vidprep has cut already."""
         table = self._table
         is_trimmed = bool(self._kinetics_times) and not self._must_cut
         if not is_cut:
@@ -113,7 +113,7 @@ class RowMaker:
             parts = [part for _, same in itertools.groupby(rows.lines) for part, _ in enumerate(same)]
             for line in sorted(set(records.lines).difference(rows.lines)):
                 self._left_out.add(line)
-        # Cells are carried into manifests, shards and written lists. Only a row's `path` needs its secrets.
+        # Cells are carried into manifests, shards and written-back manifests. Only a row's `path` needs its secrets.
         fields = rows.fields.without([FACTS_COLUMN]) if FACTS_COLUMN in rows.fields.cells else rows.fields
         cleaned = {name: column_without_credentials(each) for name, each in fields.cells.items()}
         return RowPage(
@@ -183,7 +183,7 @@ class RowMaker:
 
     def _check_paths(self, line: int, cell: Any, written: list[str]) -> None:
         if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
-            raise self._table.fault(line, "the video is stored in the list; save the videos as files first")
+            raise self._table.fault(line, "the video is stored in the manifest; save the videos as files first")
         if not written and self._table.is_text:
             raise self._table.fault(line, f"'{self._columns[0]}' is empty; name a video, or remove the row")
         if "\0" in "".join(written):
@@ -221,7 +221,7 @@ def check_encoding(table: Table, rows: Iterable[ManifestRow], roles: Mapping[str
             if not _UNDECODED.search(f"{column}{cell}" if isinstance(cell, str) else _all_text(cell)):
                 continue
             if roles.get(column) != "path" or is_url(row.path) or not os.path.lexists(row.path):
-                raise table.fault(row.line, "it is not UTF-8 text; save the list as UTF-8")
+                raise table.fault(row.line, "it is not UTF-8 text; save the manifest as UTF-8")
 
 
 def _all_text(cell: object) -> str:

@@ -190,7 +190,7 @@ class SpanReader:
             raise self._table.fault(
                 line,
                 f"{column} '{cell}' could have decimals or thousands; "
-                "save the list with decimal points and no thousands separators",
+                "save the manifest with decimal points and no thousands separators",
             ) from None
         except ValueError:
             raise self._table.fault(

@@ -1,4 +1,4 @@
-"""Sequences that move to a temporary file as they grow long, so that memory does not grow with a list."""
+"""Sequences that move to a temporary file as they grow long, so that memory does not grow with a manifest."""
 
 import bisect
 import functools
@@ -34,7 +34,7 @@ _Page = TypeVar("_Page", bound=Page[Any])
 
 
 def no_room(error: OSError) -> OutputError:
-    return no_room_for("a long list's temporary file", error)
+    return no_room_for("a long manifest's temporary file", error)
 
 
 def pages_of(items: Iterable[Item]) -> Iterator[list[Item]]:

@@ -47,43 +47,43 @@ _RETIMED = _Change("the change of rate", (_FRAME_WORDS,), (_FRAME_IN_TEXT,), is_
 _RESIZED = _Change("resizing", (_PIXEL_WORDS,), (), is_in_time=False)
 
 
-def drift_warnings(listing: Manifest, *, cut: bool, retimed: bool, resized: bool) -> list[str]:
+def drift_warnings(manifest: Manifest, *, cut: bool, retimed: bool, resized: bool) -> list[str]:
     """One for each kind of change, judged by the names and a sample of the values."""
-    columns = [each for each in listing.columns if not _is_judged(listing, each)]
-    samples = _samples(listing, columns) if columns and (cut or retimed or resized) else {}
+    columns = [each for each in manifest.columns if not _is_judged(manifest, each)]
+    samples = _samples(manifest, columns) if columns and (cut or retimed or resized) else {}
     warnings = []
     for change in itertools.compress((_CUT, _RETIMED, _RESIZED), (cut, retimed, resized)):
         if doubtful := [repr(each) for each in columns if _may_drift(each, samples[each], change)]:
             remedy = "; --column time=NAME or frame=NAME has times and frame numbers rewritten"
             warnings.append(
-                f"{listing.path}: {', '.join(doubtful)} may not fit the outputs after {change.text}, "
+                f"{manifest.path}: {', '.join(doubtful)} may not fit the outputs after {change.text}, "
                 f"and stay{'s' * (len(doubtful) == 1)} unchanged{remedy * change.is_in_time}"
             )
     return warnings
 
 
-def _is_judged(listing: Manifest, column: str) -> bool:
-    role = listing.roles.get(column)
+def _is_judged(manifest: Manifest, column: str) -> bool:
+    role = manifest.roles.get(column)
     if role == "path":
-        return listing.path_key is None  # or else the column holds more than paths
+        return manifest.path_key is None  # or else the column holds more than paths
     return role not in (None, "label", "caption") or _NOT_JUDGED.match(snake_case(column)) is not None
 
 
-def _samples(listing: Manifest, columns: list[str]) -> dict[str, list[Any]]:
+def _samples(manifest: Manifest, columns: list[str]) -> dict[str, list[Any]]:
     """Evenly spread over each column's filled cells."""
     counts, seen = dict.fromkeys(columns, 0), dict.fromkeys(columns, 0)
-    for column, cells in _filled(listing, columns):
+    for column, cells in _filled(manifest, columns):
         counts[column] += len(cells)
     samples: dict[str, list[Any]] = {each: [] for each in columns}
-    for column, cells in _filled(listing, list(samples)):
+    for column, cells in _filled(manifest, list(samples)):
         step = counts[column] // _SAMPLE_ROWS + 1
         samples[column] += [values.as_list(each) or each for each in cells[-seen[column] % step :: step]]
         seen[column] += len(cells)
     return samples
 
 
-def _filled(listing: Manifest, columns: list[str]) -> Iterator[tuple[str, list[Any]]]:
-    for page in pages_of(listing.rows):
+def _filled(manifest: Manifest, columns: list[str]) -> Iterator[tuple[str, list[Any]]]:
+    for page in pages_of(manifest.rows):
         for column in columns:
             yield column, [each for row in page if (each := row.fields.get(column)) not in (None, "")]
 
@@ -97,7 +97,7 @@ def _may_drift(column: str, cells: list[Any], change: _Change) -> bool:
         return any(re.search("[0-9]", each) for each in texts)
     if not change.is_in_time or not any(map(_NUMBERS.fullmatch, texts)):
         return False
-    # A long list could hold a value for each frame, and a number of no known kind could be anything.
+    # A long manifest could hold a value for each frame, and a number of no known kind could be anything.
     known = (_TIME_WORDS, _PIXEL_WORDS, _TIMELESS_WORDS)
     is_series = any(isinstance(each, list) and len(each) >= _SHORTEST_SERIES for each in cells)
     return is_series or not any(pattern.search(name) for pattern in known for name in names)

@@ -1,4 +1,4 @@
-"""A list's bytes, as text."""
+"""A manifest's bytes, as text."""
 
 import codecs
 import contextlib
@@ -46,7 +46,7 @@ class Content:
     @contextlib.contextmanager
     def open(cls, path: Place, named_columns: Collection[str]) -> Iterator[Self]:
         if is_video_name(base_name(os.fspath(path))):
-            raise UsageError("it is a video, not a list of them", "name it without --manifest", path=path)
+            raise UsageError("it is a video, not a manifest", "name it without --manifest", path=path)
         try:
             with _seekable(path) as file:
                 start = file.read(_START_BYTES)
@@ -99,7 +99,7 @@ class Content:
                 if "\0" in joined:
                     at = next(at for at, each in enumerate(lines) if "\0" in each)
                     yield lines[:at]
-                    message = "it is not UTF-8 text, or holds a NUL; save the list as UTF-8"
+                    message = "it is not UTF-8 text, or holds a NUL; save the manifest as UTF-8"
                     raise self.fault(count + at + 1, message)
                 yield lines
                 count += len(lines)
@@ -136,7 +136,7 @@ class _Cursor(io.RawIOBase):
 
 @contextlib.contextmanager
 def _seekable(path: Place) -> Iterator[IO[bytes]]:
-    """An object or a pipe is copied, since a list is read more than once."""
+    """An object or a pipe is copied, since a manifest is read more than once."""
     with contextlib.ExitStack() as stack:
         pieces: Iterable[bytes]
         if isinstance(path, Path):

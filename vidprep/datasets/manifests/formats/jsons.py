@@ -154,7 +154,7 @@ def _keyed(records: list[Fields], path_column: str) -> Fields:
         key = path if path_column == _KEY_COLUMN else os.path.splitext(path)[0]
         if key in keyed:
             raise OutputError(
-                "two rows have this output, and a keyed list can hold one", "remove one", path=path
+                "two rows have this output, and a keyed manifest can hold one", "remove one", path=path
             )
         keyed[key] = {column: cell for column, cell in fields.items() if column != _KEY_COLUMN}
     return keyed
