@@ -58,10 +58,34 @@ def check(
     on_result: Callable[[CheckResult], None] | None = None,
     on_progress: OnProgress | None = None,
 ) -> CheckReport:
-    """Finds what would break training in each video, and returns a result for each in their order.
+    """Finds what would break training in each video. Nothing is written.
 
-    Nothing is written. The arguments are those of `vidprep check`. Without `keep_results` the report has
-    only its summary and steps, and `on_result` alone sees the results.
+    Args:
+        inputs: Videos, folders, manifests, shards or LeRobot datasets, by path or URL.
+        manifest: Manifests that name more videos. Their rows' times are checked too.
+        deep: Decode every frame, and compare random reads with that.
+        gpu: Fail what these GPUs cannot decode; "auto" for this machine's.
+        reader: Fail what this reader cannot open, and count a frame's pictures as it would.
+        strict: Warnings fail a file too.
+        fail_on: The codes of further findings that fail a file.
+        ignore: The codes of findings to leave out.
+        index_dir: Where stored indexes are. By default `VIDPREP_INDEX_DIR`, or else beside each video.
+        root: The folder that relative paths start from.
+        jobs: How many videos to check at once. By default, one for each CPU.
+        stream: The container's number of the video stream. By default, the main one.
+        stall_timeout: Seconds without progress after which a video fails.
+        executor: "local", or "ray" for a Ray cluster.
+        address: The Ray cluster's `HOST:PORT`, or "auto".
+        part: "K/N" does only share K of N, counted from 0.
+        keep_results: If False, the report has only its summary and steps, and results go only to `on_result`.
+        on_result: Called with each result, in the order of the inputs.
+        on_progress: Called as the batch advances.
+
+    Returns:
+        A result for each video, with a summary and the next steps. A video that fails raises nothing.
+
+    Raises:
+        UsageError: An argument is not valid, or there is no input.
     """
     policy, targets = resolve_policy(strict, fail_on, ignore), resolve_targets(reader, gpu)
     execution = execution_of(executor, address, jobs, stall_timeout)

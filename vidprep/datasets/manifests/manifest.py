@@ -37,7 +37,7 @@ class ManifestRow:
 
 
 #: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
-#: start, end and length. Exact parsing would be most of a long manifest's cost, so it waits until a row is used.
+#: start, end and length. Exact parsing would be most of the cost of reading, so it waits until a row is used.
 PackedSpan: TypeAlias = Span | tuple[str, bool, Any, Any, Any] | None
 
 

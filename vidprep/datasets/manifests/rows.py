@@ -113,7 +113,7 @@ class RowMaker:
             parts = [part for _, same in itertools.groupby(rows.lines) for part, _ in enumerate(same)]
             for line in sorted(set(records.lines).difference(rows.lines)):
                 self._left_out.add(line)
-        # Cells are carried into manifests, shards and written-back manifests. Only a row's `path` needs its secrets.
+        # Cells are carried into output manifests and shards. Only a row's `path` needs its secrets.
         fields = rows.fields.without([FACTS_COLUMN]) if FACTS_COLUMN in rows.fields.cells else rows.fields
         cleaned = {name: column_without_credentials(each) for name, each in fields.cells.items()}
         return RowPage(
@@ -183,7 +183,9 @@ class RowMaker:
 
     def _check_paths(self, line: int, cell: Any, written: list[str]) -> None:
         if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
-            raise self._table.fault(line, "the video is stored in the manifest; save the videos as files first")
+            raise self._table.fault(
+                line, "the video is stored in the manifest; save the videos as files first"
+            )
         if not written and self._table.is_text:
             raise self._table.fault(line, f"'{self._columns[0]}' is empty; name a video, or remove the row")
         if "\0" in "".join(written):

@@ -31,7 +31,7 @@ def read(content: Content) -> Table:
         if not any(VIDEO_NAME_END.search(fields["path"]) for _, fields in lines):
             raise content.fault(
                 lines[0][0],
-                "it could be `folder frames label`, as manifests of image folders are, or `file label start`; "
+                "it could be `folder frames label`, as for image folders, or `file label start`; "
                 "save the first kind as CSV under the header path,frames,label, "
                 "or add --manifest-format dali for the second",
             )
