@@ -98,7 +98,7 @@ def _names_in(folder: str) -> Iterator[str]:
         try:
             yield from (each.name for each in list_folder(folder))
         except StorageError as error:
-            if error.status not in (401, 403, 404):  # a passing fault must not change a name
+            if error.is_outage:  # which must not change a name
                 raise
 
 
