@@ -88,6 +88,12 @@ def test_twins_in_a_container_that_splits_its_pictures(is_released):
     assert [stored_index_is_current(each, "idx") for each in (first, second)] == [True, True]
 
 
+def test_transcode_scans_a_source_that_was_edited_after_it_was_indexed():
+    store(clip_with_black_frames(Path("a.y4m")), None)
+    (result,) = api.transcode(clip_with_black_frames(Path("a.y4m"), 4), "out")
+    assert (result.error, black_frames("out/a.mp4")) == (None, (4,))
+
+
 def test_twins_that_differ_only_in_a_time():
     first = make_clip(
         Path("a.mkv"), "-c:v", "libx264", "-qp", 1, "-bf", 0, "-vf", "noise=alls=20:allf=t", frames=12

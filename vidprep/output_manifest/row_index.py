@@ -9,8 +9,9 @@ from typing import IO
 from vidprep.output_manifest.rows import REMOVED, LocatedRow, Row, read_groups
 from vidprep.storage.database import open_scratch, to_blob
 
-# `fingerprint` is NULL for a failure, and `manifest` is the row's "list" as JSON.
+# `fingerprint` is NULL for a failure, and `manifest` is the row's "list", or empty.
 _SCHEMA = "CREATE TABLE rows (output, source, manifest, fingerprint, settings, file, offset, size)"
+_INDEX_OUTPUTS = "CREATE INDEX IF NOT EXISTS by_output ON rows (output)"  # which a plain resume never needs
 _INSERT = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _DELETE_FAILURES = "DELETE FROM rows WHERE source = ? AND manifest = ? AND fingerprint IS NULL"
 # The same item's earlier rows; and, once the output is finished, those of the file that it replaced.
@@ -22,8 +23,8 @@ DELETE FROM rows INDEXED BY by_output WHERE output = ?1 AND (
 """
 # A row from no manifest adds nothing to one that has labels for the same file.
 _DELETE_REDUNDANT = """
-DELETE FROM rows WHERE manifest = 'null' AND (output, fingerprint) IN (
-    SELECT output, fingerprint FROM rows WHERE manifest != 'null'
+DELETE FROM rows WHERE manifest = x'' AND (output, fingerprint) IN (
+    SELECT output, fingerprint FROM rows WHERE manifest != x''
 )
 """
 _ROWS_PER_FETCH = 256
@@ -43,11 +44,11 @@ class RowIndex:
             if manifest is not None:
                 rows = (row for (row,) in read_groups(manifest, name, is_part=False))
                 self._database.executemany(_INSERT, (self._columns(each, 1) for each in rows))
-            self._database.execute("CREATE INDEX by_output ON rows (output)")
             self._database.execute("CREATE INDEX by_source ON rows (source)")
-            for group in read_groups(parts, name, is_part=True):
-                self._apply(group)
-            if parts.tell():
+            if os.fstat(parts.fileno()).st_size:
+                self._database.execute(_INDEX_OUTPUTS)
+                for group in read_groups(parts, name, is_part=True):
+                    self._apply(group)
                 self._database.execute(_DELETE_REDUNDANT)
         except BaseException:
             self.close()
@@ -75,7 +76,10 @@ class RowIndex:
     def has_finished(self, output: str) -> bool:
         query = "SELECT 1 FROM rows WHERE output = ? AND fingerprint IS NOT NULL LIMIT 1"
         with self._lock:
-            return not self._files[0].closed and any(self._database.execute(query, (to_blob(output),)))
+            if self._files[0].closed:
+                return False
+            self._database.execute(_INDEX_OUTPUTS)
+            return any(self._database.execute(query, (to_blob(output),)))
 
     def settings_counts(self) -> list[tuple[Row, int]]:
         query = "SELECT settings, count(*) FROM rows WHERE fingerprint IS NOT NULL GROUP BY settings"
@@ -99,7 +103,12 @@ class RowIndex:
     def _columns(self, located: LocatedRow, file: int) -> tuple[object, ...]:
         row, offset_bytes, size_bytes = located
         fingerprint = to_blob(str(row.get("fingerprint"))) if row["status"] == "ok" else None
-        names = to_blob(row["output"]), to_blob(row["source"]), json.dumps(row.get("list"))
+        manifest = row.get("list")
+        names = (
+            to_blob(row["output"]),
+            to_blob(row["source"]),
+            to_blob("" if manifest is None else repr(manifest)),
+        )
         settings = self._settings_number(row.get("settings", {}))
         return *names, fingerprint, settings, file, offset_bytes, size_bytes
 

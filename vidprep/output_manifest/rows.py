@@ -55,7 +55,7 @@ def read_groups(file: IO[bytes], name: str, *, is_part: bool) -> Iterator[list[L
 def _parse(text: bytes) -> Row | None:
     try:
         row: Row = json.loads(text)
-        has_names = all(isinstance(row[key], str) for key in ("source", "output", "status"))
+        has_names = type(row["source"]) is type(row["output"]) is type(row["status"]) is str
         return row if has_names and isinstance(row["version"], int) else None
     except (ValueError, LookupError, TypeError):
         return None
