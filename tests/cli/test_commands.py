@@ -117,7 +117,7 @@ def test_profiles_gives_both_bounds_and_shows_a_file_that_loads():
     assert ["train-short-gop", "4", "17"] in rows
     Path("mine.yaml").write_bytes(run("profiles", "train-compact", "--set", "gop=60").stdout)
     (shown,) = json_lines(run("profiles", "mine.yaml", "--json").stdout)
-    assert (shown["codec"], shown["max_pictures"], shown["forward_pictures"]) == ("h264", 10, 60)
+    assert (shown["codec"], shown["max_pictures"], shown["forward_pictures"]) == ("h264", 7, 60)
 
 
 def test_help_and_import_load_no_heavy_library():

@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 
 import vidprep
 from tests.clips import make_clip
+from vidprep import OutputError, api
 from vidprep.advise.answers import QUESTIONS
 from vidprep.cli.app import app
 from vidprep.commands.recommend import recommend
@@ -133,6 +134,16 @@ def test_wrong_usage_exits_with_2(arguments, words):
     done = run(*arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr
+
+
+def test_force_never_replaces_an_input(tmp_path):
+    clip = make_clip(tmp_path / "a.mp4", frames=2)
+    (rows := tmp_path / "rows.csv").write_text("path\na.mp4\n")
+    for output in (clip, rows):
+        before = output.read_bytes()
+        with pytest.raises(OutputError, match="it is an input"):
+            api.recommend(manifest=rows, output=output, overwrite=True)
+        assert output.read_bytes() == before
 
 
 def test_saving_asks_for_force_before_losing_work(tmp_path):

@@ -17,7 +17,7 @@ def own_engines(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def gpu(own_engines, monkeypatch):
-    monkeypatch.setattr(tensor_video, "_told", set())
+    monkeypatch.setattr(tensor_video, "_warned_of", set())
     monkeypatch.setattr(own_engines, "refusals", {})
     monkeypatch.setattr(engines, "engines_of", lambda device: own_engines)
     return own_engines

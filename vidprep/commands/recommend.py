@@ -27,11 +27,11 @@ from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile, with_shortcuts
 from vidprep.encode.profile import SCALERS
-from vidprep.errors import UsageError, suggest
+from vidprep.errors import OutputError, UsageError, suggest
 from vidprep.hardware import Targets, find_reader, resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
-from vidprep.storage.locations import location_of
+from vidprep.storage.locations import location_of, resolved
 from vidprep.storage.source import StrPath
 from vidprep.text import parse_bytes, parse_seconds
 
@@ -97,7 +97,7 @@ def recommend(
         fps: Keep the frames on screen at this rate.
         short_side: Shrink the shorter side to this.
         output: A file or URL to save the profile in.
-        overwrite: Replace `output` even if it is not an unedited recommendation.
+        overwrite: Replace `output` even if it is not an unedited recommendation. Never an input.
         measure: Choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that.
         max_size: The most for all outputs: bytes, or text such as "2TB" or "50%".
         max_read_ms: The most for a median sample.
@@ -150,6 +150,8 @@ def recommend(
     videos = find_videos(named, listings, root) if named or listings else Videos([], {})
     videos = with_sizes(videos) if measure else videos
     items = videos.items
+    if output is not None and overwrite:
+        _refuse_input(location_of(output), [each.path for each in (*items, *listings)])
     targets = None if gpu is None else resolve_gpus(gpu)
     answers = Answers(
         storage_bound=storage_bound,
@@ -220,6 +222,13 @@ def recommend(
         save_profile(result, place_of(output), overwrite)
         result = dataclasses.replace(result, saved_to=place_of(output))
     return result
+
+
+def _refuse_input(output: str, inputs: Iterable[StrPath]) -> None:
+    if resolved(output) in (resolved(location_of(each)) for each in inputs):
+        raise OutputError(
+            "it is an input, and those are never overwritten", "give -o another name", path=output
+        )
 
 
 def _geometry(overrides: Mapping[str, object]) -> dict[str, object]:

@@ -11,7 +11,7 @@ import vidprep
 from tests.cli_runs import descendants, json_lines, run, wait_until
 from vidprep import api
 from vidprep.commands.diagnose.job import judge
-from vidprep.commands.diagnose.result import Job
+from vidprep.commands.diagnose.result import WatchedJob
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ from vidprep.commands.diagnose.result import Job
     ],
 )
 def test_the_rules(cpus, workers, gpu, decoder, bottleneck, words):
-    found = judge(Job(1, 4 * bool(workers), 8, cpus, workers, 0, gpu, decoder))
+    found = judge(WatchedJob(1, 4 * bool(workers), 8, cpus, workers, 0, gpu, decoder))
     assert found[0] == bottleneck
     assert words in found[1]
 
