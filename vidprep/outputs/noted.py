@@ -123,7 +123,7 @@ class NotedOutput:
         with output_errors(self.location):
             files.remove(self._note_location)
         with contextlib.suppress(OSError):  # a store has no folders, and others' notes keep theirs
-            os.rmdir(os.path.dirname(self._note_location))
+            Path(self._note_location).parent.rmdir()
 
     @property
     def _note_location(self) -> str:

@@ -111,6 +111,7 @@ def test_prune_drops_what_was_deleted_or_moved(raw, out, tmp_path):
     assert [each.input for each in expected if each.status == "pruned"] == [VICTIM, "val/cat/d.mp4"]
     assert pack(raw, out, prune=True) == expected
     assert contents(out) == fresh(raw, tmp_path / "fresh")
+    assert not (out / ".vidprep/staged").exists()
 
 
 def test_prune_drops_a_removed_row_and_a_row_whose_file_is_gone(raw, tmp_path):

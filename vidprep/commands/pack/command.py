@@ -1,6 +1,7 @@
 """Packs a dataset: finds its items, assigns them to shards, writes those, and then the table."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable
 
 from vidprep.commands.pack import survey
@@ -111,36 +112,26 @@ def pack(
             folder = ShardFolder(location, worklist)
             columns = [group_by] if isinstance(group_by, str) else group_by
             groupings = [parse_grouping(each, schema) for each in columns if any(worklist.items())]
-            layout = Layout(
-                worklist, survey.bucketing(worklist, groupings, execution, index_dir), sizing, format
-            )
+            buckets = survey.bucketing(worklist, groupings, execution, index_dir)
+            layout = Layout(worklist, buckets, sizing, format)
         _report_failures(worklist, share, results)
         if not any(worklist.items()):  # a mistyped input must not clear the folder
             return results.by_place()
         survey.warn_of_contents(worklist, format)
+        check = functools.partial(check_losses, worklist, table, prune=prune, overwrite=overwrite)
         with phase("Looking at the earlier pack"):
-            settings = Settings(
-                location, format, schema, survey.lacks_an_index(worklist), index_dir, overwrite
-            )
+            with_indexes = survey.lacks_an_index(worklist)
+            settings = Settings(location, format, schema, with_indexes, index_dir, overwrite)
             folder.prepare(layout, settings)
             if folder.is_replacing:
-                check_losses(worklist, table, prune=prune, overwrite=overwrite)
+                check()
         packing = Packing(folder, settings, worklist, results, dry_run)
         _write_shards(layout, share, packing, execution, on_progress)
-        with phase("Writing the table"):
-            if not dry_run and (missing := folder.collect(layout, settings)):
-                remedy = "the run that makes the last one completes the pack"
-                warn(f"{count_text(missing, 'shard')} not made yet", remedy, path=location)
-                packing.release(are_in_place=False)
-                return results.by_place()
-            if folder.is_replacing and not dry_run:
-                check_losses(worklist, table, prune=prune, overwrite=overwrite, is_written=True)
-                folder.replace_outdated(overwrite=overwrite)
-            if format == "tar" and not dry_run:
-                folder.write_table()
-        packing.release(are_in_place=True)
-        pruned = (PackResult(name, "pruned") for name in worklist.dropped() if prune)
-        results.add(enumerate(pruned, _AFTER_ALL_ITEMS))
+        is_complete = dry_run or _complete(folder, layout, settings, check)
+        packing.release(are_in_place=is_complete)
+        if prune and is_complete:
+            pruned = (PackResult(name, "pruned") for name in worklist.dropped())
+            results.add(enumerate(pruned, _AFTER_ALL_ITEMS))
     return results.by_place()
 
 
@@ -167,3 +158,18 @@ def _write_shards(
         trial = Measuring(packing.worklist, packing.settings.index_dir, packing.refuse, download=True)
         run_batch(suspects, trial, execution)
         run_batch(killed, packing, execution, output=location)
+
+
+def _complete(folder: ShardFolder, layout: Layout, settings: Settings, check: Callable[..., None]) -> bool:
+    """False while shards are missing, such as those of other parts."""
+    with phase("Writing the table"):
+        if missing := folder.collect(layout, settings):
+            remedy = "the run that makes the last one completes the pack"
+            warn(f"{count_text(missing, 'shard')} not made yet", remedy, path=folder.location)
+            return False
+        if folder.is_replacing:
+            check(is_written=True)
+            folder.replace_outdated(overwrite=settings.overwrite)
+        if settings.format == "tar":
+            folder.write_table()
+    return True
