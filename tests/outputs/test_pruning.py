@@ -88,6 +88,7 @@ def test_rows_of_other_manifests_stay_and_keep_a_shared_output():
     Path("raw/val.csv").write_text("path,label\ncat/b.mp4,y\n")
     api.transcode(manifest=["raw/train.csv", "raw/val.csv"], output="out")
     Path("raw/train.csv").write_text("path,label\ndog/c.mp4,x\n")
+    assert pruned(manifest="raw/train.csv", dry_run=True, overwrite=True) == ["out/cat/a.mp4"]
     assert pruned(manifest="raw/train.csv") == ["out/cat/a.mp4"]
     assert rows("output", "list") == [("cat/b.mp4", "val.csv"), ("dog/c.mp4", "train.csv")]
 
@@ -134,6 +135,9 @@ def test_outputs_without_rows_go_only_if_they_are_of_this_run():
 def test_a_part_cannot_prune():
     with pytest.raises(UsageError, match="without --part"):
         api.extract("raw", "out", prune=True, part="0/2")
+    Path("raw/a.csv").write_text("\n".join(["path", *ALL]))
+    with pytest.raises(UsageError, match="selection of rows"):
+        api.transcode(manifest=api.read_manifests(["raw/a.csv"], only=["raw/cat/a.mp4"]), prune=True)
 
 
 @pytest.mark.parametrize("command", ["transcode", "extract"])

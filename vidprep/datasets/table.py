@@ -25,7 +25,7 @@ class ItemTable:
         files: The number of inputs in its own part.
         total_bytes: Their size.
         manifests: Every one in use, the metadata files of folders too.
-        is_partial: Whether only some rows of a manifest were selected.
+        is_partial: Whether it has jobs for only some inputs: a part, or selected rows of a manifest.
         searched_folders: The folders and prefixes that were named and searched.
         lerobot: The LeRobot dataset, if one on this machine is the only input.
         lerobot_folders: Every LeRobot dataset that was named, in stores too.
@@ -33,7 +33,7 @@ class ItemTable:
         kinds: Those of all named inputs.
     """
 
-    def __init__(self, inventory: Inventory, found: Gathering, root: str | None) -> None:
+    def __init__(self, inventory: Inventory, found: Gathering, root: str | None, *, is_part: bool) -> None:
         self._inventory, self._folders, self._named_count = inventory, found.folders, found.named_count
         self._root, self._root_subset = root, root and subset_of(root)
         totals = inventory.database.execute("SELECT count(*), sum(size) FROM inputs WHERE is_mine").fetchone()
@@ -41,7 +41,7 @@ class ItemTable:
         self.total_bytes: int = totals[1] or 0
         self.is_remote = inventory.has_urls
         self.manifests = found.manifests
-        self.is_partial = any(each.is_partial for each in found.manifests)
+        self.is_partial = is_part or any(each.is_partial for each in found.manifests)
         self.searched_folders = [each.location for each in found.folders]
         self.lerobot, self.lerobot_folders = found.lerobot, found.lerobot_folders
         self.first_named, self.kinds = found.first_named, found.kinds
@@ -135,7 +135,7 @@ def open_items(
                     "INSERT INTO outputs VALUES (?, ?)",
                     ((to_blob(name), to_blob(output)) for name, output in chosen),
                 )
-        yield ItemTable(inventory, found, root)
+        yield ItemTable(inventory, found, root, is_part=part is not None)
 
 
 def find_items(

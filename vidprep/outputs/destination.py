@@ -50,7 +50,13 @@ class Destination(contextlib.ExitStack):
     def __init__(
         self, folder: str, kind: OutputKind, table: ItemTable, *, overwrite: bool, prune: bool, dry_run: bool
     ) -> None:
+        if prune and table.is_partial:
+            raise UsageError(
+                "--prune needs every input, and --part or a selection of rows has only some",
+                "run it once with --prune on them all, without --part",
+            )
         super().__init__()
+        self._is_partial = table.is_partial
         self.folder, self._kind = folder, kind
         self._overwrite, self._prune, self._dry_run = overwrite, prune, dry_run
         with contextlib.ExitStack() as stack:
@@ -130,7 +136,9 @@ class Destination(contextlib.ExitStack):
         *,
         keep_results: bool,
     ) -> list[Result]:
-        """After the last job of a whole batch: prunes what it no longer asks for, or else warns of that."""
+        """After the last job: prunes what the batch no longer asks for, or else warns of that."""
+        if self._is_partial:
+            return []
         if not self._prune:
             warn_of(self._stale, self.folder, dry_run=self._dry_run)
             return []
@@ -158,14 +166,6 @@ class Destination(contextlib.ExitStack):
             return self._as_done(row) is not None
         except VidprepError:
             return True  # a store that is down must not cost the row its labels
-
-
-def check_prune(prune: bool, part: str | None) -> None:
-    if prune and part is not None:
-        raise UsageError(
-            "--prune needs every input, and --part has only some",
-            "when all parts are done, run it once with --prune and without --part",
-        )
 
 
 def _row(item: Item, output: Output, shared: Row, cut: Row) -> Row:

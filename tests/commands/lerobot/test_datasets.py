@@ -84,7 +84,7 @@ def test_changed_tables_are_copied_again_but_the_users_edits_stay(front):
     Path("raw/README.md").write_text("A new card.")
     api.transcode("raw", "out")
     assert Path("out/README.md").read_text() == "A new card."
-    assert json.loads(Path("out/.vidprep-copies.json").read_text())["version"] == 1
+    assert json.loads(Path("out/.vidprep/lerobot.note").read_text())["version"] == 2
     Path("out/README.md").write_text("Mine.")
     with pytest.raises(vidprep.OutputError, match="did not write"):
         api.transcode("raw", "out")

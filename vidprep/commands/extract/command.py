@@ -24,7 +24,7 @@ from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.machine import usable_cpus
-from vidprep.outputs.destination import Destination, check_prune, output_folder
+from vidprep.outputs.destination import Destination, output_folder
 from vidprep.outputs.frames import FrameFolders
 from vidprep.storage.locations import is_url
 from vidprep.storage.source import StrPath
@@ -127,7 +127,6 @@ def extract(
                 on_result(result)
         return results
     execution = execution_of(executor, address, jobs, stall_timeout)
-    check_prune(prune, part)
     folder, kind = output_folder(output, "images"), FrameFolders()
     with open_items(
         inputs, manifest, root, exclude=folder, extension="", part=part, lerobot_videos=Dataset.videos
@@ -148,8 +147,7 @@ def extract(
                 on_progress=on_progress,
                 keep_results=keep_results,
             )
-            if part is None:
-                results += destination.settle_stale(ExtractResult, on_result, keep_results=keep_results)
+            results += destination.settle_stale(ExtractResult, on_result, keep_results=keep_results)
     return results
 
 

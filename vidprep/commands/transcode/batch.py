@@ -103,7 +103,7 @@ class Transcoding:
     def _labels(self, item: Item, output: Output) -> Row:
         assert item.manifest is not None
         assert item.row is not None
-        written = None if output.error else self._written(output)
+        written = None if output.error or self._options.dry_run else self._written(output)
         if written and self._write_back:
             self.written.setdefault(item.manifest.name, []).append((item.row, written))
         return labels_for(item.manifest, item.row, written)

@@ -15,7 +15,7 @@ from vidprep.datasets.clips import parse_segmenting
 from vidprep.datasets.inputs import Manifests, Paths
 from vidprep.datasets.manifests import drift_warnings
 from vidprep.datasets.table import ItemTable, open_items
-from vidprep.encode.library import DEFAULT_PROFILE, load_profile
+from vidprep.encode.library import DEFAULT_PROFILE, load_profile, with_shortcuts
 from vidprep.encode.nvenc import DEFAULT_SESSIONS
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import nvenc_jobs, settle_encoder
@@ -28,7 +28,7 @@ from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.machine import usable_cpus
 from vidprep.outputs import write_back as writing
-from vidprep.outputs.destination import Destination, check_prune, output_folder
+from vidprep.outputs.destination import Destination, output_folder
 from vidprep.outputs.videos import VideoFiles
 from vidprep.storage.images import DEFAULT_IMAGE_RATE
 from vidprep.storage.source import StrPath
@@ -108,12 +108,10 @@ def transcode(
         VidprepError: For what would fail every video, before any is encoded.
     """
     execution = execution_of(executor, address, jobs, stall_timeout)
-    shortcuts = {key: value for key, value in (("fps", fps), ("short_side", short_side)) if value is not None}
-    wanted = load_profile(profile, {**(overrides or {}), **shortcuts})
+    wanted = load_profile(profile, with_shortcuts(overrides, fps, short_side))
     segmenting = parse_segmenting(segment, min_frames, max_frames)
     if segmenting and segmenting.kind == "scenes":
         require_scene_detection()
-    check_prune(prune, part)
     folder, files = output_folder(output, "outputs"), VideoFiles(resolve_index_dir(index_dir))
     with (
         open_items(
@@ -155,8 +153,7 @@ def transcode(
             on_progress=on_progress,
             keep_results=keep_results,
         )
-        if part is None:
-            results += destination.settle_stale(TranscodeResult, on_result, keep_results=keep_results)
+        results += destination.settle_stale(TranscodeResult, on_result, keep_results=keep_results)
     for each in table.manifests:
         # With the sources' disk unmounted every row fails, which must not empty an earlier run's manifest.
         if done := work.written.get(each.name):
