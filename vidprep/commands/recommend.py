@@ -151,7 +151,7 @@ def recommend(
     videos = with_sizes(videos) if measure else videos
     items = videos.items
     if output is not None and overwrite:
-        _refuse_input(location_of(output), [each.path for each in (*items, *listings)])
+        _refuse_input(location_of(output), [*(e.path for e in items), *(e.path for e in listings)])
     targets = None if gpu is None else resolve_gpus(gpu)
     answers = Answers(
         storage_bound=storage_bound,
