@@ -83,7 +83,8 @@ class Gathering:
         self.named_count = self._inventory.count
         self.manifests = with_unique_names([*self.manifests, *self._found_manifests])
         self._inventory.add_rows(self.manifests, self._name_of_row)
-        if not self._inventory.count:
+        # A command that copies a LeRobot dataset has more telling refusals of its own.
+        if not (self._inventory.count or (self.lerobot_folders and self._wanted.copies_lerobot)):
             raise self._empty or UsageError("no videos in there", path=", ".join(self.first_named[:3]))
         self._warn_of_unlisted()
 
