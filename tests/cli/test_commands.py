@@ -129,3 +129,15 @@ def test_help_and_import_load_no_heavy_library():
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert b"transcode" in shown
     assert shown.endswith(b"set()\n")
+
+
+def test_piped_videos_select_a_manifests_rows_or_else_are_added_to_them(tmp_path):
+    for name in "abc":
+        make_clip(tmp_path / f"{name}.mp4", frames=2)
+    (tmp_path / "list.csv").write_text("path\na.mp4\nb.mp4\n")
+    for piped, count in ((b"a.mp4\n", 1), (b"c.mp4\n", 3)):
+        done = run("index", "--manifest", "list.csv", "-", stdin=piped, cwd=tmp_path)
+        assert (len(done.stdout.splitlines()), b"all rows and all piped" in done.stderr) == (
+            count,
+            count == 3,
+        )

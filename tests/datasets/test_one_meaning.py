@@ -268,6 +268,7 @@ def test_paths_select_a_manifests_rows():
             ("a.mp4", "cat"),
             ("a.mp4", "owl"),
         ]
-    assert "1 selected video left out" in read_manifests("v", only=["v/a.mp4", "c.mp4"])[0].warnings[0]
-    with pytest.raises(UsageError, match="no row names any of the selected videos"):
+    with pytest.raises(UsageError, match=r"no row names 1 selected video \(such as .*c.mp4"):
+        read_manifests("v", only=["v/a.mp4", "c.mp4"])
+    with pytest.raises(UsageError, match="no row names"):
         read_manifests("v/list.csv", only=["a.mp4"])

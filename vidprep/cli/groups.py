@@ -63,8 +63,10 @@ class InputOptions(NamedTuple):
 
     def keywords(self, *, required: bool = True) -> dict[str, Any]:
         """Reads stdin and the manifests. Where inputs are not `required`, only `-` reads stdin."""
-        paths = self._paths() if required or self.inputs else ()
-        return {"inputs": paths, "manifest": self._manifests(), "root": self.root}
+        paths, manifests = self._paths() if required or self.inputs else (), self._manifests()
+        if manifests and "-" in (self.inputs or ()):
+            paths, manifests = self._select_rows(list(paths), manifests)
+        return {"inputs": paths, "manifest": manifests, "root": self.root}
 
     def warn_of_output_as_input(self, *, has_output: bool) -> None:
         """`transcode videos out` is how cp and ffmpeg are used."""
@@ -75,8 +77,8 @@ class InputOptions(NamedTuple):
 
     def _paths(self) -> Iterable[str]:
         """The arguments, with the paths on stdin in place of `-`, or of no input at all."""
-        if self.manifest:  # whose rows the piped paths select
-            return [each for each in self.inputs or () if each != "-"]
+        if self.manifest and not self.inputs:
+            return ()
         if not self.inputs and (sys.stdin is None or sys.stdin.isatty()):
             raise UsageError("no input", "name files or folders, or pipe in a list of them")
         if self.inputs and "-" not in self.inputs:
@@ -86,8 +88,7 @@ class InputOptions(NamedTuple):
         return read_piped(self.inputs or ["-"], null=self.null)
 
     def _manifests(self) -> list[Any]:
-        """With `-` among the arguments, only the rows of the videos on stdin."""
-        from vidprep.cli.piped import has_piped_data, read_piped
+        from vidprep.cli.piped import has_piped_data
         from vidprep.datasets.manifests import parse_columns, read_manifests
         from vidprep.phases import phase
 
@@ -96,16 +97,24 @@ class InputOptions(NamedTuple):
                 raise UsageError("--column and --manifest-format describe a --manifest", "give one")
             return []
         columns = parse_columns(self.column or [])
-        only = read_piped(["-"], null=self.null) if "-" in (self.inputs or ()) else None
         # Reading stdin unasked would hang under srun or ssh, and would empty a shell loop's input.
         if not self.inputs and has_piped_data(self.manifest):
             console.warn(
                 "stdin is not read, so all rows are used; add - to use only those of the piped videos"
             )
         with phase("Reading the manifests"):
-            return read_manifests(
-                self.manifest, root=self.root, columns=columns, format=self.manifest_format, only=only
-            )
+            return read_manifests(self.manifest, root=self.root, columns=columns, format=self.manifest_format)
+
+    def _select_rows(self, paths: list[str], manifests: list[Any]) -> tuple[list[str], list[Any]]:
+        """Piped paths select rows, unless some have none: then they are further inputs."""
+        from vidprep.datasets.manifests.selection import selected
+
+        named = [each for each in self.inputs or () if each != "-"]
+        try:
+            return named, selected(manifests, set(paths).difference(named), self.root)
+        except UsageError as error:
+            console.warn(f"{error.replace(error.cause + ', so all rows and all piped videos are used')}")
+            return paths, manifests
 
 
 class RunOptions(NamedTuple):

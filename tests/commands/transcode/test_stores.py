@@ -1,5 +1,6 @@
 """Sources and outputs in an object store, on a real server, with faults."""
 
+import json
 import os
 import pickle
 import signal
@@ -254,8 +255,11 @@ def test_parts_share_a_folder_and_results_need_not_be_kept(bucket, clips, transc
 
 
 def test_a_lerobot_dataset_is_refused_in_a_store_and_in_parts(bucket):
+    info = {"codebase_version": "v2.1", "features": {"front": {"dtype": "video"}}}
+    info["video_path"] = "videos/{video_key}/{episode_index}.mp4"
     Path("robot/meta").mkdir(parents=True)
-    Path("robot/meta/info.json").write_text('{"codebase_version": "v2.1", "features": {}}')
+    Path("robot/meta/info.json").write_text(json.dumps(info))
+    bucket.put("robot/videos/front/0.mp4", make_clip(Path("robot/videos/front/0.mp4"), frames=2))
     bucket.put("robot/meta/info.json", Path("robot/meta/info.json"))
     for arguments, cause in (
         ({"inputs": f"{bucket.url}/robot"}, "download it first"),

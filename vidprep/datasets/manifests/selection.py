@@ -35,17 +35,11 @@ def selected(manifests: Sequence[Manifest], paths: Iterable[StrPath], root: str 
             rows = list(kept) if kept.is_in_memory else kept
             found.append(dataclasses.replace(manifest, rows=rows, is_partial=True))
         count, first = database.execute("SELECT count(*), min(path) FROM wanted WHERE NOT has_row").fetchone()
-    if not any(each.rows for each in found):
-        example = f" (such as {from_blob(first)})" if count else ""
-        raise UsageError(
-            f"no row names any of the selected videos{example}",
-            "give paths as `vidprep check --good` prints them, in the same working directory",
-            path=manifests[0].path,
-        )
     if count:
-        found[0].warnings.append(
-            f"{found[0].path}: {count_text(count, 'selected video')} left out for having no row "
-            f"(such as {from_blob(first)})"
+        raise UsageError(
+            f"no row names {count_text(count, 'selected video')} (such as {from_blob(first)})",
+            "select only videos that it lists, as `vidprep check --manifest` prints them with --good",
+            path=manifests[0].path,
         )
     return found
 
