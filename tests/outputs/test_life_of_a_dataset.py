@@ -79,7 +79,11 @@ class Life:
         self.settings = self.rng.choice(SETTINGS[self.command])
 
     def move_tree(self):
+        """A run follows it only while most of its videos are as they were."""
+        self.run("out", prune=True)
         self.top = self.top.rename(f"raw{next(self.numbers)}")
+        self.add()
+        self.run("out", prune=False)
 
     def delete_output(self):
         ours = [each for each in files_in("out") if each.endswith((".mp4", ".mkv", ".jpg", ".npy"))]

@@ -53,7 +53,7 @@ def test_a_run_judges_only_its_own_folders():
     assert videos() == ALL
 
 
-@pytest.mark.parametrize("fault", ["empty", "missing", "dangling link"])
+@pytest.mark.parametrize("fault", ["empty", "missing", "dangling link", "link to a mount point"])
 def test_an_empty_or_unreachable_folder_prunes_nothing(fault):
     api.transcode(["raw/cat", "raw/dog"], "out")
     shutil.rmtree("raw/cat")
@@ -61,8 +61,11 @@ def test_an_empty_or_unreachable_folder_prunes_nothing(fault):
         os.mkdir("raw/cat")
     elif fault == "dangling link":
         os.symlink("/no/such/disk", "raw/cat")
+    elif fault == "link to a mount point":
+        os.mkdir("disk")
+        os.symlink("../disk", "raw/cat")
     with warnings.catch_warnings(action="ignore"):
-        assert pruned(*["raw"] if fault == "dangling link" else ["raw/cat", "raw/dog"], root="raw") == []
+        assert pruned(*["raw"] if "link" in fault else ["raw/cat", "raw/dog"], root="raw") == []
     assert videos() == ALL
 
 
@@ -138,6 +141,8 @@ def test_a_part_cannot_prune():
     Path("raw/a.csv").write_text("\n".join(["path", *ALL]))
     with pytest.raises(UsageError, match="selection of rows"):
         api.transcode(manifest=api.read_manifests(["raw/a.csv"], only=["raw/cat/a.mp4"]), prune=True)
+    with pytest.raises(UsageError, match="selection of rows"):
+        api.pack(manifest=api.read_manifests(["raw/a.csv"], only=["raw/cat/a.mp4"]), prune=True)
 
 
 @pytest.mark.parametrize("command", ["transcode", "extract"])
@@ -151,3 +156,79 @@ def test_in_a_store(command, bucket):
     assert [each.status for each in results] == ["skipped", "skipped", "pruned"]
     names = [each.name for each in vidprep.storage.files.list_tree(f"{bucket.url}/out")]
     assert {each[:5] for each in names} == {"cat/b", "dog/c", "manif"}
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "train.csv"])
+def test_another_datasets_manifest_of_the_same_name_is_not_judged(name):
+    for folder, video in (("cat", "a.mp4"), ("dog", "c.mp4")):
+        Path("raw", folder, name).write_text(f"file_name,label\n{video},x\n")
+        with warnings.catch_warnings(action="ignore"):  # of the unlisted video
+            assert pruned(f"raw/{folder}/{name}") == []
+    assert videos() == ["a.mp4", "c.mp4"]
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(ALL[:1], []), (ALL[:2], ["out/dog/c.mp4"])])
+def test_a_tree_has_moved_only_if_most_of_its_videos_are_found_again(kept, expected):
+    api.transcode("raw", "out")
+    os.rename("raw", "other")
+    for name in set(ALL).difference(kept):
+        os.remove(f"other/{name}")
+    with warnings.catch_warnings(action="ignore"):
+        api.transcode("other", "out")
+    assert pruned("other") == expected
+
+
+def test_a_moved_file_is_pruned_however_the_inputs_are_named():
+    api.transcode("raw", "out")
+    os.rename("raw/cat/b.mp4", "raw/dog/b.mp4")
+    assert pruned("raw/dog/b.mp4", root="raw") == ["out/cat/b.mp4"]
+
+
+def test_the_rows_of_a_manifest_that_was_replaced_go():
+    Path("raw/v1.csv").write_text("path,label\ncat/a.mp4,old\n")
+    api.transcode("raw/v1.csv", "out")
+    Path("raw/v1.csv").rename("raw/v2.csv").write_text("path,label\ncat/a.mp4,new\n")
+    with pytest.warns(VidprepWarning, match="--prune"):
+        api.transcode("raw/v2.csv", "out")
+    assert (pruned("raw/v2.csv"), rows("output", "label")) == ([], [("cat/a.mp4", "new")])
+
+
+def test_a_run_on_a_subfolder_takes_no_labels_away():
+    Path("raw/metadata.csv").write_text("file_name,label\n" + "".join(f"{each},x\n" for each in ALL))
+    api.transcode("raw", "out")
+    assert pruned("raw/cat", root="raw") == []
+    assert rows("label") == [("x",)] * 3
+    with pytest.warns(VidprepWarning, match="has its labels"):
+        api.index("out/cat")
+    os.remove("raw/metadata.csv")
+    api.transcode("raw", "plain")
+    assert "--root" in api.transcode("raw/dog", "plain", prune=True)[-1].error
+    assert "dog/c.mp4" in videos("plain")
+
+
+def test_an_output_folder_inside_this_one_stays():
+    api.transcode("raw/dog", "out/dog", segment="6f")
+    assert pruned("raw") == []
+
+
+def test_a_row_beyond_the_end_shields_only_its_own_clip():
+    Path("raw/a.csv").write_text("path,start_frame,end_frame\ncat/a.mp4,0,4\ncat/a.mp4,4,8\n")
+    api.transcode("raw/a.csv", "out")
+    Path("raw/a.csv").write_text("path,start_frame,end_frame\ncat/a.mp4,0,4\ncat/a.mp4,50,60\n")
+    assert pruned("raw/a.csv") == ["out/cat/a_000004-000008.mp4"]
+
+
+def test_an_output_that_had_to_give_its_name_up_goes():
+    os.rename("raw/dog/c.mp4", "raw/dog/c.mov")
+    api.transcode("raw/dog", "out")
+    shutil.copy("raw/cat/a.mp4", "raw/dog/c.mp4")
+    assert pruned("raw/dog") == ["out/c.mp4"]
+    assert [each.status for each in api.transcode("raw/dog", "out")] == ["skipped", "ok"]
+
+
+def test_a_written_back_manifest_is_kept_up_to_date():
+    Path("raw/dog/metadata.csv").write_text("file_name,label\nc.mp4,old\n")
+    api.transcode("raw/dog", "out", write_back=True)
+    Path("raw/dog/metadata.csv").write_text("file_name,label\nc.mp4,new\n")
+    api.transcode("raw/dog", "out")
+    assert Path("out/metadata.csv").read_text().split() == ["file_name,label", "c.mp4,new"]

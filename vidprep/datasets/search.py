@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 from vidprep.errors import StorageError, UnreadableVideoError, UsageError
 from vidprep.notes.note import FOLDER_NOTE
@@ -120,6 +121,11 @@ class FolderSearch:
         return self._local_prefix + name if name else self.folder
 
     def warnings(self) -> list[str]:
+        if not self.manifest_files and (whole := _labelled_output_above(self.folder)):
+            return [
+                f"{self.folder}: it is a part of {whole}, whose {MANIFEST_NAME} has its labels, which are "
+                "not read; name that folder, with subset= or a filtered copy of its rows"
+            ]
         if not (self.outputs and (self.video_count or self.metadata_files)):
             return []
         count, first = count_text(len(self.outputs), "folder"), self.path_of(next(iter(self.outputs)))
@@ -229,6 +235,15 @@ class FolderSearch:
             if isinstance(error, StorageError) and error.is_outage:
                 raise
             return True
+
+
+def _labelled_output_above(folder: str) -> str | None:
+    """The output folder around this one on a disk, if a manifest labelled its first row."""
+    for each in () if is_url(folder) else Path(folder).absolute().parents:
+        with contextlib.suppress(OSError), open(each / MANIFEST_NAME, "rb") as file:
+            is_ours = file.read(len(_OUTPUT_MANIFEST_START)) == _OUTPUT_MANIFEST_START
+            return os.fspath(each) if is_ours and b'"list": ' in file.readline() else None
+    return None
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

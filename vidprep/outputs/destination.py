@@ -12,13 +12,14 @@ from vidprep.datasets.clips import span_text, spans_of
 from vidprep.datasets.items import Item, Job
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.table import ItemTable
-from vidprep.errors import UsageError, VidprepError
+from vidprep.errors import FrameRangeError, UsageError, VidprepError
 from vidprep.output_manifest.manifest import OutputManifest, tombstone
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.identity import is_unchanged, path_digest
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.output import Output, OutputKind, Target
-from vidprep.outputs.pruning import StaleRows, prune, warn_of
+from vidprep.outputs.pruning import Pruner
+from vidprep.outputs.staleness import StaleRows, list_source_of
 from vidprep.storage import files
 from vidprep.storage.locations import StrPath, absolute, is_url, join, location_of
 from vidprep.storage.scratch import sweep_scratch
@@ -50,20 +51,19 @@ class Destination(contextlib.ExitStack):
     def __init__(
         self, folder: str, kind: OutputKind, table: ItemTable, *, overwrite: bool, prune: bool, dry_run: bool
     ) -> None:
-        if prune and table.is_partial:
-            raise UsageError(
-                "--prune needs every input, and --part or a selection of rows has only some",
-                "run it once with --prune on them all, without --part",
-            )
+        check_may_prune(table, prune=prune)
         super().__init__()
         self._is_partial = table.is_partial
+        self._list_sources = {each.name: list_source_of(each) for each in table.manifests}
         self.folder, self._kind = folder, kind
         self._overwrite, self._prune, self._dry_run = overwrite, prune, dry_run
         with contextlib.ExitStack() as stack:
             stack.callback(sweep_scratch)  # of killed workers
             self.manifest = stack.enter_context(OutputManifest(folder, read_only=dry_run))
             self.inputs = stack.enter_context(contextlib.closing(InputGuard(table.inputs(), folder)))
-            self._stale = stack.enter_context(contextlib.closing(StaleRows(self.manifest, table)))
+            self._stale = stack.enter_context(
+                contextlib.closing(StaleRows(self.manifest.earlier_rows(), table))
+            )
             self.enter_context(stack.pop_all())
 
     def location(self, name: str) -> str:
@@ -119,11 +119,12 @@ class Destination(contextlib.ExitStack):
         pairs = [(item, by_span[item.span]) for item in job.items]
         rows = [
             _row(item, output, shared, _cut(item.span, segment, output, len(own)))
-            | _labels(item, output, fields)
+            | self._labels(item, output, fields)
             for item, own in pairs
             for output in own
         ]
-        had_failed, superseded = self._stale.restate(job, rows)
+        is_readable = all(isinstance(e.error, FrameRangeError | None) for own in outputs for e in own)
+        had_failed, superseded = self._stale.restate(job, rows, is_readable=is_readable)
         earlier = [{key: row[key] for key in row if key != "version"} for row in self._earlier_rows(job)]
         if not self._dry_run and (had_failed or superseded or rows != earlier):
             self.manifest.add([*map(tombstone, superseded), *rows], self._may_be_whole)
@@ -139,11 +140,12 @@ class Destination(contextlib.ExitStack):
         """After the last job: prunes what the batch no longer asks for, or else warns of that."""
         if self._is_partial:
             return []
+        pruner = Pruner(self.folder, self._kind, self.manifest, self._stale, self.inputs, self._dry_run)
         if not self._prune:
-            warn_of(self._stale, self.folder, dry_run=self._dry_run)
+            pruner.report()
             return []
         results = []
-        for each in prune(self._stale, self._kind, self.folder, self.inputs, dry_run=self._dry_run):
+        for each in pruner.prune():
             fields = (None, "failed", str(each.error)) if each.error else (each.output, "pruned")
             result = result_type(each.source, *fields)
             if keep_results:
@@ -151,6 +153,12 @@ class Destination(contextlib.ExitStack):
             if on_result:
                 on_result(result)
         return results
+
+    def _labels(self, item: Item, output: Output, fields: Callable[[Item, Output], Row]) -> Row:
+        if not (item.manifest and item.row):
+            return item.labels | ({} if item.is_listed else {"unlisted": True})
+        name, place = item.manifest.name, self._list_sources[item.manifest.name]
+        return {"list": name, **({"list_source": place} if place else {}), **fields(item, output)}
 
     def _earlier_rows(self, job: Job) -> list[Row]:
         return self.manifest.written_from(str(absolute(job.input.path)))
@@ -166,6 +174,14 @@ class Destination(contextlib.ExitStack):
             return self._as_done(row) is not None
         except VidprepError:
             return True  # a store that is down must not cost the row its labels
+
+
+def check_may_prune(table: ItemTable, *, prune: bool) -> None:
+    if prune and table.is_partial:
+        raise UsageError(
+            "--prune needs every input, and --part or a selection of rows has only some",
+            "run it once with --prune on them all, without --part",
+        )
 
 
 def _row(item: Item, output: Output, shared: Row, cut: Row) -> Row:
@@ -184,9 +200,3 @@ def _cut(span: Span | None, segment: str | None, output: Output, clips: int) -> 
     """What was asked for, by which a later run knows the outputs without looking at the source."""
     asked: Row = {key: value for key, value in (("span", span_text(span)), ("segment", segment)) if value}
     return asked | {"frames": output.frames, "clips": clips} if asked and output.frames else asked
-
-
-def _labels(item: Item, output: Output, fields: Callable[[Item, Output], Row]) -> Row:
-    if item.manifest and item.row:
-        return {"list": item.manifest.name, **fields(item, output)}
-    return item.labels | ({} if item.is_listed else {"unlisted": True})

@@ -1,5 +1,6 @@
 """Writes a user's manifest into the output folder, for the outputs. Its note names the original."""
 
+import contextlib
 from collections.abc import Iterable
 
 from vidprep.datasets.manifests.formats import OWN_FORMAT, write_table
@@ -33,6 +34,13 @@ def check_write_back(manifest: Manifest, folder: StrPath) -> NotedOutput:
             f"it was written from {origin}", f"remove it, or rename {manifest.path}", path=target
         )
     return output
+
+
+def was_written_back(manifest: Manifest, folder: StrPath) -> bool:
+    """And is unedited. It would then outvote the output manifest, so every run keeps it up to date."""
+    with contextlib.suppress(UsageError, OutputError):
+        return files.is_file(join(folder, manifest.name)) and bool(check_write_back(manifest, folder))
+    return False
 
 
 def write_back(manifest: Manifest, done: Iterable[tuple[ManifestRow, Written]], folder: StrPath) -> Place:

@@ -24,7 +24,7 @@ from vidprep.jobs.executor import Execution, execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
 from vidprep.jobs.worker import about
-from vidprep.outputs.destination import output_folder
+from vidprep.outputs.destination import check_may_prune, output_folder
 from vidprep.phases import counting, phase
 from vidprep.shards.writers import checked_format
 from vidprep.storage.atomic import remove_leftovers
@@ -105,6 +105,7 @@ def pack(
         open_items(inputs, manifest, root, exclude=location) as table,
         contextlib.closing(Worklist()) as worklist,
     ):
+        check_may_prune(table, prune=prune)
         with counting("Gathering the samples", find_items(table)) as found:
             worklist.fill(found)
             schema = schema_of(each.labels for each in worklist.items())

@@ -13,7 +13,7 @@ from vidprep.datasets.table import ItemTable
 from vidprep.errors import UnreadableVideoError, VidprepError, is_outage
 from vidprep.notes.inspection import inspect_folder
 from vidprep.notes.note import FOLDER_NOTE
-from vidprep.outputs.pruning import is_gone
+from vidprep.outputs.staleness import is_gone
 from vidprep.storage import files
 from vidprep.storage.fingerprint import version_of
 from vidprep.storage.images import numbered_images

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from vidprep.commands.pack.worklist import Worklist
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import OutputError
-from vidprep.outputs.pruning import is_gone
+from vidprep.outputs.staleness import is_gone
 from vidprep.storage import files
 from vidprep.storage.database import from_blob, to_blob
 from vidprep.storage.locations import absolute, parent

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
@@ -52,7 +52,9 @@ class Transcoding:
 
     function = staticmethod(transcode_one)
 
-    def __init__(self, options: TranscodeOptions, destination: Destination, *, write_back: bool) -> None:
+    def __init__(
+        self, options: TranscodeOptions, destination: Destination, write_back: Container[str]
+    ) -> None:
         self._options, self._destination, self._write_back = options, destination, write_back
         self._accepted = options.accepted_settings()
         self._segment = str(options.segmenting) if options.segmenting else None
@@ -104,7 +106,7 @@ class Transcoding:
         assert item.manifest is not None
         assert item.row is not None
         written = None if output.error or self._options.dry_run else self._written(output)
-        if written and self._write_back:
+        if written and item.manifest.name in self._write_back:
             self.written.setdefault(item.manifest.name, []).append((item.row, written))
         return labels_for(item.manifest, item.row, written)
 

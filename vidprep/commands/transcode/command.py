@@ -141,7 +141,12 @@ def transcode(
             options = LeRobotCopy.in_its_colours(options)
             if not dry_run:
                 lerobot.begin()
-        work = Transcoding(options, destination, write_back=write_back)
+        written_back = {
+            each.name
+            for each in table.manifests
+            if write_back or (not table.is_partial and writing.was_written_back(each, folder))
+        }
+        work = Transcoding(options, destination, written_back)
         has_sidecars = files.index_dir and resolved.container != "mp4" and not dry_run
         results = run_batch(
             table,

@@ -17,7 +17,7 @@ from vidprep.encode.command import Encode
 from vidprep.encode.profile import Profile
 from vidprep.encode.timeline import plan_timeline
 from vidprep.encode.video import Encoding, VideoEncoder
-from vidprep.errors import CutOffError, DamagedFrameError, VidprepError, VidprepWarning
+from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, VidprepWarning
 from vidprep.index.base import Index, Provenance
 from vidprep.jobs.worker import Reporter
 from vidprep.output_manifest.rows import Row
@@ -143,7 +143,7 @@ class _Transcoder:
         clips = [each for each in split(frames, segmenting, self._index, starts) if self._kept(each)]
         if not clips:
             cause = f"no clip of it has {segmenting.min_frames} frames"
-            return Output(name, error=VidprepError(cause, "lower --min-frames"))
+            return Output(name, error=FrameRangeError(cause, "lower --min-frames"))
         return {clip_name(name, each): each for each in clips}
 
     def _kept(self, frames: range) -> Sequence[int]:
