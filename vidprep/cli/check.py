@@ -7,6 +7,7 @@ import typer
 from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.groups import InputOptions, RunOptions
+from vidprep.cli.options import PRINTING, option
 from vidprep.errors import UsageError
 from vidprep.text import count_text, duration_text, number_text, printable, size_text
 
@@ -21,55 +22,30 @@ _MAX_VALUES_A_ROW = 5
 def check(
     *,
     deep: Annotated[
-        bool, typer.Option("--deep", help="Decode every frame, and compare random reads with that.")
+        bool, option("--deep", "Decode every frame, and compare random reads with that.")
     ] = False,
     gpu: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="Fail what this GPU cannot decode; auto for this one. Repeatable.",
-            autocompletion=completion.gpus,
+        option(
+            "NAME",
+            "Fail what this GPU cannot decode; auto for this one. Repeatable.",
+            complete=completion.gpus,
         ),
     ] = None,
     reader: options.Reader = "vidprep",
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Warnings fail a file too.", rich_help_panel=_FAILING)
-    ] = False,
+    strict: Annotated[bool, option("--strict", "Warnings fail a file too.", _FAILING)] = False,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CODE",
-            help="This finding fails a file too. Repeatable.",
-            autocompletion=completion.findings,
-            rich_help_panel=_FAILING,
-        ),
+        option("CODE", "This finding fails a file too. Repeatable.", _FAILING, complete=completion.findings),
     ] = None,
     ignore: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CODE",
-            help="Leave this finding out. Repeatable.",
-            autocompletion=completion.findings,
-            rich_help_panel=_FAILING,
-        ),
+        option("CODE", "Leave this finding out. Repeatable.", _FAILING, complete=completion.findings),
     ] = None,
-    good: Annotated[
-        bool,
-        typer.Option(
-            "--good", help="Print only the paths that pass, for a pipe.", rich_help_panel=options.PRINTING
-        ),
-    ] = False,
-    print0: Annotated[
-        bool,
-        typer.Option("--print0", help="As --good, each path ended by NUL.", rich_help_panel=options.PRINTING),
-    ] = False,
+    good: Annotated[bool, option("--good", "Print only the paths that pass, for a pipe.", PRINTING)] = False,
+    print0: Annotated[bool, option("--print0", "As --good, each path ended by NUL.", PRINTING)] = False,
     show_all: Annotated[
-        bool,
-        typer.Option(
-            "--all",
-            help=f"Print every warning, not {_MAX_LINES_A_CODE} of each kind.",
-            rich_help_panel=options.PRINTING,
-        ),
+        bool, option("--all", f"Print every warning, not {_MAX_LINES_A_CODE} of each kind.", PRINTING)
     ] = False,
     given: InputOptions,
     stream: options.Stream = None,

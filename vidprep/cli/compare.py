@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vidprep.cli import console, options
+from vidprep.cli.options import MEASURING, option
 from vidprep.cli.progress import ProgressBar
 from vidprep.text import printable
 
@@ -18,27 +19,12 @@ def compare(
     ],
     model: options.Model = None,
     train_size: options.TrainSize = None,
-    min_psnr: Annotated[
-        float | None, typer.Option(metavar="DB", help="The least PSNR.", rich_help_panel=_THRESHOLDS)
-    ] = None,
-    min_vmaf: Annotated[
-        float | None, typer.Option(metavar="N", help="The least VMAF.", rich_help_panel=_THRESHOLDS)
-    ] = None,
+    min_psnr: Annotated[float | None, option("DB", "The least PSNR.", _THRESHOLDS)] = None,
+    min_vmaf: Annotated[float | None, option("N", "The least VMAF.", _THRESHOLDS)] = None,
     max_drift: Annotated[
-        float | None,
-        typer.Option(
-            metavar="N", help="The most drift; by DINOv2 without --model.", rich_help_panel=_THRESHOLDS
-        ),
+        float | None, option("N", "The most drift; by DINOv2 without --model.", _THRESHOLDS)
     ] = None,
-    frames: Annotated[
-        int,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help="About how many to draw from each video.",
-            rich_help_panel=options.MEASURING,
-        ),
-    ] = 12,
+    frames: Annotated[int, option("N", "About how many to draw from each video.", MEASURING, min=1)] = 12,
     budget: options.Budget = "5m",
     seed: options.Seed = 0,
     report: options.Report = None,

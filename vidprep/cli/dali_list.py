@@ -1,21 +1,16 @@
 from typing import Annotated
 
-import typer
-
 from vidprep.cli import console, options
 from vidprep.cli.groups import InputOptions
+from vidprep.cli.options import option
 from vidprep.cli.progress import ProgressBar
 from vidprep.text import count_text
 
 
 def dali_list(
     *,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="A new file. By default, stdout.")
-    ] = None,
-    subset: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only these rows. Repeatable.")
-    ] = None,
+    output: Annotated[str | None, option("--output -o FILE", "A new file. By default, stdout.")] = None,
+    subset: Annotated[list[str] | None, option("NAME", "Only these rows. Repeatable.")] = None,
     given: InputOptions,
     as_json: options.Json = False,
     quiet: options.Quiet = False,

@@ -4,6 +4,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.groups import InputOptions
+from vidprep.cli.options import MEASURING, option
 from vidprep.cli.progress import ProgressBar
 from vidprep.text import number_text, printable
 
@@ -14,34 +15,17 @@ if TYPE_CHECKING:
 def diagnose(
     *,
     pattern: options.Pattern = "frame",
-    batch_size: Annotated[int, typer.Option(metavar="N", help="Samples in a training step.")] = 8,
-    step_ms: Annotated[
-        float | None, typer.Option(metavar="MS", help="How long a step takes when its data is there.")
-    ] = None,
+    batch_size: Annotated[int, option("N", "Samples in a training step.")] = 8,
+    step_ms: Annotated[float | None, option("MS", "How long a step takes when its data is there.")] = None,
     size: Annotated[
-        int | None,
-        typer.Option("--size", "--short-side", metavar="N", help="As VideoDataset's: the shorter side."),
+        int | None, option("--size --short-side N", "As VideoDataset's: the shorter side.")
     ] = None,
-    crop: Annotated[int | None, typer.Option(metavar="N", help="As VideoDataset's: a square's side.")] = None,
-    transform: Annotated[
-        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your function of a sample's tensor.")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Those you use now. By default, the cores, up to 8.")
-    ] = None,
-    gpu: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="What training runs on, or none.", autocompletion=completion.gpus),
-    ] = "auto",
-    pid: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="Watch this running job and its workers.", rich_help_panel=options.MEASURING
-        ),
-    ] = None,
-    seconds: Annotated[
-        float, typer.Option(metavar="S", help="For each measurement.", rich_help_panel=options.MEASURING)
-    ] = 3,
+    crop: Annotated[int | None, option("N", "As VideoDataset's: a square's side.")] = None,
+    transform: Annotated[str | None, option("MODULE:FUNCTION", "Your function of a sample's tensor.")] = None,
+    workers: Annotated[int | None, option("N", "Those you use now. By default, the cores, up to 8.")] = None,
+    gpu: Annotated[str, option("NAME", "What training runs on, or none.", complete=completion.gpus)] = "auto",
+    pid: Annotated[int | None, option("N", "Watch this running job and its workers.", MEASURING)] = None,
+    seconds: Annotated[float, option("S", "For each measurement.", MEASURING)] = 3,
     given: InputOptions,
     index_dir: options.IndexDir = None,
     as_json: options.Json = False,

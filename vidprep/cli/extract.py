@@ -11,6 +11,7 @@ import typer
 from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.groups import InputOptions, RunOptions
+from vidprep.cli.options import option
 from vidprep.cli.progress import ProgressBar
 from vidprep.cli.repeats import Repeats
 from vidprep.errors import UsageError
@@ -24,45 +25,37 @@ _WHICH = "Which frames (by default, all)"
 _PIPE_BYTES = 1 << 20
 
 
-def _which(metavar: str, text: str) -> object:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=_WHICH)
-
-
 def extract(
     *,
     output: Annotated[
-        str,
-        typer.Option("--output", "-o", metavar="DIR|-", help="A folder or URL; - for raw frames on stdout."),
+        str, option("--output -o DIR|-", "A folder or URL; - for raw frames on stdout.")
     ] = _OUTPUT,
-    fps: Annotated[str | None, _which("RATE", "Those on screen at this rate.")] = None,
-    every: Annotated[int | None, _which("N", "Frames 0, N, 2N…")] = None,
-    frames: Annotated[str | None, _which("LIST", "Numbers and ranges, such as 0,25,100:200,-1.")] = None,
-    uniform: Annotated[int | None, _which("N", "The middles of N equal parts.")] = None,
-    keyframes: Annotated[
-        bool, typer.Option("--keyframes", help="The keyframes.", rich_help_panel=_WHICH)
-    ] = False,
+    fps: Annotated[str | None, option("RATE", "Those on screen at this rate.", _WHICH)] = None,
+    every: Annotated[int | None, option("N", "Frames 0, N, 2N…", _WHICH)] = None,
+    frames: Annotated[
+        str | None, option("LIST", "Numbers and ranges, such as 0,25,100:200,-1.", _WHICH)
+    ] = None,
+    uniform: Annotated[int | None, option("N", "The middles of N equal parts.", _WHICH)] = None,
+    keyframes: Annotated[bool, option("--keyframes", "The keyframes.", _WHICH)] = False,
     short_side: options.ShortSide = None,
     image_format: Annotated[
         str | None,
-        typer.Option(
-            "--format",
-            metavar="jpg|png|npy|raw",
-            help="By default jpg, or raw for -o -.",
-            autocompletion=completion.words("jpg", "png", "npy", "raw"),
+        option(
+            "--format jpg|png|npy|raw",
+            "By default jpg, or raw for -o -.",
+            complete=completion.words("jpg", "png", "npy", "raw"),
         ),
     ] = None,
-    quality: Annotated[
-        int | None, typer.Option(metavar="1-100", help="Of JPEGs. The default is like ffmpeg's -q:v 2.")
-    ] = None,
+    quality: Annotated[int | None, option("1-100", "Of JPEGs. The default is like ffmpeg's -q:v 2.")] = None,
     dtype: Annotated[
         str,
-        typer.Option(
-            metavar="TYPE",
-            help="For npy and raw: uint8, uint16 or float32.",
-            autocompletion=completion.words("uint8", "uint16", "float32"),
+        option(
+            "TYPE",
+            "For npy and raw: uint8, uint16 or float32.",
+            complete=completion.words("uint8", "uint16", "float32"),
         ),
     ] = "uint8",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write and remove nothing.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", "Write and remove nothing.")] = False,
     overwrite: options.Overwrite = False,
     prune: options.Prune = False,
     given: InputOptions,

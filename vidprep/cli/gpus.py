@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vidprep.cli import completion, console
-from vidprep.cli.options import Json
+from vidprep.cli.options import Json, option
 from vidprep.errors import UsageError
 from vidprep.text import printable
 
@@ -25,9 +25,9 @@ def gpus(
         ),
     ] = None,
     test: Annotated[
-        bool, typer.Option("--test", help="Compare this machine's GPU reads with the CPU's, and time them.")
+        bool, option("--test", "Compare this machine's GPU reads with the CPU's, and time them.")
     ] = False,
-    device: Annotated[str, typer.Option(metavar="cuda:N", help="The GPU for --test.")] = "cuda",
+    device: Annotated[str, option("cuda:N", "The GPU for --test.")] = "cuda",
     as_json: Json = False,
 ) -> None:
     """List what each GPU decodes in hardware, or show one in full."""

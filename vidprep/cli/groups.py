@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from vidprep.cli import completion, console, options
-from vidprep.cli.options import INPUTS, RUNNING
+from vidprep.cli.options import INPUTS, RUNNING, option
 from vidprep.errors import UsageError
 
 _CROP = "Training's crop, as in VideoDataset"
@@ -27,39 +27,29 @@ class InputOptions(NamedTuple):
     ] = None
     manifest: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="FILE",
-            help="A CSV, JSON, Parquet or text file of videos. Piped paths (-) select its rows. Repeatable.",
-            rich_help_panel=INPUTS,
+        option(
+            "FILE",
+            "A CSV, JSON, Parquet or text file of videos. Piped paths (-) select its rows. Repeatable.",
+            INPUTS,
         ),
     ] = None
     column: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="ROLE=NAME",
-            help="Which column of a manifest is the path, start, end, label…",
-            rich_help_panel=INPUTS,
-        ),
+        option("ROLE=NAME", "Which column of a manifest is the path, start, end, label…", INPUTS),
     ] = None
     manifest_format: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME",
-            help="The manifest's format, where it cannot be told.",
-            rich_help_panel=INPUTS,
-            autocompletion=completion.manifest_formats,
+        option(
+            "NAME",
+            "The manifest's format, where it cannot be told.",
+            INPUTS,
+            complete=completion.manifest_formats,
         ),
     ] = None
     root: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR", help="Where relative paths and the mirrored tree start.", rich_help_panel=INPUTS
-        ),
+        str | None, option("DIR", "Where relative paths and the mirrored tree start.", INPUTS)
     ] = None
-    null: Annotated[
-        bool,
-        typer.Option("--null", "-0", help="The list on stdin is separated by NUL.", rich_help_panel=INPUTS),
-    ] = False
+    null: Annotated[bool, option("--null -0", "The list on stdin is separated by NUL.", INPUTS)] = False
 
     def keywords(self, *, required: bool = True) -> dict[str, Any]:
         """Reads stdin and the manifests. Where inputs are not `required`, only `-` reads stdin."""
@@ -121,35 +111,18 @@ class RunOptions(NamedTuple):
     jobs: options.Jobs = None
     executor: Annotated[
         str,
-        typer.Option(
-            metavar="local|ray",
-            help="Run here, or on a Ray cluster.",
-            rich_help_panel=RUNNING,
-            autocompletion=completion.words("local", "ray"),
+        option(
+            "local|ray", "Run here, or on a Ray cluster.", RUNNING, complete=completion.words("local", "ray")
         ),
     ] = "local"
     address: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="The Ray cluster to join, with --executor ray.", rich_help_panel=RUNNING
-        ),
+        str | None, option("HOST:PORT", "The Ray cluster to join, with --executor ray.", RUNNING)
     ] = None
     part: Annotated[
-        str | None,
-        typer.Option(
-            metavar="K/N",
-            help="Do only share K of N, counted from 0, as in a job array.",
-            rich_help_panel=RUNNING,
-        ),
+        str | None, option("K/N", "Do only share K of N, counted from 0, as in a job array.", RUNNING)
     ] = None
     stall_timeout: Annotated[
-        float,
-        typer.Option(
-            min=0.1,
-            metavar="SECONDS",
-            help="Fail a file that makes no progress for this long.",
-            rich_help_panel=RUNNING,
-        ),
+        float, option("SECONDS", "Fail a file that makes no progress for this long.", RUNNING, min=0.1)
     ] = 600
     index_dir: options.IndexDir = None
 
@@ -163,35 +136,15 @@ class TrialOptions(NamedTuple):
     seed: options.Seed = 0
     report: options.Report = None
     size: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="The shorter side to resize to. By default --train-size.", rich_help_panel=_CROP
-        ),
+        int | None, option("N", "The shorter side to resize to. By default --train-size.", _CROP)
     ] = None
-    crop: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="The side of the square that is kept.", rich_help_panel=_CROP),
-    ] = None
+    crop: Annotated[int | None, option("N", "The side of the square that is kept.", _CROP)] = None
     scale: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MIN,MAX",
-            help="A random resized crop's share of the area, as 0.3,1.",
-            rich_help_panel=_CROP,
-        ),
+        str | None, option("MIN,MAX", "A random resized crop's share of the area, as 0.3,1.", _CROP)
     ] = None
-    ratio: Annotated[
-        str | None,
-        typer.Option(metavar="MIN,MAX", help="Its width over its height, as 3/4,4/3.", rich_help_panel=_CROP),
-    ] = None
+    ratio: Annotated[str | None, option("MIN,MAX", "Its width over its height, as 3/4,4/3.", _CROP)] = None
     cache_dir: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR",
-            envvar="VIDPREP_CACHE_DIR",
-            help="Where trial encodes are kept.",
-            rich_help_panel=RUNNING,
-        ),
+        str | None, option("DIR", "Where trial encodes are kept.", RUNNING, envvar="VIDPREP_CACHE_DIR")
     ] = None
     ffmpeg: options.Ffmpeg = None
 

@@ -1,10 +1,9 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from vidprep.cli import completion, console, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.groups import InputOptions, RunOptions
+from vidprep.cli.options import option
 from vidprep.text import count_text
 
 if TYPE_CHECKING:
@@ -15,15 +14,14 @@ def index(
     *,
     export: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="KIND",
-            help="Also write JSON beside the video, or in --index-dir: keyframes or torchcodec. Repeatable.",
-            autocompletion=completion.exports,
+        option(
+            "KIND",
+            "Also write JSON beside the video, or in --index-dir: keyframes or torchcodec. Repeatable.",
+            complete=completion.exports,
         ),
     ] = None,
     overwrite: Annotated[
-        bool,
-        typer.Option("--overwrite", "--force", help="Scan every video again, and replace edited exports."),
+        bool, option("--overwrite --force", "Scan every video again, and replace edited exports.")
     ] = False,
     given: InputOptions,
     stream: options.Stream = None,

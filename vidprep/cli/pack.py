@@ -1,10 +1,9 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.groups import InputOptions, RunOptions
+from vidprep.cli.options import option
 from vidprep.text import count_text, size_text
 
 if TYPE_CHECKING:
@@ -17,31 +16,25 @@ def pack(
     *,
     output: options.OutputFolder = _OUTPUT,
     shard_format: Annotated[
-        str,
-        typer.Option(
-            "--format",
-            metavar="tar|lmdb|tfrecord",
-            help="tar is WebDataset's.",
-            autocompletion=completion.shard_formats,
-        ),
+        str, option("--format tar|lmdb|tfrecord", "tar is WebDataset's.", complete=completion.shard_formats)
     ] = "tar",
     shard_size: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="About the most that a shard holds. By default 1GB.")
+        str | None, option("SIZE", "About the most that a shard holds. By default 1GB.")
     ] = None,
-    shards: Annotated[int | None, typer.Option(metavar="N", help="How many shards to make in all.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Decides the shuffle.")] = 0,
+    shards: Annotated[int | None, option("N", "How many shards to make in all.")] = None,
+    seed: Annotated[int, option("N", "Decides the shuffle.")] = 0,
     group_by: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="COLUMN[:EDGES]",
-            help="Keep apart by a column, such as label, resolution or duration:2,5,10. Can be repeated.",
-            autocompletion=completion.words("label", "resolution", "duration", "extension"),
+        option(
+            "COLUMN[:EDGES]",
+            "Keep apart by a column, such as label, resolution or duration:2,5,10. Can be repeated.",
+            complete=completion.words("label", "resolution", "duration", "extension"),
         ),
     ] = None,
     overwrite: options.Overwrite = False,
     prune: options.Prune = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be packed and pruned; write nothing.")
+        bool, option("--dry-run", "Say what would be packed and pruned; write nothing.")
     ] = False,
     given: InputOptions,
     running: RunOptions,

@@ -7,6 +7,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.groups import InputOptions, TrialOptions
+from vidprep.cli.options import MEASURING, option
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -33,11 +34,11 @@ def recommend(
     ] = None,
     gpu: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="The GPU or cloud instance that training runs on, none, or auto for this one. Repeatable.",
-            rich_help_panel=_QUESTIONS,
-            autocompletion=completion.gpus,
+        option(
+            "NAME",
+            "The GPU or cloud instance that training runs on, none, or auto for this one. Repeatable.",
+            _QUESTIONS,
+            complete=completion.gpus,
         ),
     ] = None,
     random_access: Annotated[bool | None, _answer("random-access", "Are frames read at random?")] = None,
@@ -48,52 +49,29 @@ def recommend(
     pattern: options.OptionalPattern = None,
     decode: Annotated[
         str | None,
-        typer.Option(
-            metavar="cpu|gpu",
-            help="Where training decodes, if that is settled.",
-            autocompletion=completion.words("cpu", "gpu"),
+        option(
+            "cpu|gpu", "Where training decodes, if that is settled.", complete=completion.words("cpu", "gpu")
         ),
     ] = None,
     reader: options.Reader = "vidprep",
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the profile as YAML.")
-    ] = None,
+    output: Annotated[str | None, option("--output -o FILE", "Save the profile as YAML.")] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", "--force", help="Let -o replace a file that was edited.")
+        bool, option("--overwrite --force", "Let -o replace a file that was edited.")
     ] = False,
     overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="The short_side, size, fit, scaler or fps to get."),
+        list[str] | None, option("--set KEY=VALUE", "The short_side, size, fit, scaler or fps to get.")
     ] = None,
     measure: Annotated[
-        bool,
-        typer.Option(
-            "--measure", help="Choose by trial encodes of the inputs.", rich_help_panel=options.MEASURING
-        ),
+        bool, option("--measure", "Choose by trial encodes of the inputs.", MEASURING)
     ] = False,
     max_size: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SIZE",
-            help="With --measure: 2TB, or 50% of the inputs.",
-            rich_help_panel=options.MEASURING,
-        ),
+        str | None, option("SIZE", "With --measure: 2TB, or 50% of the inputs.", MEASURING)
     ] = None,
     max_read_ms: Annotated[
-        float | None,
-        typer.Option(
-            metavar="MS",
-            help="With --measure: the most for a median sample.",
-            rich_help_panel=options.MEASURING,
-        ),
+        float | None, option("MS", "With --measure: the most for a median sample.", MEASURING)
     ] = None,
     align_stride: Annotated[
-        bool,
-        typer.Option(
-            "--align-stride",
-            help="With --measure: fit the GOP to the pattern's stride.",
-            rich_help_panel=options.MEASURING,
-        ),
+        bool, option("--align-stride", "With --measure: fit the GOP to the pattern's stride.", MEASURING)
     ] = False,
     quality: options.Quality = None,
     trials: TrialOptions,

@@ -5,6 +5,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.groups import InputOptions, TrialOptions
+from vidprep.cli.options import MEASURING, option
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -14,57 +15,30 @@ def tradeoff(
     *,
     profile: Annotated[
         list[str] | None,
-        typer.Option(
-            "--profile",
-            "-p",
-            metavar="NAME|FILE",
-            help="A candidate. Can be repeated.",
-            autocompletion=completion.profiles,
-        ),
+        option("--profile -p NAME|FILE", "A candidate. Can be repeated.", complete=completion.profiles),
     ] = None,
-    gop: Annotated[str, typer.Option(metavar="LIST", help="Plain GOPs to sweep, such as 1,2,30,250.")] = "",
+    gop: Annotated[str, option("LIST", "Plain GOPs to sweep, such as 1,2,30,250.")] = "",
     codec: Annotated[
-        str,
-        typer.Option(
-            metavar="LIST",
-            help="The sweep's codecs. By default h264,hevc,av1.",
-            autocompletion=completion.codecs,
-        ),
+        str, option("LIST", "The sweep's codecs. By default h264,hevc,av1.", complete=completion.codecs)
     ] = "",
     with_defaults: Annotated[
-        bool,
-        typer.Option(
-            "--with-defaults", "--all", help="Keep the default candidates beside --profile and --gop."
-        ),
+        bool, option("--with-defaults --all", "Keep the default candidates beside --profile and --gop.")
     ] = False,
     overrides: options.Overrides = None,
     quality: options.Quality = "vmaf:93",
     pattern: options.Pattern = "frame",
     trials: TrialOptions,
     gpu: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Say what this GPU decodes.", autocompletion=completion.gpus),
+        list[str] | None, option("NAME", "Say what this GPU decodes.", complete=completion.gpus)
     ] = None,
     samples_per_second: Annotated[
-        float | None,
-        typer.Option(
-            metavar="N", help="Also show the cores that this rate needs.", rich_help_panel=options.MEASURING
-        ),
+        float | None, option("N", "Also show the cores that this rate needs.", MEASURING)
     ] = None,
     price_per_tb: Annotated[
-        float | None,
-        typer.Option(
-            metavar="N", help="Also show the cost, at this price a month.", rich_help_panel=options.MEASURING
-        ),
+        float | None, option("N", "Also show the cost, at this price a month.", MEASURING)
     ] = None,
     segments: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help="Segments to draw. By default the budget decides.",
-            rich_help_panel=options.MEASURING,
-        ),
+        int | None, option("N", "Segments to draw. By default the budget decides.", MEASURING, min=1)
     ] = None,
     given: InputOptions,
     jobs: options.Jobs = None,

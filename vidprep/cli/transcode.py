@@ -1,11 +1,10 @@
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from vidprep.cli import completion, options
 from vidprep.cli.batch import BatchDisplay
 from vidprep.cli.groups import InputOptions, RunOptions
+from vidprep.cli.options import option
 from vidprep.cli.repeats import Repeats
 from vidprep.storage.locations import is_url, location_of
 from vidprep.text import count_text, size_text
@@ -20,14 +19,7 @@ _CLIPS = "Cutting into clips"
 def transcode(
     *,
     profile: Annotated[
-        str,
-        typer.Option(
-            "--profile",
-            "-p",
-            metavar="NAME|FILE",
-            help="See `vidprep profiles`.",
-            autocompletion=completion.profiles,
-        ),
+        str, option("--profile -p NAME|FILE", "See `vidprep profiles`.", complete=completion.profiles)
     ] = "train-short-gop",
     output: options.OutputFolder = _OUTPUT,
     overrides: options.Overrides = None,
@@ -35,31 +27,24 @@ def transcode(
     short_side: options.ShortSide = None,
     segment: Annotated[
         str | None,
-        typer.Option(
-            metavar="10s|250f|scenes",
-            help="Cut each video into clips.",
-            autocompletion=completion.words("10s", "250f", "scenes"),
-            rich_help_panel=_CLIPS,
+        option(
+            "10s|250f|scenes",
+            "Cut each video into clips.",
+            _CLIPS,
+            complete=completion.words("10s", "250f", "scenes"),
         ),
     ] = None,
-    min_frames: Annotated[
-        int | None, typer.Option(metavar="N", help="Leave out shorter clips.", rich_help_panel=_CLIPS)
-    ] = None,
-    max_frames: Annotated[
-        int | None, typer.Option(metavar="N", help="Split longer clips evenly.", rich_help_panel=_CLIPS)
-    ] = None,
+    min_frames: Annotated[int | None, option("N", "Leave out shorter clips.", _CLIPS)] = None,
+    max_frames: Annotated[int | None, option("N", "Split longer clips evenly.", _CLIPS)] = None,
     image_fps: Annotated[
-        str | None, typer.Option(metavar="RATE", help="The rate of image folders. By default --fps, or 25.")
+        str | None, option("RATE", "The rate of image folders. By default --fps, or 25.")
     ] = None,
-    salvage: Annotated[
-        bool, typer.Option("--salvage", help="Keep a damaged file's readable frames.")
-    ] = False,
+    salvage: Annotated[bool, option("--salvage", "Keep a damaged file's readable frames.")] = False,
     write_back: Annotated[
-        bool,
-        typer.Option("--write-back", help="Also write each manifest in its own format, for the outputs."),
+        bool, option("--write-back", "Also write each manifest in its own format, for the outputs.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the ffmpeg commands; write and remove nothing.")
+        bool, option("--dry-run", "Print the ffmpeg commands; write and remove nothing.")
     ] = False,
     overwrite: options.Overwrite = False,
     prune: options.Prune = False,
