@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from vidprep.datasets.catalog.rows import Row, read_rows
 from vidprep.datasets.clips import frames_in
 from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_manifests
 from vidprep.datasets.manifests.places import place_of
-from vidprep.errors import OutputError, UnreadableVideoError, UsageError, VidprepWarning
+from vidprep.errors import OutputError, UnreadableVideoError, UsageError, warn
 from vidprep.hardware.readers import READERS
 from vidprep.media.demux import Demuxer
 from vidprep.outputs.exports import holds_something_else
@@ -88,14 +87,14 @@ def _warn_of_codecs(paths: Iterable[str]) -> None:
         ):
             examples.setdefault(demuxer.setup.codec, path)
     faults = [
-        f"{path}: it is {codec}" for codec, path in examples.items() if not READERS["dali"].opens(codec)
+        (path, f"it is {codec}") for codec, path in examples.items() if not READERS["dali"].opens(codec)
     ]
     if len(examples) > 1:
         (codec, path), (other_codec, other), *_ = examples.items()
-        faults.append(f"{path}: it is {codec} and {other} is {other_codec}, a mix of codecs")
-    for fault in faults:
-        text = f"{fault}, which DALI's fn.readers.video refuses; transcode all with one H.264 or HEVC profile"
-        warnings.warn(text, VidprepWarning, stacklevel=3)
+        faults.append((path, f"it is {codec} and {other} is {other_codec}, a mix of codecs"))
+    for path, fault in faults:
+        remedy = "transcode all with one H.264 or HEVC profile"
+        warn(f"{fault}, which DALI's fn.readers.video refuses", remedy, path=path, stacklevel=3)
 
 
 def _line(row: Row, label: object) -> str:

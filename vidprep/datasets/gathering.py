@@ -3,7 +3,6 @@
 import os
 import pickle
 import posixpath
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -19,7 +18,7 @@ from vidprep.datasets.manifests.reading import ManifestReader, with_unique_names
 from vidprep.datasets.resolve import Kind, Resolved, resolve
 from vidprep.datasets.search import FolderSearch
 from vidprep.datasets.tree import Tree, anchored, as_name
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.errors import UsageError, warn
 from vidprep.shards.samples import packed_videos
 from vidprep.shards.table import Table
 from vidprep.storage import files
@@ -117,7 +116,7 @@ class Gathering:
             if Kind.VIDEO not in self.kinds:
                 raise error
             yield Resolved(Kind.VIDEO, anchored(location, root))
-            _warn(f"{error} (it is taken for a video)")
+            warn(f"{error} (it is taken for a video)")
 
     def _read_manifest(self, found: Resolved) -> Resolved | UsageError:
         try:
@@ -188,7 +187,7 @@ class Gathering:
         manifests, concerns = self._reader.read_found(search, names)
         self._found_manifests += self._opened(manifests)
         for text in (*search.warnings(), *concerns):
-            _warn(text)
+            warn(text)
         has_manifest = bool(manifests) or any(
             identity_of(search.path_of(each)) in self._identities for each in search.manifest_files
         )
@@ -208,12 +207,6 @@ class Gathering:
     def _warn_of_unlisted(self) -> None:
         unlisted = [self._inventory.without_rows(each.numbers) for each in self.folders if each.has_manifest]
         if first := next((first for _, first in unlisted if first), None):
-            _warn(
-                f"{first.path}: its folder's metadata file or manifest does not list it, so it is no part of "
-                f"the dataset ({count_text(sum(count for count, _ in unlisted), 'such video')} in all); "
-                "add a row to train on it"
-            )
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, VidprepWarning, stacklevel=2)
+            total = count_text(sum(count for count, _ in unlisted), "such video")
+            cause = "its folder's metadata file or manifest does not list it, so it is no part of the dataset"
+            warn(f"{cause} ({total} in all)", "add a row to train on it", path=first.path)

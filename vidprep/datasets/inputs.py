@@ -2,13 +2,12 @@
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TypeAlias
 
 from vidprep.datasets.manifests import Manifest, read_manifests
-from vidprep.errors import VidprepWarning
+from vidprep.errors import warn
 from vidprep.storage.locations import location_of
 from vidprep.storage.source import StrPath
 
@@ -41,5 +40,5 @@ def open_manifests(given: Manifests, root: StrPath | None) -> list[Manifest]:
     manifests = [each for each in named if isinstance(each, Manifest)]
     manifests += read_manifests(paths, root=root) if paths else []
     for text in (text for each in manifests for text in each.warnings):
-        warnings.warn(text, VidprepWarning, stacklevel=3)
+        warn(text, stacklevel=3)
     return [dataclasses.replace(each, warnings=[]) for each in manifests]

@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import os
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 import transformers
 
 from vidprep.drift.model import FeatureModel
-from vidprep.errors import ModelError, VidprepWarning
+from vidprep.errors import ModelError, warn
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _OR_A_FUNCTION = "or in Python load it yourself and give a function of the frames"
@@ -71,8 +70,7 @@ def _load_preprocessing(name: str) -> dict[str, Any]:
     try:
         return transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
     except OSError:
-        text = f"{name}: it has no preprocessor_config.json, so frames get ImageNet's mean and deviation"
-        warnings.warn(text, VidprepWarning, stacklevel=2)
+        warn("it has no preprocessor_config.json, so frames get ImageNet's mean and deviation", path=name)
         return {}
 
 

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from vidprep.encode.profile import (
     read_codec,
     read_structure,
 )
-from vidprep.errors import ProfileError, StorageError, UsageError, VidprepWarning, suggest
+from vidprep.errors import ProfileError, StorageError, UsageError, suggest, warn
 from vidprep.storage import files
 from vidprep.storage.locations import base_name, is_url, join, location_of, parent, with_secrets
 from vidprep.storage.source import StrPath
@@ -83,8 +82,7 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     # A short_side that replaces an inherited size leaves that size's fit behind, which needs no warning.
     is_meant = "fit" in _normalise(overrides or {}, origin) or not made.short_side
     if "fit" in keys and not made.size and is_meant:
-        text = f"fit: {made.fit} does nothing without a size; set one too, such as size=224x224"
-        warnings.warn(text, VidprepWarning, stacklevel=1)
+        warn(f"fit: {made.fit} does nothing without a size", "set one too, such as size=224x224")
     return made
 
 

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from vidprep.encode.command import trial_arguments
 from vidprep.encode.encoders import encoder_for
 from vidprep.encode.library import load_profile
 from vidprep.encode.profile import Profile
-from vidprep.errors import EncodeError, ProfileError, UsageError, VidprepWarning
+from vidprep.errors import EncodeError, ProfileError, UsageError, warn
 from vidprep.storage.source import StrPath
 
 _OLDEST_LIBAVFORMAT = (59, 27)  # FFmpeg 5.1, which brought -fps_mode. Builds from git have no version number.
@@ -140,7 +139,7 @@ def _fitted_to_nvenc(asked: Profile, program: Ffmpeg) -> Profile:
 
 
 def _warn(profile: Profile, choice: str) -> None:
-    warnings.warn(f"{profile.name}: encoder: {choice}", VidprepWarning, stacklevel=3)
+    warn(f"encoder: {choice}", path=profile.name, stacklevel=3)
 
 
 def _try_encoder(program: Ffmpeg, profile: Profile, encoders: int = 1) -> str | None:

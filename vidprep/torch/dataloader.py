@@ -3,14 +3,13 @@
 import copy
 import dataclasses
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
 
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.errors import UsageError, warn
 from vidprep.read.ahead import ahead
 from vidprep.torch.dataset import VideoDataset
 from vidprep.torch.epochs import STATE_VERSION, check_state
@@ -91,7 +90,8 @@ class Loader(DataLoader[Any]):
             causes.append("with in_order=False it is unknown which batches came")
         if causes and state["batches"]:
             # Not an error: Lightning loads the state unasked, and a job must survive a change of nodes.
-            _warn(f"cannot resume within epoch {state['epoch']}, so it starts again: {', '.join(causes)}")
+            cause = f"cannot resume within epoch {state['epoch']}, so it starts again: {', '.join(causes)}"
+            warn(cause, stacklevel=2)
             loaded["batches"] = 0
         offsets = dict(enumerate(state["epoch_offsets"]))
         for number, part in enumerate(self._parts):
@@ -236,9 +236,10 @@ class _Batches(Iterator[Any]):
 
     def _check_order(self, state: Mapping[str, Any]) -> None:
         if state["rank"] == self._pass.rank and state["first_batch"] != self._pass.first_batch:
-            _warn(
-                f"the sampler's order has changed, so the rest of epoch {state['epoch']} differs; "
-                "make it depend only on a seed and the epoch, or use weights= in its place"
+            warn(
+                f"the sampler's order has changed, so the rest of epoch {state['epoch']} differs",
+                "make it depend only on a seed and the epoch, or use weights= in its place",
+                stacklevel=2,
             )
 
     def _transformed(self, batch: Any) -> Any:
@@ -266,16 +267,13 @@ class _RebuildGuard:
             raise UsageError(f"{cause}, which drops {'= and '.join(self.lost_options)}=", remedy)
         if not self.has_warned:
             self.has_warned = True
-            _warn(f"{cause}, which may split this rank's part again; give rank=0, world_size=1, or {remedy}")
+            remedy = f"give rank=0, world_size=1, or {remedy}"
+            warn(f"{cause}, which may split this rank's part again", remedy, stacklevel=2)
         return self.collate_fn(samples)
 
 
 def _unguarded(collate_fn: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return collate_fn.collate_fn if isinstance(collate_fn, _RebuildGuard) else collate_fn
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, VidprepWarning, stacklevel=3)
 
 
 def decodes_on_gpu(parts: list[VideoDataset]) -> bool:

@@ -2,14 +2,13 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from vidprep.datasets.catalog import columns
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.errors import UsageError, warn
 from vidprep.torch.collating import collate, is_sample
 from vidprep.torch.dataset import VideoDataset, video_behind
 from vidprep.torch.samples import RENAMED_KEYS
@@ -45,12 +44,17 @@ def warn_of_clashes(parts: Sequence[VideoDataset]) -> None:
     if len(parts) == 1:
         return
     if clash := _class_clash([each.classes for each in parts if "label" in _column_types(each)]):
-        _warn(f"{clash}; if you use the labels, give each dataset the same classes=, with all their names")
+        warn(
+            clash,
+            "if you use the labels, give each dataset the same classes=, with all their names",
+            stacklevel=3,
+        )
     training = [_fingerprint(each) for each in parts if each.train and len(each)]
     if len(set(training)) < len(training):
-        _warn(
-            "two of the datasets have the same videos, options and seed, so they give the same samples; "
-            "give each its own seed=, or name one dataset twice"
+        warn(
+            "two of the datasets have the same videos, options and seed, so they give the same samples",
+            "give each its own seed=, or name one dataset twice",
+            stacklevel=3,
         )
 
 
@@ -104,7 +108,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.tolist()
     return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, VidprepWarning, stacklevel=4)

@@ -7,14 +7,13 @@ Where there is no tag, or the epoch never advances, the dataset warns.
 import contextlib
 import inspect
 import operator
-import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NamedTuple
 
-from vidprep.errors import VidprepWarning
+from vidprep.errors import warn
 from vidprep.torch.epochs import WATCHED_ITEMS, Epoch
 
 _UNDER_A_DATALOADER = (
@@ -24,11 +23,6 @@ _UNDER_A_DATALOADER = (
 _UNDER_LOADER = (
     "a wrapper or subclass reads it more than once; repeat items with loader's num_samples= or weights=, "
     "a sampler, a Subset or a ConcatDataset"
-)
-_UNDER_TORCHDATA = (
-    "the epoch was never set, and StatefulDataLoader does not save that of a VideoDataset inside a Subset, "
-    "ConcatDataset or other wrapper, so a resumed run would be back in epoch 0; call set_epoch(epoch) on "
-    "each VideoDataset before each pass, the first and the resumed one too"
 )
 _FETCH_MODULE = "torch.utils.data._utils.fetch"
 
@@ -95,7 +89,12 @@ def warn_of_rereads(epoch: Epoch, seed: int, indices: Sequence[Any], length: int
         return
     fetcher = frame.f_locals["self"]
     if not epoch.generation and _saves_no_epoch(frame, indices) and epoch.is_first_warning():
-        warnings.warn(_UNDER_TORCHDATA, VidprepWarning, stacklevel=3)
+        warn(
+            "the epoch was never set, and StatefulDataLoader does not save that of a VideoDataset inside a "
+            "Subset, ConcatDataset or other wrapper, so a resumed run would be back in epoch 0",
+            "call set_epoch(epoch) on each VideoDataset before each pass, the first and the resumed one too",
+            stacklevel=3,
+        )
     # A worker has a new fetcher for each pass. What it still prefetches for a pass that was left early
     # keeps that one's generation, and so does not count as a reread in the next.
     generation = _generations.setdefault(fetcher, epoch.generation)
@@ -106,12 +105,8 @@ def warn_of_rereads(epoch: Epoch, seed: int, indices: Sequence[Any], length: int
             continue
         key = hash((seed, epoch.number, tag.occurrence, tag.pass_id or generation))
         if epoch.is_first_reread(item // spacing, key):
-            warnings.warn(
-                f"item {item} was read twice in epoch {epoch.number}, with the same frames and crop; "
-                + (_UNDER_LOADER if tag.pass_id else _UNDER_A_DATALOADER),
-                VidprepWarning,
-                stacklevel=3,
-            )
+            cause = f"item {item} was read twice in epoch {epoch.number}, with the same frames and crop"
+            warn(cause, _UNDER_LOADER if tag.pass_id else _UNDER_A_DATALOADER, stacklevel=3)
 
 
 def _saves_no_epoch(frame: FrameType, indices: Sequence[Any]) -> bool:

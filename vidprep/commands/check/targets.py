@@ -1,13 +1,12 @@
 """The findings that depend on what will read the videos: the library and the GPUs."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from vidprep.commands.check.facts import Facts
 from vidprep.commands.check.findings import Finding, finding
 from vidprep.commands.check.judge import codec_text, format_text
-from vidprep.errors import VidprepWarning
+from vidprep.errors import warn
 from vidprep.hardware import (
     NO_GPU,
     Gpu,
@@ -40,7 +39,7 @@ def resolve_targets(reader: str, gpu: str | Iterable[str] | None) -> Targets:
     if bare := [each for each in named.gpus if each != NO_GPU and not each.decoders]:
         concerns.append(f"there is no video decoder in {join_names(bare)}, so the CPU decodes every file")
     for concern in concerns:
-        warnings.warn(concern, VidprepWarning, stacklevel=3)
+        warn(concern, stacklevel=3)
     return Targets(library, tuple(each for each in named.gpus if each.decoders))
 
 

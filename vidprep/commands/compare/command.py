@@ -6,7 +6,6 @@ import math
 import os
 import random
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -30,7 +29,7 @@ from vidprep.commands.compare.scoring import Scored, ScoreTask, score_output
 from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import DEFAULT_MODEL, ModelLike, check_train_size, load_model
 from vidprep.encode.program import find_ffmpeg
-from vidprep.errors import UsageError, VidprepError, VidprepWarning
+from vidprep.errors import UsageError, VidprepError, warn
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.pool import run_tasks
 from vidprep.machine import share_cpus
@@ -126,12 +125,9 @@ def compare(
             "no video was measured in the time", "raise --budget, or lower --frames", path=prepared
         )
     if thresholds and len(results) < len(outputs):  # a pipeline sees no summary
-        warnings.warn(
-            f"{prepared}: the time ran out, so the thresholds were checked on only {len(results):,} of "
-            f"{len(outputs):,} outputs; raise --budget to check them all",
-            VidprepWarning,
-            stacklevel=2,
-        )
+        checked = f"{len(results):,} of {len(outputs):,} outputs"
+        cause = f"the time ran out, so the thresholds were checked on only {checked}"
+        warn(cause, "raise --budget to check them all", path=prepared, stacklevel=2)
     found = CompareReport(results, len(outputs), loaded.name if loaded else None, side, train_size)
     if report is not None:
         from vidprep.commands.compare.report import write_report
