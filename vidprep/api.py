@@ -39,7 +39,7 @@ from vidprep.hardware.gpu import Decoder, Fact, Instance
 from vidprep.index.exports import Keyframe
 from vidprep.jobs.progress import Progress
 from vidprep.read.patterns import Pattern
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath
 
 __all__ = [
     "Candidate",

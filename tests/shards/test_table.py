@@ -24,7 +24,10 @@ def test_a_table_gives_back_what_was_written(tmp_path, bucket):
         assert write_table(folder, iter(SAMPLES), {"seed": 1}) == 3
         table = Table(folder)
         assert [table[number] for number in range(len(table))] == [sample for sample, _ in SAMPLES]
-        assert (table.note, table.shard_names()) == ({"seed": 1}, [PLAIN.shard, "b.tar"])
+        assert (table.note, [table.shard_name(0), table.shard_name(1)]) == (
+            {"seed": 1},
+            [PLAIN.shard, "b.tar"],
+        )
         columns = {"label": ["missing", "text"], "subset": ["text"], "score": ["missing", "whole"]}
         assert table.subsets == [
             Subset("train", 2, ["cat"], columns),

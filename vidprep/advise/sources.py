@@ -24,8 +24,7 @@ from vidprep.media.demux import Demuxer
 from vidprep.media.format import Appearance
 from vidprep.read.sources import watched_source
 from vidprep.storage import files
-from vidprep.storage.locations import is_url
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, is_url
 
 _FILES_LOOKED_AT = 64
 _MOST_SIZES_ASKED = 256

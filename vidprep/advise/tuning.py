@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 
 from vidprep.advise.answers import Answers
 from vidprep.advise.checklist import candidate, deblocking_overrides
@@ -87,7 +86,7 @@ def tune(
     constraints: Constraints,
     limits: Limits,
     method: Method,
-    report: Path | str | None,
+    report: str | None,
 ) -> Tuned:
     """Finds the best frame size where that is open, then the codec, and then the GOP and run of B-frames."""
     judge = Judge(answers, constraints, limits, method.start_step)

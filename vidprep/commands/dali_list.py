@@ -10,7 +10,6 @@ from vidprep.datasets.catalog.columns import with_class_numbers
 from vidprep.datasets.catalog.rows import Row, read_rows
 from vidprep.datasets.clips import frames_in
 from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_manifests
-from vidprep.datasets.manifests.places import place_of
 from vidprep.errors import OutputError, UnreadableVideoError, UsageError, warn
 from vidprep.hardware.readers import READERS
 from vidprep.media.demux import Demuxer
@@ -18,8 +17,8 @@ from vidprep.outputs.exports import holds_something_else
 from vidprep.read.video import Video, index_behind
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
-from vidprep.storage.locations import is_url, location_of
-from vidprep.storage.source import LocalFile, StrPath, is_plain_file
+from vidprep.storage.locations import StrPath, is_url, location_of
+from vidprep.storage.source import LocalFile, is_plain_file
 
 
 class DaliList(NamedTuple):
@@ -71,7 +70,7 @@ def dali_list(
         data = os.fsencode("".join(f"{each}\n" for each in lines))
         if holds_something_else(target, [data]):
             raise OutputError("it exists already", "remove it, or give another name", path=target)
-        write_atomically(place_of(target), data)
+        write_atomically(target, data)
     return DaliList(lines, classes)
 
 

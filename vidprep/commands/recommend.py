@@ -16,14 +16,13 @@ from vidprep.advise.measure.crop import Bounds, parse_crop
 from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.method import Method, Step
 from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
-from vidprep.advise.report.page import check_report_path
+from vidprep.advise.report.page import checked_report_path
 from vidprep.advise.saving import check_profile_path, save_profile
 from vidprep.advise.sources import find_videos, look_at, with_sizes
 from vidprep.advise.tuning import GEOMETRY_KEYS, tune
 from vidprep.aliases import renamed
 from vidprep.datasets.inputs import Manifests, Paths, as_paths, input_arguments, open_manifests
 from vidprep.datasets.items import Input
-from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile, with_shortcuts
 from vidprep.encode.profile import SCALERS
@@ -31,8 +30,7 @@ from vidprep.errors import OutputError, UsageError, suggest
 from vidprep.hardware import Targets, find_reader, resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
-from vidprep.storage.locations import location_of, resolved
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, location_of, path_or_url, resolved
 from vidprep.text import parse_bytes, parse_seconds
 
 #: Answers one question: the GPU one with `Targets`, the others with a bool. None leaves it unanswered.
@@ -131,27 +129,23 @@ def recommend(
         raise UsageError("-o takes a file name, such as profile.yaml", "for a pipe, use --json")
     if measure and not (inputs or manifest):
         raise UsageError("--measure needs videos to measure", "name files or folders")
-    measuring: dict[str, object] = {
-        "max-size": max_size,
-        "max-read-ms": max_read_ms,
-        "align-stride": align_stride or None,
-    }
-    measuring |= {"quality": quality, "report": report, "model": model, "train-size": train_size}
-    measuring |= {"size": size, "crop": crop, "scale": scale, "ratio": ratio}
+    measuring: dict[str, object] = {"max-size": max_size, "max-read-ms": max_read_ms}
+    measuring |= {"align-stride": align_stride or None, "quality": quality, "report": report, "model": model}
+    measuring |= {"train-size": train_size, "size": size, "crop": crop, "scale": scale, "ratio": ratio}
     if not measure and (idle := [f"--{name}" for name, value in measuring.items() if value is not None]):
         raise UsageError(f"{', '.join(idle)}: such options need --measure", "add it, and name some videos")
     check_train_size(train_size)
     training_crop = parse_crop(train_size, size, crop, scale, ratio)
     if output is not None:
-        check_profile_path(place_of(output), overwrite)
-    if report is not None:
-        check_report_path(place_of(report))
-    named, listings = as_paths(inputs), open_manifests(manifest, root)
-    videos = find_videos(named, listings, root) if named or listings else Videos([], {})
+        output = location_of(output)
+        check_profile_path(output, overwrite)
+    report = checked_report_path(report)
+    named, manifests = as_paths(inputs), open_manifests(manifest, root)
+    videos = find_videos(named, manifests, root) if named or manifests else Videos([], {})
     videos = with_sizes(videos) if measure else videos
     items = videos.items
     if output is not None and overwrite:
-        _refuse_input(location_of(output), [*(e.path for e in items), *(e.path for e in listings)])
+        _refuse_input(output, [*(e.path for e in items), *(e.path for e in manifests)])
     targets = None if gpu is None else resolve_gpus(gpu)
     answers = Answers(
         storage_bound=storage_bound,
@@ -159,7 +153,7 @@ def recommend(
         random_access=True if random_access is None and training_crop else random_access,
         reconstruction=reconstruction,
         share=share,
-        pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
+        pattern=None if pattern is None else parse_pattern(pattern),
         decode=_PLACES[decode.lower()] if decode else None,
         reader=find_reader(reader),
         overrides=_geometry(with_shortcuts(overrides, fps, short_side)),
@@ -200,7 +194,7 @@ def recommend(
         )
         constraints = constrain(answers)
         method = method.with_model(model)
-        tuned = tune(videos, answers, constraints, limits, method, place_of(report) if report else None)
+        tuned = tune(videos, answers, constraints, limits, method, report)
         if sources:
             answers = dataclasses.replace(answers, frame_sizes=sources.frame_sizes(tuned.settings))
 
@@ -216,11 +210,11 @@ def recommend(
     result = dataclasses.replace(result, warnings=warnings, failed_inputs=tuple(failed))
     if items:
         rooted = ("--root", location_of(root)) if root is not None else ()
-        words = (*input_arguments([location_of(each) for each in named], listings), *rooted)
+        words = (*input_arguments(named, manifests), *rooted)
         result = dataclasses.replace(result, inputs=tuple(map(str, words)))
     if output is not None:
-        save_profile(result, place_of(output), overwrite)
-        result = dataclasses.replace(result, saved_to=place_of(output))
+        save_profile(result, output, overwrite)
+        result = dataclasses.replace(result, saved_to=path_or_url(output))
     return result
 
 

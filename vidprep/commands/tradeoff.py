@@ -13,11 +13,10 @@ from vidprep.advise.measure.results import Demands, compare
 from vidprep.advise.measure.search import DEFAULT_QUALITY, parse_target
 from vidprep.advise.measure.sizing import Resize, is_size_free, likely_resizes, search_size
 from vidprep.advise.measure.study import Study, open_study
-from vidprep.advise.report.page import check_report_path, write_report
+from vidprep.advise.report.page import checked_report_path, write_report
 from vidprep.advise.sources import find_videos, with_sizes
 from vidprep.aliases import renamed
 from vidprep.datasets.inputs import Manifests, Paths, open_manifests
-from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import load_profile, with_shortcuts
 from vidprep.encode.profile import Profile
@@ -26,7 +25,7 @@ from vidprep.errors import UsageError
 from vidprep.hardware import resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath
 from vidprep.text import parse_seconds
 
 _SHARE_FOR_SIZES = 0.6
@@ -114,7 +113,7 @@ def tradeoff(
     overrides = with_shortcuts(overrides, fps, short_side)
     method = Method(
         target=parse_target(quality),
-        pattern=parse_pattern(pattern) if isinstance(pattern, str) else pattern,
+        pattern=parse_pattern(pattern),
         budget_seconds=parse_seconds(budget, "--budget"),
         crop=parse_crop(train_size, size, crop, scale, ratio),
         train_size=train_size,
@@ -129,8 +128,7 @@ def tradeoff(
     if method.target and "crf" in map(str.lower, overrides):
         raise UsageError(f"the CRF is searched to meet {method.target}", "to set it, add --quality profile")
     demands = Demands(resolve_gpus(gpu).gpus if gpu else (), samples_per_second, price_per_tb)
-    if report is not None:
-        check_report_path(place_of(report))
+    report = checked_report_path(report)
     named = [profile] if isinstance(profile, str | os.PathLike | Profile) else list(profile)
     gops, codecs = [gop] if isinstance(gop, int) else list(gop), [codec] if isinstance(codec, str) else codec
     candidates = gather_candidates(named, gops, codecs, overrides, with_defaults=with_defaults)
@@ -154,7 +152,7 @@ def tradeoff(
         comparison = Comparison.of(study, compare(study, reads, demands))
         if report is not None:
             method.on_progress(Step("Drawing the report", 0, 1))
-            write_report(place_of(report), comparison, study)
+            write_report(report, comparison, study)
     return comparison
 
 

@@ -20,7 +20,7 @@ from vidprep.errors import UsageError
 from vidprep.media.versions import restore_option_type
 from vidprep.read.pool import ReaderPool
 from vidprep.read.video import Video, index_behind
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath
 
 __all__ = ["install"]
 

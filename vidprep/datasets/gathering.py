@@ -13,7 +13,6 @@ from vidprep.datasets.inventory import FoundIn, Inventory
 from vidprep.datasets.lerobot.layout import Dataset, read_dataset
 from vidprep.datasets.manifests.folders import manifests_in, subset_of
 from vidprep.datasets.manifests.manifest import Manifest
-from vidprep.datasets.manifests.places import identity_of
 from vidprep.datasets.manifests.reading import ManifestReader, with_unique_names
 from vidprep.datasets.resolve import Kind, Resolved, resolve
 from vidprep.datasets.search import FolderSearch
@@ -63,7 +62,7 @@ class Gathering:
         self._tree = Tree(wanted.root)
         self._reader = ManifestReader(wanted.root)
         self._found_manifests: list[Manifest] = []
-        self._identities = {identity_of(each.path) for each in manifests}
+        self._identities = {resolved(each.path) for each in manifests}
         self._empty: UsageError | None = None
 
     def gather(self, paths: Iterable[StrPath]) -> None:
@@ -120,14 +119,14 @@ class Gathering:
 
     def _read_manifest(self, found: Resolved) -> Resolved | UsageError:
         try:
-            if identity_of(found.location) not in self._identities:
+            if resolved(found.location) not in self._identities:
                 self.manifests += self._opened(self._reader.read_resolved(found))
         except UsageError as error:
             return error
         return found
 
     def _opened(self, manifests: Sequence[Manifest]) -> list[Manifest]:
-        self._identities.update(identity_of(each.path) for each in manifests)
+        self._identities.update(resolved(each.path) for each in manifests)
         return open_manifests(manifests, None)
 
     def _checked(self, found: Resolved) -> Resolved:
@@ -189,7 +188,7 @@ class Gathering:
         for text in (*search.warnings(), *concerns):
             warn(text)
         has_manifest = bool(manifests) or any(
-            identity_of(search.path_of(each)) in self._identities for each in search.manifest_files
+            resolved(search.path_of(each)) in self._identities for each in search.manifest_files
         )
         numbers = range(first, self._inventory.count)
         self.folders.append(Folder(location, numbers, subset_of(location), has_classes, has_manifest))

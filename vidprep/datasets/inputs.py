@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 from vidprep.datasets.manifests import Manifest, read_manifests
 from vidprep.errors import warn
-from vidprep.storage.locations import location_of
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, location_of
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 #: Users' manifests, by path, or as `read_manifests` gives them when they need options.

@@ -9,6 +9,7 @@ from vidprep.datasets.manifests.manifest import Manifest
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files
 from vidprep.storage.locations import (
+    StrPath,
     absolute,
     common_folder,
     is_url,
@@ -20,7 +21,6 @@ from vidprep.storage.locations import (
     unsigned_query,
     without_secrets,
 )
-from vidprep.storage.source import StrPath
 
 _MOST_PROBES = 64
 

@@ -24,8 +24,7 @@ from vidprep.encode.profile import (
 )
 from vidprep.errors import ProfileError, StorageError, UsageError, suggest, warn
 from vidprep.storage import files
-from vidprep.storage.locations import base_name, is_url, join, location_of, parent, with_secrets
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, base_name, is_url, join, location_of, parent, with_secrets
 
 DEFAULT_PROFILE = "train-short-gop"
 

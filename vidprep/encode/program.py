@@ -14,7 +14,7 @@ from vidprep.encode.encoders import encoder_for
 from vidprep.encode.library import load_profile
 from vidprep.encode.profile import Profile
 from vidprep.errors import EncodeError, ProfileError, UsageError, warn
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath
 
 _OLDEST_LIBAVFORMAT = (59, 27)  # FFmpeg 5.1, which brought -fps_mode. Builds from git have no version number.
 _PROBE_SECONDS = 60

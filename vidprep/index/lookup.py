@@ -21,9 +21,18 @@ from vidprep.storage import files
 from vidprep.storage.atomic import claim, publish, write_atomically
 from vidprep.storage.boxes import walk_boxes
 from vidprep.storage.fingerprint import fingerprint
-from vidprep.storage.locations import base_name, is_url, is_web_url, join, location_of, parent, path_or_url
+from vidprep.storage.locations import (
+    StrPath,
+    base_name,
+    is_url,
+    is_web_url,
+    join,
+    location_of,
+    parent,
+    path_or_url,
+)
 from vidprep.storage.objects import open_beside
-from vidprep.storage.source import ByteSource, LocalFile, MemoryBytes, StrPath
+from vidprep.storage.source import ByteSource, LocalFile, MemoryBytes
 
 INDEX_SUFFIX = ".vpidx"
 

@@ -27,9 +27,8 @@ from vidprep.index.times import frames_at_rate, ticks_at
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of
 from vidprep.read.requests import frame_numbers_of
-from vidprep.storage.locations import absolute
+from vidprep.storage.locations import StrPath, absolute
 from vidprep.storage.objects import Location, as_source, lasting_location
-from vidprep.storage.source import StrPath
 from vidprep.text import parse_rate
 
 _Result = TypeVar("_Result")

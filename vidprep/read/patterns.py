@@ -81,7 +81,9 @@ class Pattern:
         return [min(first + each, frame_count - 1) for each in offsets]
 
 
-def parse_pattern(text: str) -> Pattern:
+def parse_pattern(text: str | Pattern) -> Pattern:
+    if isinstance(text, Pattern):
+        return text
     compact = "".join(text.lower().split())
     kind = compact.partition(":")[0]
     match = re.fullmatch(_SPELLINGS[kind], compact) if kind in _SPELLINGS else None

@@ -25,8 +25,8 @@ from vidprep.read.cache import FrameCache, FrameStore, read_through
 from vidprep.read.indexed import IndexedVideo
 from vidprep.read.requests import Targets, check_out, decode_into, frame_number_of
 from vidprep.read.view import Extent, converter_for, cropped
+from vidprep.storage.locations import StrPath
 from vidprep.storage.objects import Location
-from vidprep.storage.source import StrPath
 
 # Iterating plans several frames at once, and holds them decoded.
 _MAX_HELD_FRAMES, _MAX_HELD_PIXELS = 32, 1 << 24

@@ -11,9 +11,8 @@ from vidprep.shards.members import Member, Sample
 TABLE_NAME = ".vidprep-table"
 FORMAT_VERSION = 1
 MAGIC = b"VPSHARDS"
-TRAILER = struct.Struct(
-    "<QII8s"
-)  # the header's size; the CRC of all before the trailer; the version; the magic
+#: The header's size, the CRC of all before the trailer, the version and the magic.
+TRAILER = struct.Struct("<QII8s")
 MICROSECONDS = 10**6
 
 COLUMNS = (

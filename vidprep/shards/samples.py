@@ -15,7 +15,8 @@ from vidprep.shards.members import OWN_KEY, TAIL_BYTES, Member, Sample, labels_i
 from vidprep.shards.table import Table
 from vidprep.storage.images import DEFAULT_IMAGE_RATE, ImageSequence
 from vidprep.storage.locations import is_url, join
-from vidprep.storage.source import ByteSource, Slice, open_member
+from vidprep.storage.ranges import ByteSource, Slice
+from vidprep.storage.source import open_member
 from vidprep.storage.threads import concurrently
 
 

@@ -30,8 +30,7 @@ class Subset(NamedTuple):
 
 
 def has_table(folder: str) -> bool:
-    location = join(folder, TABLE_NAME)
-    return files.stat(location) is not None if is_url(location) else os.path.isfile(location)
+    return files.is_file(join(folder, TABLE_NAME))
 
 
 def is_table(location: str) -> bool:
@@ -65,9 +64,6 @@ class Table:
 
     def shard_name(self, number: int) -> str:
         return os.fsdecode(self._shard_names[number])
-
-    def shard_names(self) -> list[str]:
-        return [os.fsdecode(each) for each in self._shard_names]
 
     def __getstate__(self) -> tuple[str, str, SharedBytes | None, int | None]:
         return self.folder, self.location, self._memory, self._crc

@@ -7,7 +7,7 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, TABLE_NAME, TR
 from vidprep.shards.members import Sample, labels_in
 from vidprep.shards.summary import Summary
 from vidprep.storage.atomic import claim, publish
-from vidprep.storage.locations import is_url, join
+from vidprep.storage.locations import join
 
 _ROWS_AT_ONCE = 1 << 14
 
@@ -30,8 +30,7 @@ def write_table(
     their order in the shards. `note` is any JSON object, which `Table.note` gives back.
     """
     location = join(folder, TABLE_NAME)
-    target: Any = location if is_url(location) else Path(location)
-    with claim(target) as temporary, contextlib.ExitStack() as stack:
+    with claim(location) as temporary, contextlib.ExitStack() as stack:
         # Beside the table, as a temporary folder may be memory.
         spools = [stack.enter_context(tempfile.TemporaryFile(dir=temporary.parent)) for _ in COLUMNS]
         shards: dict[str, int] = {}
@@ -48,7 +47,7 @@ def write_table(
                 file.write(part)
                 crc = zlib.crc32(part, crc)
             file.write(TRAILER.pack(len(part), crc, FORMAT_VERSION, MAGIC))
-        publish(temporary, target)
+        publish(temporary, location)
     return count
 
 
@@ -57,7 +56,7 @@ def _spool(rows: Iterator[tuple[int, ...]], spools: list[Any]) -> tuple[int, lis
     count, tops = 0, np.zeros(len(COLUMNS), np.uint64)
     while True:
         cells = array.array("Q")
-        for _, row in zip(range(_ROWS_AT_ONCE), rows, strict=False):
+        for row in islice(rows, _ROWS_AT_ONCE):
             cells.extend(row)
         if not cells:
             return count, tops.tolist()

@@ -13,28 +13,9 @@ from vidprep.storage.ranges import ByteSource
 from vidprep.storage.remote import pieces_of
 from vidprep.storage.scratch import scratch_file
 from vidprep.storage.stores import request, store_for
-from vidprep.storage.stores.base import Entry, Failure, Page, Store
-from vidprep.storage.threads import concurrently
-
-__all__ = [
-    "Entry",
-    "check_writable",
-    "concurrently",
-    "copy_of",
-    "exists",
-    "is_file",
-    "is_folder",
-    "is_occupied",
-    "list_folder",
-    "list_tree",
-    "local_copy",
-    "move",
-    "read_bytes",
-    "remove",
-    "stat",
-    "upload",
-    "upload_if_unchanged",
-]
+from vidprep.storage.stores.base import Entry as Entry
+from vidprep.storage.stores.base import Failure, Page, Store
+from vidprep.storage.threads import concurrently as concurrently
 
 _ENTRIES_PER_PAGE = 1000
 _COPY_BYTES = 1 << 23
@@ -146,11 +127,8 @@ def _downloaded(url: str, pieces: Iterable[bytes], on_progress: Callable[[], Non
                     file.write(piece)
                     on_progress()
         except OSError as error:
-            raise OutputError(
-                f"cannot be downloaded ({error.strerror or error})",
-                "set TMPDIR to a folder with room",
-                path=url,
-            ) from None
+            cause = f"cannot be downloaded ({error.strerror or error})"
+            raise OutputError(cause, "set TMPDIR to a folder with room", path=url) from None
         yield path
 
 

@@ -7,8 +7,8 @@ from typing import IO, Any, TypeAlias
 
 from vidprep.errors import UnreadableVideoError, UsageError
 from vidprep.storage.cache import CachedFile, open_cached
-from vidprep.storage.locations import absolute, is_url, location_of, without_secrets
-from vidprep.storage.source import ByteSource, MemoryBytes, StrPath, open_source
+from vidprep.storage.locations import StrPath, absolute, is_url, location_of, without_secrets
+from vidprep.storage.source import ByteSource, MemoryBytes, open_source
 
 Location: TypeAlias = StrPath | bytes | bytearray | memoryview | IO[bytes] | ByteSource
 

@@ -1,7 +1,8 @@
 """Byte ranges of one version of an object."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from vidprep.errors import StaleIndexError, StorageError
@@ -68,9 +69,8 @@ class RemoteFile(ByteSource):
 
     def __init__(self, url: str, window: tuple[int, int] | None = None, name: str | None = None) -> None:
         self.name, self._object = name or url, RemoteObject(url)
-        self._buffered: list[
-            Piece
-        ] = []  # the newest first; replaced and never changed, so threads need no lock
+        # The newest first. The list is replaced and never changed, so threads need no lock.
+        self._buffered: list[Piece] = []
         self._last_span = (0, 0)
         if window is None:
             self._start, ends = 0, self._both_ends()
@@ -89,10 +89,7 @@ class RemoteFile(ByteSource):
         return self._read(ranges, 0)
 
     def prefetch(self, ranges: Sequence[tuple[int, int]]) -> None:
-        total_bytes = 0
-        self._pieces_for(
-            [each for each in ranges if (total_bytes := total_bytes + each[1]) <= _MAX_PREFETCH_BYTES]
-        )
+        self._pieces_for(ranges[: _count_within((size for _, size in ranges), _MAX_PREFETCH_BYTES)])
 
     def close(self) -> None:
         self._buffered = []
@@ -130,10 +127,8 @@ class RemoteFile(ByteSource):
         (start, end), (last_start, last_end) = spans[-1], self._last_span
         if last_start <= start <= last_end + _MIN_READ_BYTES and last_end:  # a sequential read, so read ahead
             min_bytes = max(min_bytes, min(2 * (last_end - last_start), _MAX_REQUEST_BYTES))
-        spans[-1] = self._last_span = (
-            start,
-            max(end, min(start + min_bytes, self._start + self.size_bytes)),
-        )
+        end = max(end, min(start + min_bytes, self._start + self.size_bytes))
+        spans[-1] = self._last_span = (start, end)
         fetched = list(concurrently(lambda span: self._object.fetch(*span), spans))
         assert self._object.known is not None
         # Where Range was ignored. Of a shard only the member is kept, as many of those are open at once.
@@ -142,13 +137,10 @@ class RemoteFile(ByteSource):
         if whole is not None:
             self._buffered = [Piece(first, whole.data[first:end])]
             return self._buffered
-        total_bytes = 0
-        older = [
-            each
-            for each in self._buffered
-            if (total_bytes := total_bytes + len(each.data)) <= _MAX_BUFFERED_BYTES
-        ]
-        self._buffered = fetched + older[:_MAX_BUFFERED_PIECES]
+        older = self._buffered[:_MAX_BUFFERED_PIECES]
+        self._buffered = (
+            fetched + older[: _count_within((len(each.data) for each in older), _MAX_BUFFERED_BYTES)]
+        )
         return fetched + kept
 
 
@@ -188,6 +180,10 @@ def _covering(store: Store, url: str, start: int, end: int | None) -> Reply:
         parts.append(more.data)
         reached += len(more.data)
     return reply._replace(data=b"".join(parts))
+
+
+def _count_within(sizes: Iterable[int], limit_bytes: int) -> int:
+    return sum(total <= limit_bytes for total in accumulate(sizes))
 
 
 def _containing(pieces: Sequence[Piece], start: int, end: int) -> Piece | None:

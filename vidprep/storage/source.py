@@ -12,24 +12,12 @@ from itertools import accumulate
 from vidprep.errors import UnreadableVideoError
 from vidprep.storage.cache import open_cached
 from vidprep.storage.images import DEFAULT_IMAGE_RATE, ImageSequence
-from vidprep.storage.locations import StrPath, is_url, location_of
+from vidprep.storage.locations import StrPath as StrPath
+from vidprep.storage.locations import is_url, location_of
 from vidprep.storage.playlist import Segment, names_a_playlist, read_playlist
-from vidprep.storage.ranges import ByteSource, Slice
+from vidprep.storage.ranges import ByteSource as ByteSource
+from vidprep.storage.ranges import Slice
 from vidprep.storage.remote import RemoteFile
-
-__all__ = [
-    "ByteSource",
-    "JoinedSegments",
-    "LocalFile",
-    "MemoryBytes",
-    "Slice",
-    "SourceFile",
-    "StrPath",
-    "is_plain_file",
-    "open_file",
-    "open_member",
-    "open_source",
-]
 
 _MAX_JOINED_BYTES_PER_RANGE = 32768  # copying more than this takes longer than another system call
 

@@ -12,8 +12,7 @@ from vidprep.advise.measure.trials import Trial
 from vidprep.errors import UsageError
 from vidprep.media.quality import FrameScores
 from vidprep.storage.atomic import write_atomically
-from vidprep.storage.locations import is_url, location_of
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, is_url, location_of
 
 MAX_CACHE_BYTES = 4 * 10**9
 

@@ -7,7 +7,7 @@ from vidprep.encode.codecs import CODECS
 from vidprep.encode.library import builtin_names, load_profile
 from vidprep.encode.profile import Profile, make_profile, read_codec
 from vidprep.errors import UsageError
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath
 
 SOURCE = "source"
 

@@ -9,7 +9,7 @@ from vidprep.advise.measure.crop import TrainingCrop
 from vidprep.advise.measure.search import Target
 from vidprep.drift.loading import DEFAULT_MODEL, ModelLike, load_model
 from vidprep.read.patterns import Pattern
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath
 
 if TYPE_CHECKING:
     from vidprep.drift.model import FeatureModel

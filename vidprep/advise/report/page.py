@@ -10,23 +10,27 @@ from vidprep.encode.library import profile_text
 from vidprep.errors import OutputError, UsageError
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
+from vidprep.storage.locations import StrPath, is_url, location_of
 from vidprep.text import printable
 
 _MARK = b'<meta name="generator" content="vidprep">'
 
 
-def check_report_path(path: Path | str) -> None:
+def checked_report_path(report: StrPath | None) -> str | None:
     """Refuses before the measuring what would fail after it."""
+    if report is None:
+        return None
+    path = location_of(report)
     if os.path.splitext(path)[1].lower() not in (".html", ".htm"):
         raise UsageError(f"--report {path}: give a name that ends with .html")
-    files.check_writable(location := os.fspath(path))
-    if not _is_free(location):
+    files.check_writable(path)
+    if not _is_free(path):
         raise OutputError("it is no report of vidprep's", "move it, or choose another name", path=path)
-    if isinstance(path, str):
-        return
-    folder = next(each for each in path.absolute().parents if each.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise OutputError("cannot be written", "check the folder and its permissions", path=path)
+    if not is_url(path):
+        folder = next(each for each in Path(path).absolute().parents if each.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise OutputError("cannot be written", "check the folder and its permissions", path=path)
+    return path
 
 
 def _is_free(location: str) -> bool:
@@ -35,7 +39,7 @@ def _is_free(location: str) -> bool:
     return not os.path.lexists(location)
 
 
-def write_report(path: Path | str, comparison: Comparison, study: Study) -> None:
+def write_report(path: str, comparison: Comparison, study: Study) -> None:
     from vidprep.advise.report import charts, crops
 
     profiles = {each.name: each.profile for each in comparison.candidates if each.profile}
@@ -50,7 +54,7 @@ def write_report(path: Path | str, comparison: Comparison, study: Study) -> None
     )
 
 
-def write_page(path: Path | str, template: str, **values: object) -> None:
+def write_page(path: str, template: str, **values: object) -> None:
     import jinja2
 
     environment = jinja2.Environment(

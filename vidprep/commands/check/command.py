@@ -21,8 +21,7 @@ from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
-from vidprep.storage.locations import absolute, is_url, location_of
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, absolute, is_url, location_of
 
 
 class CheckReport(list[CheckResult]):

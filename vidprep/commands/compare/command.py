@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from vidprep.advise.measure.method import Step
 from vidprep.advise.measure.quality import MAX_PSNR, psnr_of
-from vidprep.advise.report.page import check_report_path
+from vidprep.advise.report.page import checked_report_path
 from vidprep.commands.compare.outputs import Output, find_outputs
 from vidprep.commands.compare.pairing import Opening
 from vidprep.commands.compare.results import (
@@ -26,7 +26,6 @@ from vidprep.commands.compare.results import (
 )
 from vidprep.commands.compare.sampling import FRAME_TYPES
 from vidprep.commands.compare.scoring import Scored, ScoreTask, score_output
-from vidprep.datasets.manifests.places import place_of
 from vidprep.drift.loading import DEFAULT_MODEL, ModelLike, check_train_size, load_model
 from vidprep.encode.program import find_ffmpeg
 from vidprep.errors import UsageError, VidprepError, warn
@@ -91,8 +90,7 @@ def compare(
     if type(frames) is not int or frames < 1:
         raise UsageError(f"frames={frames!r} is not valid", "give 1 or more")
     check_train_size(train_size)
-    if report is not None:
-        check_report_path(place_of(report))
+    report = checked_report_path(report)
     find_ffmpeg(ffmpeg, None)
     outputs = find_outputs(prepared)
     random.Random(seed).shuffle(outputs)
@@ -134,7 +132,7 @@ def compare(
 
         on_progress(Step("Drawing the report", 0, 1))
         worst = {each.output for each in found.worst()}
-        write_report(place_of(report), found, [opening(each) for each in outputs if each.path in worst], jobs)
+        write_report(report, found, [opening(each) for each in outputs if each.path in worst], jobs)
     return found
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ class Pictures(NamedTuple):
     detail: list[bytes]
 
 
-def write_report(path: Path | str, found: CompareReport, openings: Sequence[Opening], jobs: int) -> None:
+def write_report(path: str, found: CompareReport, openings: Sequence[Opening], jobs: int) -> None:
     """`openings` are those of the worst videos."""
     worst = {each.output: (each, min(each.sampled_frames, key=found.goodness)) for each in found.worst()}
     tasks = [(each, worst[each.output.path][1].frame) for each in openings]

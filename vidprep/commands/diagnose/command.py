@@ -13,8 +13,7 @@ from vidprep.errors import UsageError, VidprepWarning
 from vidprep.hardware import NO_GPU, resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern, parse_pattern
-from vidprep.storage.locations import location_of
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, location_of
 
 
 def diagnose(
@@ -79,7 +78,7 @@ def diagnose(
         raise UsageError("nothing to diagnose", "name videos, a --manifest, or a running job with --pid")
     if (paths or listings) and importlib.util.find_spec("torch") is None:
         raise UsageError("diagnose runs a real DataLoader, so it needs PyTorch", "run `pip install torch`")
-    read_pattern = parse_pattern(pattern) if isinstance(pattern, str) else pattern
+    read_pattern = parse_pattern(pattern)
     gpus = [each for each in resolve_gpus(gpu).gpus if each != NO_GPU]
 
     on_step = on_step or (lambda title: None)

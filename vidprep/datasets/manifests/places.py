@@ -7,8 +7,7 @@ from typing import TypeAlias
 from vidprep.datasets.search import is_video_name
 from vidprep.errors import StorageError
 from vidprep.storage import files
-from vidprep.storage.locations import absolute, base_name, is_url, join, location_of
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, absolute, base_name, is_url, join, location_of
 
 Place: TypeAlias = Path | str
 

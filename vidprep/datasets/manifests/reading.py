@@ -35,8 +35,7 @@ from vidprep.errors import UsageError
 from vidprep.notes.inspection import is_our_file
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.storage import files
-from vidprep.storage.locations import absolute, base_name, join, location_of, parent
-from vidprep.storage.source import StrPath
+from vidprep.storage.locations import StrPath, absolute, base_name, join, location_of, parent
 
 _SAMPLE_SIZE = 50
 _INTEGER = r"-?(?:0|[1-9][0-9]{0,14})"  # not `007`, nor an id too long for a float

@@ -55,7 +55,6 @@ def driver_environment(
     required_paths = {os.path.abspath(each): each for each in reads if os.path.exists(each)}
     with contextlib.ExitStack() as stack:
         for folder in (each for each in writes if not is_url(each)):
-            required_paths[os.path.abspath(stack.enter_context(claim(Path(folder, uuid.uuid4().hex))))] = (
-                folder
-            )
+            proof = stack.enter_context(claim(Path(folder, uuid.uuid4().hex)))
+            required_paths[os.path.abspath(proof)] = folder
         yield DriverEnvironment(os.getcwd(), variables, stall_seconds, needs_folder, required_paths)

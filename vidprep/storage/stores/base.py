@@ -69,6 +69,11 @@ class Store(abc.ABC):
         raise Failure("the store cannot be written to")
 
 
+def bucket_and_key(url: str) -> tuple[str, str]:
+    bucket, _, key = url.partition("://")[2].partition("/")
+    return bucket, key
+
+
 def range_header(start: int, end: int | None) -> str:
     return f"bytes={start}" if end is None else f"bytes={start}-{end - 1}"
 

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from urllib.parse import quote
 
-from vidprep.storage.stores.base import Entry, Failure, Page, Reply, range_header, reply_of
+from vidprep.storage.stores.base import Entry, Failure, Page, Reply, bucket_and_key, range_header, reply_of
 from vidprep.storage.stores.generic import GenericStore, system_of, translated
 
 
@@ -24,7 +24,7 @@ class GcsStore(GenericStore):
         return reply._replace(version=before.version)
 
     def _range(self, url: str, start: int, end: int | None) -> Reply:
-        bucket, key = _split(url)
+        bucket, key = bucket_and_key(url)
         with translated():
             system = system_of(url)[0]
             address = f"{system.url(f'{bucket}/_').partition('/o/')[0]}/o/{quote(key, safe='')}?alt=media"
@@ -32,7 +32,7 @@ class GcsStore(GenericStore):
         return reply_of(200, headers, data, headers.get("x-goog-generation", ""))
 
     def stat(self, url: str) -> Entry | None:
-        bucket, key = _split(url)
+        bucket, key = bucket_and_key(url)
         with translated(), contextlib.suppress(FileNotFoundError):
             if key:
                 found = system_of(url)[0].call("GET", "b/{}/o/{}", bucket, key, json_out=True)
@@ -40,7 +40,7 @@ class GcsStore(GenericStore):
         return None
 
     def list(self, url: str, token: str | None, *, deep: bool, most: int) -> Page:
-        bucket, prefix = _split(url.rstrip("/") + "/")
+        bucket, prefix = bucket_and_key(url.rstrip("/") + "/")
         options = {
             "prefix": prefix,
             "maxResults": most,
@@ -61,8 +61,3 @@ class GcsStore(GenericStore):
         with translated():
             system, target = system_of(url)
             system.put_file(str(path), target, if_generation_match=int(version or 0))
-
-
-def _split(url: str) -> tuple[str, str]:
-    bucket, _, key = url.partition("://")[2].partition("/")
-    return bucket, key

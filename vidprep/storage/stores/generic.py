@@ -116,14 +116,8 @@ def translated() -> Iterator[None]:
     except NotImplementedError:
         raise Failure("the store does not offer that") from None
     except Exception as error:  # noqa: BLE001 - each store's library has exceptions of its own
-        status = next(
-            (
-                n
-                for key in ("status", "code", "status_code")
-                if type(n := getattr(error, key, 0)) is int and n
-            ),
-            None,
-        )
+        codes = (getattr(error, key, 0) for key in ("status", "code", "status_code"))
+        status = next((each for each in codes if type(each) is int and each), None)
         is_transient = isinstance(error, TimeoutError | ConnectionError | EOFError)
         is_transient |= type(error).__module__.startswith("aiohttp") and not status
         raise Failure(

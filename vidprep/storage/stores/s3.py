@@ -16,6 +16,7 @@ from vidprep.storage.stores.base import (
     Page,
     Reply,
     Store,
+    bucket_and_key,
     range_header,
     reply_of,
     version_in,
@@ -46,7 +47,7 @@ class S3Store(Store):
         return reply_of(status, headers, answer["Body"], version_in(headers))
 
     def stat(self, url: str) -> Entry | None:
-        if not _split(url)[1]:
+        if not bucket_and_key(url)[1]:
             return None
         try:
             _, headers, answer = self._call("head_object", url)
@@ -57,7 +58,7 @@ class S3Store(Store):
         return Entry("", answer["ContentLength"], version_in(headers))
 
     def list(self, url: str, token: str | None, *, deep: bool, most: int) -> Page:
-        bucket, prefix = _split(url.rstrip("/") + "/")
+        bucket, prefix = bucket_and_key(url.rstrip("/") + "/")
         options = {"Prefix": prefix, "MaxKeys": most}
         options |= ({} if deep else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
         answer = self._call("list_objects_v2", f"s3://{bucket}", **options)[2]
@@ -104,7 +105,7 @@ class S3Store(Store):
         return system
 
     def _call(self, method: str, url: str, **options: object) -> tuple[int, dict[str, str], dict[str, Any]]:
-        bucket, key = _split(url)
+        bucket, key = bucket_and_key(url)
         options |= {"Bucket": bucket, **({"Key": key} if key else {}), **self._system.req_kw}
         if method in ("get_object", "head_object"):  # reads need the SSE-C key too
             extra = self._system.s3_additional_kwargs
@@ -130,11 +131,6 @@ def _upload(system: Any, path: Path, url: str, **arguments: str) -> None:
         )
 
 
-def _split(url: str) -> tuple[str, str]:
-    bucket, _, key = url.partition("://")[2].partition("/")
-    return bucket, key
-
-
 @contextlib.contextmanager
 def _translated() -> Iterator[None]:
     try:
@@ -153,10 +149,8 @@ def _failure_of(error: Exception) -> Failure:
     if isinstance(error.__cause__, exceptions.ClientError):  # which s3fs turned into an OSError
         error = error.__cause__
     if isinstance(error, exceptions.ClientError):
-        status, code = (
-            error.response["ResponseMetadata"]["HTTPStatusCode"],
-            error.response["Error"].get("Code"),
-        )
+        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        code = error.response["Error"].get("Code")
         named = f", {code}" if code and not code.isdigit() else ""
         return Failure(
             f"status {status}{named}", status, is_transient=code in ("RequestTimeout", "InternalError")
