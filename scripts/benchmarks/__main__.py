@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.clips import cut_clips
-from vidprep.datasets.table import find_inputs
+from vidprep.datasets.table import find_items
 from vidprep.machine import usable_cpus
 
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
@@ -79,7 +79,7 @@ def main() -> None:
     print(
         f"{usable_cpus()} CPUs, load {os.getloadavg()[0]:.1f}. In brackets: the range over rounds, or clips."
     )
-    videos = [Path(each.path) for each in find_inputs(arguments.folder)]
+    videos = list(dict.fromkeys(Path(each.input.path) for each in find_items(arguments.folder)))
     with tempfile.TemporaryDirectory() as work:
         given = {
             "clips": functools.cache(

@@ -82,7 +82,6 @@ def _drive(work: Path, count: int, row: dict[str, Any], address: str | None) -> 
     marks = [time.perf_counter()]
     with open_items(work / "videos", [], None, extension=".mp4") as plan, OutputManifest(output) as record:
         marks.append(time.perf_counter())
-        assert plan.files == count
         run_batch(plan, _NoWork(record, row), execution, output=output, keep_results=False)
         marks.append(time.perf_counter())
     marks.append(time.perf_counter())

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from vidprep.datasets.naming import choose_names
-from vidprep.datasets.table import find_inputs, find_items, open_items
+from vidprep.datasets.table import find_items, open_items
 from vidprep.errors import UsageError
 from vidprep.machine import cpu_quota
 
@@ -40,7 +40,7 @@ def test_the_tree_starts_at_the_deepest_common_folder():
 
 def test_a_root_gives_any_list_the_folders_tree(tmp_path):
     for path in ("data/b/deep/1.mkv", "b/deep/1.mkv", "./b", tmp_path / "data/b"):
-        (found,) = find_inputs([path], root="data")
+        (found,) = (each.input for each in find_items([path], root="data"))
         assert (found.name, found.size_bytes) == ("b/deep/1.mkv", 1)
 
 

@@ -8,7 +8,7 @@ import pytest
 from vidprep.cli.piped import PipedInputs
 from vidprep.datasets.manifests import read_manifests
 from vidprep.datasets.parts import parse_part
-from vidprep.datasets.table import find_inputs, open_items
+from vidprep.datasets.table import find_items, open_items
 from vidprep.errors import UsageError
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -28,9 +28,7 @@ def make(*names, folder="raw"):
 
 def jobs(paths, listings=(), root=None, largest_first=False, **options):
     with open_items(paths, listings, root, **{"extension": ".mp4", **options}) as plan:
-        found = list(plan.jobs(largest_first))
-        assert (plan.files, plan.total_bytes) == (len(found), sum(each.input.size_bytes for each in found))
-        return found
+        return list(plan.jobs(largest_first))
 
 
 def test_each_video_is_one_job_with_the_places_of_all_its_requests():
@@ -55,7 +53,7 @@ def test_a_folder_too_large_to_sort_in_memory_has_the_same_order():
         "é.mp4",
     ]
     make(*names)
-    assert [each.name for each in find_inputs("raw")] == sorted(names)
+    assert [each.input.name for each in find_items("raw")] == sorted(names)
 
 
 def test_parts_are_disjoint_and_complete_and_keep_the_names_of_the_whole():
@@ -66,7 +64,7 @@ def test_parts_are_disjoint_and_complete_and_keep_the_names_of_the_whole():
     make("new.mp4")
     assert {job.name for job in jobs("raw", part="1/3")} - {"new.mp4"} == {job.name for job in shares[1]}
     with open_items("raw", [], None, part="0/1000000") as plan:
-        assert (plan.files, len(list(plan.inputs()))) == (0, 21)
+        assert (len(list(plan.jobs())), len(list(plan.inputs()))) == (0, 21)
 
 
 def test_a_name_falls_to_the_same_part_in_every_release():

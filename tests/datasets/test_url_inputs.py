@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from vidprep.datasets.manifests import read_manifests
-from vidprep.datasets.table import find_inputs, find_items, open_items
+from vidprep.datasets.table import find_items, open_items
 from vidprep.errors import UsageError
 from vidprep.storage.files import read_bytes
 
@@ -48,7 +48,7 @@ def test_the_tree_of_objects_starts_as_that_of_files_does(bucket):
     assert names("./a/1.mp4", "b", one, root=f"{bucket.url}/raw/") == ["a/1.mp4", "b/2.mp4"]
     listing = bucket.put("raw/list.csv", b"path,label\na/1.mp4,cat\n")
     assert names(listings=read_manifests([listing])) == ["a/1.mp4"]
-    assert find_inputs(one)[0].size_bytes == len("raw/a/1.mp4")
+    assert find_items(one)[0].input.size_bytes == len("raw/a/1.mp4")
 
 
 def test_inputs_in_several_stores_stay_apart(bucket):
@@ -118,7 +118,7 @@ def web():
 
 
 def test_queries_that_may_name_two_videos_are_never_merged(web):
-    found = find_inputs([f"{web}/get.php?id=1&token=hush", f"{web}/get.php?id=2&token=hush"])
+    found = [each.input for each in find_items([f"{web}/get.php?id={n}&token=hush" for n in (1, 2)])]
     assert [read_bytes(each.path)[:4] for each in found] == [b"id=1", b"id=2"]
     assert (
         len({each.name.partition(".")[0] for each in found}) == len({str(each.path) for each in found}) == 2
@@ -146,5 +146,5 @@ def test_a_part_asks_only_about_its_own_objects(bucket):
     with open_items(urls, [], None, part="0/2") as plan:
         bucket.requests.clear()
         assert [each.path for each in plan.inputs()] == urls
-        assert plan.files < len(urls)
+        assert len(list(plan.jobs())) < len(urls)
         assert not bucket.requests

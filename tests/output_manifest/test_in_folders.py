@@ -92,9 +92,9 @@ def test_a_tombstone_removes_only_the_rows_of_its_output_source_and_list(tmp_pat
         for group in (train + val, failures, row("/c", "c.mp4")):
             manifest.add(group)
     with OutputManifest(tmp_path) as manifest:
-        assert [manifest.has_output(each["output"]) for each in manifest.earlier_rows()].count(True) == 3
+        finished = [each["output"] for each in manifest.earlier_rows() if each["status"] == "ok"]
+        assert finished == ["a.mp4", "a.mp4", "c.mp4"]
         assert len(list(manifest.earlier_rows())) == 5
-        assert [manifest.has_output(each) for each in ("a.mp4", "b_0-5.mp4", "z.mp4")] == [True, False, False]
         manifest.remove(train + failures[:1] + row("/other", "c.mp4"))
         manifest.add([tombstone(row("/c", "c.mp4")[0]), *row("/c", "c_0-5.mp4")])
         unmerged = list(current_rows(str(tmp_path)))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 PREVIEW_PROFILE = "share-h264"
 
 # For each codec and layout: the built-in profile, and the GOP where that profile's own does not serve.
-_STARTS: Mapping[str, Mapping[Layout, tuple[str, int | None]]] = {
+_BASE_PROFILES: Mapping[str, Mapping[Layout, tuple[str, int | None]]] = {
     "h264": {
         Layout.INTRA: ("train-all-intra", None),
         Layout.PAIRS: ("train-gop2", None),
@@ -41,7 +41,7 @@ _STARTS: Mapping[str, Mapping[Layout, tuple[str, int | None]]] = {
         Layout.LONG: ("archive-av1", None),
     },
 }
-_DEEP_TWINS = {"train-hevc": "train-10bit"}
+_10_BIT_VERSIONS = {"train-hevc": "train-10bit"}
 # Each gives about the PSNR of train-10bit. Equal CRF numbers are not equal quality across encoders.
 _RECONSTRUCTION_CRF = {"h264": 14, "hevc": 14, "av1": 16}
 # The options by which profiles switch deblocking off, each with the value that switches it on.
@@ -138,7 +138,7 @@ def run_checklist(answers: Answers, tuned: "Tuned | None" = None) -> Recommendat
         codec = settings.codec
     plays_in_browsers = (settings.codec, settings.bit_depth) == ("h264", 8)
     preview = PREVIEW_PROFILE if answers.share and not plays_in_browsers else None
-    cpu_profile = None if codec == "h264" else _STARTS["h264"][constraints.layout][0]
+    cpu_profile = None if codec == "h264" else _BASE_PROFILES["h264"][constraints.layout][0]
     return Recommendation(
         profile=name,
         overrides=overrides,
@@ -155,13 +155,13 @@ def run_checklist(answers: Answers, tuned: "Tuned | None" = None) -> Recommendat
 
 def candidate(codec: str, constraints: Constraints) -> tuple[str, dict[str, object]]:
     """The built-in profile and the overrides that meet the constraints in one of their codecs."""
-    name, gop = _STARTS[codec][constraints.layout]
+    name, gop = _BASE_PROFILES[codec][constraints.layout]
     if constraints.bit_depth > 8:
-        name = _DEEP_TWINS.get(name, name)
+        name = _10_BIT_VERSIONS.get(name, name)
     start = load_profile(name)
     # The depth is pinned even where a profile follows its source, or the claim about decoders might not hold.
     wanted: dict[str, object] = {"gop": gop or start.gop, "bit_depth": constraints.bit_depth}
-    if constraints.high_quality and name not in _DEEP_TWINS.values():
+    if constraints.high_quality and name not in _10_BIT_VERSIONS.values():
         wanted["crf"] = _RECONSTRUCTION_CRF[codec]
     changes = {key: value for key, value in wanted.items() if getattr(start, key) != value}
     return name, changes | deblocking_overrides(name, constraints)

@@ -118,10 +118,10 @@ def _hardware_warnings(answers: Answers, constraints: Constraints, chosen: Profi
         return
     unable = answers.unable(chosen.codec, constraints.bit_depth)
     if lacking := [gpu for gpu in unable if gpu.decoders]:
-        way_out = (
+        remedy = (
             "resize the videos" if constraints.bit_depth == 8 else "--decode gpu gives up the depth instead"
         )
-        yield f"The CPU must decode this {_format(chosen)} on {join_names(lacking)}; {way_out}."
+        yield f"The CPU must decode this {_format(chosen)} on {join_names(lacking)}; {remedy}."
     if bare := [gpu for gpu in unable if not gpu.decoders and answers.targets != (NO_GPU,)]:
         yield f"There is no video decoder on {join_names(bare)}, so the CPU decodes there."
     if answers.reconstruction and constraints.bit_depth == 8:

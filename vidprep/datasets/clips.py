@@ -62,7 +62,7 @@ def parse_segmenting(
 
 def spans_of(job: Job) -> list[Span | None]:
     """Each once, though several rows can ask for it."""
-    return list(dict.fromkeys(request.span for request in job.items))
+    return list(dict.fromkeys(item.span for item in job.items))
 
 
 def span_text(span: Span | None) -> str | None:

@@ -154,7 +154,8 @@ class Gathering:
         elif kind is Kind.LEROBOT and not is_url(location):
             self._add_lerobot(location)
         else:
-            self.lerobot_folders += [location] * (kind is Kind.LEROBOT)
+            if kind is Kind.LEROBOT:
+                self.lerobot_folders.append(location)
             self._add_folder(location, has_classes=kind is Kind.FOLDER)
 
     def _add_lerobot(self, location: str) -> None:

@@ -52,7 +52,7 @@ def choose_names(names: Iterable[str], extension: str) -> Iterator[tuple[str, st
 def siblings(inputs: Iterable[Input]) -> Iterator[str]:
     """The names of all videos in the inputs' folders.
 
-    When these contest names as well, a part of a list gets the names that the whole of it would.
+    When these contest names as well, a part of a manifest gets the names that the whole of it would.
     """
     with contextlib.closing(open_scratch("CREATE TABLE seen (text PRIMARY KEY) WITHOUT ROWID")) as database:
         for each in inputs:
@@ -63,9 +63,10 @@ def siblings(inputs: Iterable[Input]) -> Iterator[str]:
 
 def clip_name(output_name: str, frames: range, *, is_folder: bool = False) -> str:
     """Says which source frames the clip holds: `a_000250-000500.mp4`."""
-    extension = "" if is_folder else os.path.splitext(output_name)[1]
-    output_name += ".folder" * is_folder  # so that a dot in its name starts no extension
-    return _candidate(output_name, f"_{frames.start:06d}-{frames.stop:06d}{extension}", attempt=0)
+    part = f"_{frames.start:06d}-{frames.stop:06d}"
+    if is_folder:  # the added extension keeps a dot in its name from starting one
+        return _candidate(f"{output_name}.folder", part, attempt=0)
+    return _candidate(output_name, part + os.path.splitext(output_name)[1], attempt=0)
 
 
 def whole_name(name: str) -> str | None:

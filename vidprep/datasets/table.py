@@ -22,8 +22,6 @@ class ItemTable:
     """Made by `open_items`.
 
     Attributes:
-        files: The number of inputs in its own part.
-        total_bytes: Their size.
         manifests: Every one in use, the metadata files of folders too.
         is_partial: Whether it has jobs for only some inputs: a part, or selected rows of a manifest.
         searched_folders: The folders and prefixes that were named and searched.
@@ -36,9 +34,6 @@ class ItemTable:
     def __init__(self, inventory: Inventory, found: Gathering, root: str | None, *, is_part: bool) -> None:
         self._inventory, self._folders, self._named_count = inventory, found.folders, found.named_count
         self._root, self._root_subset = root, root and subset_of(root)
-        totals = inventory.database.execute("SELECT count(*), sum(size) FROM inputs WHERE is_mine").fetchone()
-        self.files: int = totals[0]
-        self.total_bytes: int = totals[1] or 0
         self.is_remote = inventory.has_urls
         self.manifests = found.manifests
         self.is_partial = is_part or any(each.is_partial for each in found.manifests)
@@ -149,11 +144,6 @@ def find_items(
     """All items of `open_items`, in memory and in their order."""
     with open_items(inputs, manifest, root, exclude=exclude, with_sizes=with_sizes) as table:
         return sorted((item for job in table.jobs() for item in job.items), key=lambda item: item.place)
-
-
-def find_inputs(inputs: Paths, root: StrPath | None = None, manifest: Manifests = ()) -> list[Input]:
-    with open_items(inputs, manifest, root) as table:
-        return list(table.inputs())
 
 
 def _contestants(inventory: Inventory, *, mind_siblings: bool) -> Iterator[str]:

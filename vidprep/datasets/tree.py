@@ -124,12 +124,10 @@ class Tree:
         url = without_secrets(url)
         if self._root is not None:
             top = self._root if is_url(self._root) else None
+        elif self._local.folder:
+            top = None
         else:
-            top = (
-                None
-                if self._local.folder
-                else (self._remote if self._remote.is_set else self._remote_missing).folder
-            )
+            top = (self._remote if self._remote.is_set else self._remote_missing).folder
         name = relative(url, top) if top else None
         if name is None and top and self._root and common_folder([url, top]) is not None:
             raise _not_under(url, top)

@@ -11,7 +11,8 @@ MAX_SIDE = 16384
 _SI = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
-def _text(value: object) -> str:
+def word(value: object) -> str:
+    """In lower case, and without spaces."""
     if isinstance(value, dict | list | tuple):
         raise UsageError("takes a single value")
     return "".join(str(value).lower().split())
@@ -22,10 +23,10 @@ def choice(*choices: object, aliases: Mapping[str, object] | None = None) -> Cal
     by_name = {str(each): each for each in choices}
 
     def read(value: object) -> object:
-        word = re.sub(r"[.:_-]", "", _text(value))
-        found = by_name.get(word, (aliases or {}).get(word))
+        name = re.sub(r"[.:_-]", "", word(value))
+        found = by_name.get(name, (aliases or {}).get(name))
         if found is None:
-            raise UsageError(f"'{value}' is not valid", suggest(word, by_name))
+            raise UsageError(f"'{value}' is not valid", suggest(name, by_name))
         return found
 
     return read
@@ -33,7 +34,7 @@ def choice(*choices: object, aliases: Mapping[str, object] | None = None) -> Cal
 
 def whole_number(least: int, most: int) -> Callable[[object], int]:
     def read(value: object) -> int:
-        match = re.fullmatch(r"\+?([0-9]{1,12})(\.00?)?", _text(value))
+        match = re.fullmatch(r"\+?([0-9]{1,12})(\.00?)?", word(value))
         if not match or not least <= int(match[1]) <= most:
             raise UsageError(f"'{value}' is not valid", f"give a whole number from {least} to {most}")
         return int(match[1])
@@ -42,24 +43,20 @@ def whole_number(least: int, most: int) -> Callable[[object], int]:
 
 
 def number(value: object) -> int | float:
-    if not re.fullmatch(r"-?[0-9]{1,6}(\.[0-9]+)?", _text(value)):
+    if not re.fullmatch(r"-?[0-9]{1,6}(\.[0-9]+)?", word(value)):
         raise UsageError(f"'{value}' is not valid", "give a number such as 23 or 23.5")
-    result = float(_text(value))
+    result = float(word(value))
     return int(result) if result.is_integer() else result
 
 
 def switch(value: object) -> bool:
-    if _text(value) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if word(value) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise UsageError(f"'{value}' is not valid", "give true or false")
-    return _text(value) in ("true", "yes", "on", "1")
-
-
-def word(value: object) -> str:
-    return _text(value)
+    return word(value) in ("true", "yes", "on", "1")
 
 
 def bits_per_second(value: object) -> int:
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([kmg]?)(?:bps|bit/s|b/s)?", _text(value))
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([kmg]?)(?:bps|bit/s|b/s)?", word(value))
     rate = int(Fraction(match[1]) * _SI[match[2]]) if match else 0
     if not 10_000 <= rate <= 2 * 10**9:
         raise UsageError(f"'{value}' is not valid", "give bits a second from 10k to 2G, such as 800k or 2.5M")
@@ -68,7 +65,7 @@ def bits_per_second(value: object) -> int:
 
 def frame_size(value: object) -> tuple[int, int]:
     """Width and height. A list is refused, since readers would put the height first."""
-    text = "" if isinstance(value, list | tuple) else _text(value)
+    text = "" if isinstance(value, list | tuple) else word(value)
     match = re.fullmatch(r"([0-9]{1,5})(?:[x*\u00d7]([0-9]{1,5}))?", text)
     size = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not 2 <= min(size) <= max(size) <= MAX_SIDE:
@@ -77,7 +74,7 @@ def frame_size(value: object) -> tuple[int, int]:
 
 
 def frame_rate(value: object) -> Fraction:
-    return read_rate(_text(value))
+    return read_rate(word(value))
 
 
 def encoder_options(value: object) -> dict[str, str]:

@@ -15,7 +15,7 @@ from vidprep.index.header import Fork, Identity
 from vidprep.media.demux import Demuxer
 from vidprep.storage.fingerprint import content_digest, version_of
 from vidprep.storage.locations import absolute
-from vidprep.storage.source import ByteSource, Slice
+from vidprep.storage.ranges import ByteSource, Slice
 
 _PICTURES_PER_READ = 16
 

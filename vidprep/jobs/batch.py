@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from vidprep.datasets.items import Input
 from vidprep.jobs.executor import Execution, Executor, open_executor
-from vidprep.jobs.progress import OnProgress, Tally
+from vidprep.jobs.progress import OnProgress, ProgressCounter
 from vidprep.jobs.worker import Outcome, Reporter
 from vidprep.phases import counting
 from vidprep.storage.atomic import remove_leftovers
@@ -84,7 +84,7 @@ def run_batch(
     All jobs are settled before any is run, so that progress and threads are split across the real work only,
     and a batch that is done starts no worker. `largest_first` keeps a long job from starting last.
     """
-    results, tally = Results(on_result, keep=keep_results), Tally(on_progress)
+    results, progress = Results(on_result, keep=keep_results), ProgressCounter(on_progress)
     settled, waiting, has_killed = _BitSet(), 0, False
     reads: list[str] = []
     with (
@@ -94,18 +94,18 @@ def run_batch(
         for job, value in counted:
             if value is None:
                 waiting += 1
-                tally.expect(job.inputs)
+                progress.expect(job.inputs)
                 reads = reads or [each.path for each in job.inputs if each.size_bytes][:1]
             else:
                 settled.add(job.number)
                 results.add(work.conclude(job, Outcome(value), was_settled=True))
-    tally.report()
+    progress.report()
     if waiting:
         jobs = (job for job in plan.jobs(largest_first) if job.number not in settled)
         writes = also_writes if output is None else [output, *also_writes]
         with (
             open_executor(execution, waiting, reads=reads, writes=writes) as executor,
-            contextlib.closing(_run(jobs, work, executor, tally)) as running,
+            contextlib.closing(_run(jobs, work, executor, progress)) as running,
         ):
             for job, outcome in running:
                 has_killed |= outcome.was_killed
@@ -147,7 +147,7 @@ def _settle(
 
 
 def _run(
-    jobs: Iterable[AnyUnit], work: Work[AnyUnit, Any], executor: Executor, tally: Tally
+    jobs: Iterable[AnyUnit], work: Work[AnyUnit, Any], executor: Executor, progress: ProgressCounter
 ) -> Generator[tuple[AnyUnit, Outcome], None, None]:
     in_flight: dict[int, AnyUnit] = {}
 
@@ -157,12 +157,12 @@ def _run(
 
     def advance(task: _Task, share: float) -> None:
         if job := in_flight.get(task.number):
-            tally.advance(job.number, job.inputs, share)
+            progress.advance(job.number, job.inputs, share)
 
     with contextlib.closing(executor.run(_perform, map(begin, jobs), on_progress=advance)) as running:
         for task, outcome in running:
             job = in_flight.pop(task.number)
-            tally.finish(job.number, job.inputs)
+            progress.finish(job.number, job.inputs)
             yield job, outcome
 
 

@@ -118,10 +118,10 @@ class Worker:
         except (EOFError, OSError):
             code = self.stop()
             cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            way_out = (
+            remedy = (
                 "try fewer --jobs if memory ran out" if code == -signal.SIGKILL else "the file may be damaged"
             )
-            return _killed(f"the process working on it died ({cause})", way_out)
+            return _killed(f"the process working on it died ({cause})", remedy)
         return float(SHARE.unpack(message)[0]) if len(message) == SHARE.size else message
 
     def wait(self, seconds: float, stall_seconds: float) -> bytes | None:

@@ -18,7 +18,7 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
-class Tally:
+class ProgressCounter:
     def __init__(self, on_progress: OnProgress | None) -> None:
         self._on_progress = on_progress
         self._total_files = self._total_bytes = self._done_files = self._done_bytes = 0

@@ -49,10 +49,6 @@ class OutputManifest:
         """Every row, failed ones too."""
         return map(json.loads, self._earlier.lines())
 
-    def has_output(self, name: str) -> bool:
-        """Whether the output with this relative name was finished."""
-        return self._earlier.has_finished(name)
-
     def settings_counts(self) -> list[tuple[Row, int]]:
         """The settings of the finished outputs, each with its number of rows."""
         return self._earlier.settings_counts()

@@ -11,7 +11,6 @@ from vidprep.storage.database import open_scratch, to_blob
 
 # `fingerprint` is NULL for a failure, and `manifest` is the row's "list", or empty.
 _SCHEMA = "CREATE TABLE rows (output, source, manifest, fingerprint, settings, file, offset, size)"
-_INDEX_OUTPUTS = "CREATE INDEX IF NOT EXISTS by_output ON rows (output)"  # which a plain resume never needs
 _INSERT = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _DELETE_FAILURES = "DELETE FROM rows WHERE source = ? AND manifest = ? AND fingerprint IS NULL"
 # The same item's earlier rows; and, once the output is finished, those of the file that it replaced.
@@ -46,7 +45,7 @@ class RowIndex:
                 self._database.executemany(_INSERT, (self._columns(each, 1) for each in rows))
             self._database.execute("CREATE INDEX by_source ON rows (source)")
             if os.fstat(parts.fileno()).st_size:
-                self._database.execute(_INDEX_OUTPUTS)
+                self._database.execute("CREATE INDEX by_output ON rows (output)")
                 for group in read_groups(parts, name, is_part=True):
                     self._apply(group)
                 self._database.execute(_DELETE_REDUNDANT)
@@ -72,14 +71,6 @@ class RowIndex:
                 return []
             texts = [self._read(*each) for each in self._database.execute(query, (to_blob(source),))]
         return [json.loads(each) for each in texts]
-
-    def has_finished(self, output: str) -> bool:
-        query = "SELECT 1 FROM rows WHERE output = ? AND fingerprint IS NOT NULL LIMIT 1"
-        with self._lock:
-            if self._files[0].closed:
-                return False
-            self._database.execute(_INDEX_OUTPUTS)
-            return any(self._database.execute(query, (to_blob(output),)))
 
     def settings_counts(self) -> list[tuple[Row, int]]:
         query = "SELECT settings, count(*) FROM rows WHERE fingerprint IS NOT NULL GROUP BY settings"

@@ -147,9 +147,8 @@ class Catalog:
         return columns.batchable(self._numbered(labels), self.column_types)
 
     def _typed_label(self, label: Any) -> Any:
-        return columns.batchable(self._numbered({"label": label}), {"label": self.column_types["label"]})[
-            "label"
-        ]
+        types = {"label": self.column_types["label"]}
+        return columns.batchable(self._numbered({"label": label}), types)["label"]
 
     def _numbered(self, labels: Fields) -> Fields:
         row = dict(labels)
@@ -212,12 +211,6 @@ def _unpacked(table: Table) -> Iterator[Row]:
 
 def _table_kinds(table: Table, rows: list[Row]) -> Iterator[_Kinds]:
     for number, stand_ins in groupby(rows, lambda row: row.number):
-        yield {
-            **columns.kinds_in([row.labels for row in stand_ins]),
-            **_but_label(table.subsets[number].columns),
-        }
-
-
-def _but_label(kinds: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Class numbers take the place of the labels that the table saw."""
-    return {key: each for key, each in kinds.items() if key != "label"}
+        # Class numbers take the place of the labels that the table saw.
+        others = {key: kinds for key, kinds in table.subsets[number].columns.items() if key != "label"}
+        yield columns.kinds_in([row.labels for row in stand_ins]) | others

@@ -56,9 +56,9 @@ class Monitor(Generic[_Batch]):
     def __str__(self) -> str:
         step_ms = 1000 * (self.total_seconds - self.wait_seconds) / max(1, self.steps)
         text = f"{self.wait_share:.0%} of {self.steps:,} steps' time was spent waiting for data"
-        return text + f"; try `vidprep diagnose --step-ms {max(0.1, step_ms):.1f}`" * (
-            self.wait_share >= _WORTH_A_WARNING
-        )
+        if self.wait_share >= _WORTH_A_WARNING:
+            text += f"; try `vidprep diagnose --step-ms {max(0.1, step_ms):.1f}`"
+        return text
 
     def _send_report(self) -> None:
         if self.steps and self._report:

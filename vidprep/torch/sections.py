@@ -90,7 +90,7 @@ class ListedSection:
         return int(self._first_items[-1])
 
     def find(self, item: int) -> tuple[Entry, Part]:
-        place, part = _place_of(item, self._first_items)
+        place, part = _locate(item, self._first_items)
         return self._entry(place, self._rows[place]), part
 
     def video_numbers(self) -> Iterator[int]:
@@ -137,9 +137,9 @@ class TableSection:
         if not self._clips.seconds and self._first_items[-1] == len(self._table) * self._clips.each:
             row, part = item // self._clips.each, Part(item % self._clips.each, self._clips.each)
         else:
-            block, within = _place_of(item, self._first_items)
+            block, within = _locate(item, self._first_items)
             start = block * _ROWS_A_BLOCK
-            place, part = _place_of(within.number, np.concatenate([[0], self._counts(start).cumsum()]))
+            place, part = _locate(within.number, np.concatenate([[0], self._counts(start).cumsum()]))
             row = start + place
         return self._entry(row), part
 
@@ -194,7 +194,7 @@ def _counts(seconds: NDArray[np.float64], clips: Clips) -> NDArray[np.int64]:
     return counts
 
 
-def _place_of(item: int, first_items: NDArray[np.int64]) -> tuple[int, Part]:
+def _locate(item: int, first_items: NDArray[np.int64]) -> tuple[int, Part]:
     place = int(first_items.searchsorted(item, side="right")) - 1
     first, end = first_items[place : place + 2].tolist()
     return place, Part(item - first, end - first)

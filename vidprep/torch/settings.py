@@ -1,5 +1,6 @@
 """Checks a dataset's arguments when it is made, rather than in a worker at the first sample."""
 
+import contextlib
 import inspect
 import math
 import sys
@@ -35,7 +36,7 @@ def sampling(pattern: str | Pattern | FrameChooser, pad: Pad | None, snap: int) 
     if pad is not None:
         choice("pad", pad, get_args(Pad))
     if callable(pattern):
-        _check_arity("pattern", pattern, "a Segment")
+        _check_takes_a_segment(pattern)
         if pad == "skip":
             raise UsageError(
                 "pad='skip' cannot tell how many frames a pattern function needs",
@@ -188,15 +189,13 @@ def _bounds(name: str, value: Any, expected: str, most: float = sys.float_info.m
     return low, high
 
 
-def _check_arity(name: str, function: Callable[..., Any], argument: str) -> None:
+def _check_takes_a_segment(function: Callable[..., Any]) -> None:
     try:
-        inspect.signature(function).bind(None)
+        with contextlib.suppress(ValueError):  # compiled functions need not have a signature
+            inspect.signature(function).bind(None)
     except TypeError:
-        raise UsageError(
-            f"{name}={function!r} is not valid", f"it is called with one argument, {argument}"
-        ) from None
-    except ValueError:  # compiled functions need not have a signature
-        pass
+        remedy = "it is called with one argument, a Segment"
+        raise UsageError(f"pattern={function!r} is not valid", remedy) from None
 
 
 def _counts(name: str, value: object, expected: str, least: int = 1, most: int = 1) -> list[int]:

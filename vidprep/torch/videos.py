@@ -51,9 +51,8 @@ class Paths:
             is_new[1:] |= ordered[1:] != ordered[:-1]
         is_first, videos = np.empty_like(is_new), np.empty_like(order)
         is_first[order] = is_new
-        videos[order] = (is_first.cumsum(dtype=np.uint32) - 1)[order[is_new]][
-            is_new.cumsum(dtype=np.uint32) - 1
-        ]
+        numbers = (is_first.cumsum(dtype=np.uint32) - 1)[order[is_new]]  # of the videos, sorted by hash
+        videos[order] = numbers[is_new.cumsum(dtype=np.uint32) - 1]
         return videos, np.flatnonzero(is_first).astype(np.uint32)
 
 

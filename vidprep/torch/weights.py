@@ -70,16 +70,13 @@ def weighted_order(weights: Weights, count: int, seed: int) -> NDArray[Any]:
 
 
 def _checked(name: str, value: Any, count: int, things: str) -> Weights:
+    remedy = f"give a number for each of the {count:,} {things}"
     try:
         numbers = np.asarray(value.detach().cpu() if torch.is_tensor(value) else value, np.float64)
     except (TypeError, ValueError):
-        raise UsageError(
-            f"{name}= is not valid", f"give a number for each of the {count:,} {things}"
-        ) from None
+        raise UsageError(f"{name}= is not valid", remedy) from None
     if numbers.shape != (count,):
-        raise UsageError(
-            f"{name}= has shape {numbers.shape}", f"give a number for each of the {count:,} {things}"
-        )
+        raise UsageError(f"{name}= has shape {numbers.shape}", remedy)
     if not (np.isfinite(numbers).all() and numbers.min() >= 0 and numbers.any()):
         raise UsageError(f"{name}= is not valid", "give finite numbers from 0, and not all 0")
     scaled: Weights = np.divide(numbers, numbers.max(), out=np.empty(count, np.float32))

@@ -152,7 +152,7 @@ def test_the_supply_from_a_store_is_of_batches_read_at_once(stages, monkeypatch)
         return draw(*arguments)
 
     monkeypatch.setattr(VideoDataset, "_read_or_replace", meeting)
-    supply = sweep(VideoDataset(stages["slow server"].inputs), 2, 1, [0], 0, 0.01, lambda count: None)
+    supply = sweep(VideoDataset(stages["slow server"].inputs), 2, 1, [0], 0, 0.01, lambda title: None)
     assert supply[0] > 0
 
 

@@ -29,7 +29,7 @@ _WORST_FRAME_REPEATS = 3
 _CHARTED_FRAMES = 68
 
 
-class Stand(NamedTuple):
+class StandIn(NamedTuple):
     """A file that stands in for a video or clip. If shorter, its closed GOPs are read as if repeated."""
 
     path: str
@@ -59,21 +59,21 @@ class Reads(NamedTuple):
 
 
 def measure_reads(
-    stands: Mapping[str, Sequence[Stand]],
+    stand_ins: Mapping[str, Sequence[StandIn]],
     weights: Sequence[float],
     method: Method,
     deadline: float,
 ) -> dict[str, Reads]:
-    """Each candidate has a stand for each of the same videos, and all take turns at the same samples."""
+    """Each candidate has a stand-in for each video. All read the same samples, interleaved."""
     # Steps of the golden ratio keep every prefix spread by weight, wherever the deadline cuts the timing off.
     points = (np.arange(_COUNTED_SAMPLES) * 0.618033988749895 + 0.5) % 1
     places = np.searchsorted(np.cumsum(weights) / sum(weights), points).tolist()
     with contextlib.ExitStack() as stack:
-        urls = {own[place].path for own in stands.values() for place in places if is_url(own[place].path)}
+        urls = {own[place].path for own in stand_ins.values() for place in places if is_url(own[place].path)}
         mirrors = {url: stack.enter_context(open_mirror(url)) for url in urls}
         readers = {
             (name, forward): _Reader(own, places, method, forward, mirrors)
-            for name, own in stands.items()
+            for name, own in stand_ins.items()
             for forward in (False, True)
         }
         for reader in readers.values():
@@ -86,13 +86,13 @@ def measure_reads(
             rng.shuffle(order)
             for reader in order:
                 reader.time_sample(number)
-    return {name: Reads(readers[name, False].cost(), readers[name, True].cost()) for name in stands}
+    return {name: Reads(readers[name, False].cost(), readers[name, True].cost()) for name in stand_ins}
 
 
 class _Reader:
     def __init__(
         self,
-        stands: Sequence[Stand],
+        stand_ins: Sequence[StandIn],
         places: list[int],
         method: Method,
         forward: bool,
@@ -100,18 +100,18 @@ class _Reader:
     ) -> None:
         self._forward, self._mirrors, self._crop, self._seed = forward, mirrors, method.crop, method.seed
         self._samples = [
-            (stands[place], _sample(stands[place], method, random.Random(f"{method.seed} {number}")))
+            (stand_ins[place], _sample(stand_ins[place], method, random.Random(f"{method.seed} {number}")))
             for number, place in enumerate(places)
         ]
         self._seconds: list[float] = []
         self._worst_seconds = 0.0
-        self._counts: dict[Stand, dict[int, int]] = {}  # of pictures, by frame number
+        self._counts: dict[StandIn, dict[int, int]] = {}  # of pictures, by frame number
         self._pictures = self._bytes = 0
-        for stand in dict.fromkeys(stand for stand, _ in self._samples):
-            with self._open(stand) as (_, index):
+        for stand_in in dict.fromkeys(each for each, _ in self._samples):
+            with self._open(stand_in) as (_, index):
                 counts = picture_counts(index)
-                self._counts[stand] = {number: counts[number] for number in stand.frames}
-                for part in (part for own, parts in self._samples if own == stand for part in parts):
+                self._counts[stand_in] = {number: counts[number] for number in stand_in.frames}
+                for part in (part for own, parts in self._samples if own == stand_in for part in parts):
                     pictures, size_bytes = cost_of(index, part)
                     self._pictures, self._bytes = self._pictures + pictures, self._bytes + size_bytes
 
@@ -119,11 +119,11 @@ class _Reader:
         self._seconds.append(self._time(*self._samples[number], number))
 
     def time_worst_frame(self) -> None:
-        stand = max(self._counts, key=lambda each: max(self._counts[each].values()))
-        parts = [[max(self._counts[stand], key=self._counts[stand].__getitem__)]]
-        times = [self._time(stand, parts)]
+        stand_in = max(self._counts, key=lambda each: max(self._counts[each].values()))
+        parts = [[max(self._counts[stand_in], key=self._counts[stand_in].__getitem__)]]
+        times = [self._time(stand_in, parts)]
         while len(times) < _WORST_FRAME_REPEATS and sum(times) < 0.5:
-            times.append(self._time(stand, parts))
+            times.append(self._time(stand_in, parts))
         self._worst_seconds = min(times)
 
     def cost(self) -> ReadCost:
@@ -141,36 +141,36 @@ class _Reader:
             pictures_by_frame=[counts[longest.frames[number % len(longest.frames)]] for number in charted],
         )
 
-    def _time(self, stand: Stand, parts: list[list[int]], number: int = 0) -> float:
+    def _time(self, stand_in: StandIn, parts: list[list[int]], number: int = 0) -> float:
         """With the fused crop and resize of `read_crops`, which could not start each part afresh."""
         rng = random.Random(f"{self._seed} crop {number}")
-        began = self._clock(stand)
-        with self._open(stand) as (source, index), contextlib.closing(Cursor(source, index)) as cursor:
+        began = self._clock(stand_in)
+        with self._open(stand_in) as (source, index), contextlib.closing(Cursor(source, index)) as cursor:
             look = index.info.appearance
             view = self._crop.view(look, rng) if self._crop else resolve_view(look, None, None, "uint8")
             convert = Converter(look, view)
             for part in parts:
                 cursor.read(part, lambda number, frame: convert(frame), keep_decoder=False)  # type: ignore[arg-type]
-        return self._clock(stand) - began
+        return self._clock(stand_in) - began
 
-    def _clock(self, stand: Stand) -> float:
+    def _clock(self, stand_in: StandIn) -> float:
         """Stands still while bytes are fetched."""
-        mirror = self._mirrors.get(stand.path)
+        mirror = self._mirrors.get(stand_in.path)
         return time.perf_counter() - (mirror.fetch_seconds if mirror else 0)
 
     @contextlib.contextmanager
-    def _open(self, stand: Stand) -> Iterator[tuple[ByteSource, Index]]:
-        with contextlib.closing(self._mirrors.get(stand.path) or open_source(stand.path)) as source:
-            index = find_index(source, stand.index_dir) or scan_fully(source)
+    def _open(self, stand_in: StandIn) -> Iterator[tuple[ByteSource, Index]]:
+        with contextlib.closing(self._mirrors.get(stand_in.path) or open_source(stand_in.path)) as source:
+            index = find_index(source, stand_in.index_dir) or scan_fully(source)
             with contextlib.closing(index):
                 yield source, ForwardIndex(index) if self._forward else index
 
 
-def _sample(stand: Stand, method: Method, rng: random.Random) -> list[list[int]]:
-    """The frames of one sample of the whole video, grouped by the repeat of the stand that they fall in."""
-    numbers = method.pattern.sample(stand.video_frames, stand.video_seconds, rng)
+def _sample(stand_in: StandIn, method: Method, rng: random.Random) -> list[list[int]]:
+    """The frames of one sample of the whole video, grouped by the repeat of the stand-in that holds them."""
+    numbers = method.pattern.sample(stand_in.video_frames, stand_in.video_seconds, rng)
     parts: dict[int, list[int]] = {}
     for number in numbers:
-        repeat, within = divmod(number - numbers[0] % method.start_step, len(stand.frames))
-        parts.setdefault(repeat, []).append(stand.frames[within])
+        repeat, within = divmod(number - numbers[0] % method.start_step, len(stand_in.frames))
+        parts.setdefault(repeat, []).append(stand_in.frames[within])
     return list(parts.values())

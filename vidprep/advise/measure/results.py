@@ -118,6 +118,8 @@ def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candi
         }
     rate, price = demands.samples_per_second, demands.price_per_tb
     target, on_target = study.method.target, study.on_target.get(name)
+    excess = target.excess(point.score(target)) if point and target and on_target is False else 0
+    is_decoded = all(gpu.decodes(*each) for gpu in demands.gpus for each in formats)
     return Candidate(
         name=name,
         profile=point.profile if point else None,
@@ -126,16 +128,12 @@ def _candidate(study: Study, name: str, reads: Reads, demands: Demands) -> Candi
         quality=point.quality if point else None,
         on_target=on_target,
         was_cut_short=study.was_cut_short(name),
-        shortfall=max(0, -target.excess(point.score(target)))
-        if point and target and on_target is False
-        else 0,
+        shortfall=max(0, -excess),
         audio_is_guessed=point is not None
         and any(_encodes_audio(point.profile, sample.files[each.path], each) for each in sample.segments),
         read=reads.vidprep,
         forward_read=reads.forward,
-        hardware_decode=all(gpu.decodes(*each) for gpu in demands.gpus for each in formats)
-        if demands.gpus
-        else None,
+        hardware_decode=is_decoded if demands.gpus else None,
         cores=None if rate is None else rate * reads.vidprep.mean_ms / 1000,
         monthly_cost=None if price is None else price * size.value / 1e12,
     )

@@ -52,7 +52,7 @@ class Estimate(NamedTuple):
 
 
 def draw_files(sizes: Sequence[int], count: int, seed: int | str) -> list[Draw]:
-    """Shares `count` segments out. If there are enough, every file gets one."""
+    """Splits `count` segments across the files. If there are enough, every file gets one."""
     weights = np.maximum(np.asarray(sizes, np.float64), 1)
     if count >= len(weights):
         segments = np.ones(len(weights), int)

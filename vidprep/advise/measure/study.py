@@ -18,7 +18,7 @@ from vidprep.advise.measure.dataset import Sample, Videos
 from vidprep.advise.measure.drift import seconds_per_frame
 from vidprep.advise.measure.method import Method
 from vidprep.advise.measure.quality import Quality, summarise
-from vidprep.advise.measure.reads import Reads, Stand, measure_reads
+from vidprep.advise.measure.reads import Reads, StandIn, measure_reads
 from vidprep.advise.measure.runner import TrialRunner, Trials
 from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.search import Target, first_crf, next_crf
@@ -129,15 +129,15 @@ class Study:
         if not trials:
             name, cause = next(iter(self.unmeasured.items()))
             raise VidprepError("no candidate could be measured", f"{name}: {cause}")
-        stands = {SOURCE: [self._source_stand(each) for each in segments]} if names is None else {}
+        stand_ins = {SOURCE: [self._source_stand_in(each) for each in segments]} if names is None else {}
         for name, own in trials.items():
-            stands[name] = [self._stand(each, own, self.points[name].encoding) for each in segments]
+            stand_ins[name] = [self._stand_in(each, own, self.points[name].encoding) for each in segments]
         if names is not None:
             deadline = min(
                 deadline, time.monotonic() + budget.SHARE_FOR_BRIEF_TIMING * self.method.budget_seconds
             )
         return measure_reads(
-            stands, [each.files * len(each.clip) for each in segments], self.method, deadline
+            stand_ins, [each.files * len(each.clip) for each in segments], self.method, deadline
         )
 
     def _round(self, searches: Sequence[_Search], title: str, deadline: float) -> bool:
@@ -227,11 +227,13 @@ class Study:
                 self._give_up(name)
         return [segment], {name: trials for name, trials in zip(points, results, strict=True) if trials}
 
-    def _stand(self, segment: SampledSegment, trials: Trials, encoding: Encoding) -> Stand:
+    def _stand_in(self, segment: SampledSegment, trials: Trials, encoding: Encoding) -> StandIn:
         path, trial = os.fspath(self.runner.task(segment, encoding).video_path), trials[segment]
-        seconds = self._source_stand(segment).video_seconds
-        return Stand(path, os.fspath(self.cache), range(len(trial.source_frames)), trial.file_frames, seconds)
+        seconds = self._source_stand_in(segment).video_seconds
+        return StandIn(
+            path, os.fspath(self.cache), range(len(trial.source_frames)), trial.file_frames, seconds
+        )
 
-    def _source_stand(self, segment: SampledSegment) -> Stand:
+    def _source_stand_in(self, segment: SampledSegment) -> StandIn:
         file, count = self.sample.files[segment.path], len(segment.clip)
-        return Stand(file.path, file.index_dir, segment.clip, count, float(count / file.rate))
+        return StandIn(file.path, file.index_dir, segment.clip, count, float(count / file.rate))

@@ -83,7 +83,7 @@ def cost_by_position(candidates: Sequence[Candidate]) -> str:
         figure.legend(
             *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
         )
-        return _svg(figure, lambda: None)
+        return _svg(figure)
 
 
 def histograms(values: Mapping[str, Sequence[float]]) -> str:
@@ -97,7 +97,7 @@ def histograms(values: Mapping[str, Sequence[float]]) -> str:
             axes.xaxis.set_major_locator(MaxNLocator(5))
         panels[0].set(ylabel="videos")
         panels[0].yaxis.set_major_locator(MaxNLocator(integer=True))
-        return _svg(figure, lambda: None)
+        return _svg(figure)
 
 
 def _positions(candidates: Sequence[Candidate]) -> tuple[list[float], list[float]]:
@@ -121,12 +121,10 @@ def _label_points(figure: Figure, axes: Axes, candidates: Sequence[Candidate]) -
             label.remove()
 
 
-def _svg(figure: Figure, finish: Callable[[], None]) -> str:
+def _svg(figure: Figure, finish: Callable[[], None] = lambda: None) -> str:
     text = io.StringIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # only for measuring; the browser has more fonts
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
         finish()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -60,23 +60,19 @@ def diagnose(
         UsageError: An argument is not valid.
         UnreadableVideoError: None of the sampled videos can be read.
     """
-    for name, value in (
-        ("--batch-size", batch_size),
-        ("--step-ms", step_ms),
-        ("--seconds", seconds),
-        ("--pid", pid),
-    ):
+    positive = {"--batch-size": batch_size, "--step-ms": step_ms, "--seconds": seconds, "--pid": pid}
+    for name, value in positive.items():
         if value is not None and not 0 < value < float("inf"):
             raise UsageError(f"{name}: {value} is not valid", "give a number above 0")
     if workers is not None and workers < 0:
         raise UsageError(f"--workers: {workers} is not valid", "give 0 or more")
-    paths = [location_of(each) for each in as_paths(inputs)]
-    lists = [each for each in paths if resolve(each).kind is Kind.MANIFEST]
-    listings = open_manifests(manifest, root) + open_manifests(lists, root)
-    paths = [each for each in paths if each not in lists]
-    if not (paths or listings or pid):
+    paths = as_paths(inputs)
+    named_manifests = [each for each in paths if resolve(each).kind is Kind.MANIFEST]
+    manifests = open_manifests(manifest, root) + open_manifests(named_manifests, root)
+    paths = [each for each in paths if each not in named_manifests]
+    if not (paths or manifests or pid):
         raise UsageError("nothing to diagnose", "name videos, a --manifest, or a running job with --pid")
-    if (paths or listings) and importlib.util.find_spec("torch") is None:
+    if (paths or manifests) and importlib.util.find_spec("torch") is None:
         raise UsageError("diagnose runs a real DataLoader, so it needs PyTorch", "run `pip install torch`")
     read_pattern = parse_pattern(pattern)
     gpus = [each for each in resolve_gpus(gpu).gpus if each != NO_GPU]
@@ -90,7 +86,7 @@ def diagnose(
         on_step(f"Watching process {pid}")
         job = watch(pid, 3 * seconds, notes)
         watched = Diagnosis(*judge(job), job=job, notes=notes)
-        if not (paths or listings):
+        if not (paths or manifests):
             if watched.bottleneck != "none":
                 notes.append("Name the videos too, for each stage's time and the remedies.")
             return watched
@@ -98,7 +94,7 @@ def diagnose(
 
     asked = Loading(
         paths,
-        listings,
+        manifests,
         None if root is None else location_of(root),
         resolve_index_dir(index_dir),
         read_pattern,

@@ -47,7 +47,7 @@ class Loading:
     """How the user's training loads."""
 
     paths: Sequence[str]
-    listings: Sequence[Manifest]
+    manifests: Sequence[Manifest]
     root: str | None
     index_dir: str | None
     pattern: Pattern
@@ -75,7 +75,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
             opening_share, cold=False
         )
 
-    sources: list[Any] = [*asked.paths, *asked.listings]
+    sources: list[Any] = [*asked.paths, *asked.manifests]
     dataset = VideoDataset(sources, asked.pattern, root=asked.root, **options)
     on_step("Timing each stage")
     timings = timings_of(dataset, options, seconds)
@@ -97,15 +97,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     counts = [workers, min(max(1, usable_cpus() // 4), default_workers()), default_workers()]
     batch_bytes = asked.batch_size * getattr(timings.result, "nbytes", math.prod(timings.samples[0].shape))
     with _explaining_loader_errors():
-        supply = sweep(
-            fed,
-            asked.batch_size,
-            batch_bytes,
-            counts,
-            most,
-            seconds,
-            lambda count: on_step(f"Trying {count} workers"),
-        )
+        supply = sweep(fed, asked.batch_size, batch_bytes, counts, most, seconds, on_step)
         ready_ms = loader_milliseconds(timings.sample, asked.batch_size, batch_bytes, workers, seconds / 4)
     with like_a_worker():  # after the sweep, since workers cannot be forked once CUDA has started
         collating, moving, sample_bytes = time_batching(timings.result, asked.batch_size)
@@ -119,7 +111,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     if bottleneck != "none":
         on_step("Trying remedies")
         now = Situation(
-            *_as_commands_name(asked, timings.is_packed),
+            *_inputs_as_arguments(asked, timings.is_packed),
             asked.pattern,
             asked.size,
             videos,
@@ -127,12 +119,11 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
             opening_share,
             timings,
             stages,
-            max(0, ready_ms - stages.collate),
-            supply,
-            workers,
-            store,
-            asked.gpus,
-            time_trial,
+            loader_ms=max(0, ready_ms - stages.collate),
+            supply=supply,
+            workers=workers,
+            gpus=asked.gpus,
+            time=time_trial,
         )
         remedies = find_remedies(now, is_transfer_slow=bottleneck == "transfer")
     notes = machine.extension_note() + machine.quota_note()
@@ -162,16 +153,18 @@ def _with_shared_waits(stages: Stages, supply: dict[int, float]) -> Stages:
     return stages._replace(storage=min(stages.storage, max(0, real_ms - stages.in_worker + stages.storage)))
 
 
-def _as_commands_name(asked: Loading, is_packed: bool) -> tuple[str, str]:
-    """The inputs for vidprep, and for other programs. A URL needs its secrets, and commands loose videos."""
+def _inputs_as_arguments(asked: Loading, is_packed: bool) -> tuple[str, str]:
+    """The inputs for vidprep, and for other programs. A placeholder hides secrets, and stands for shards."""
     paths = [join(asked.root or "", each) for each in asked.paths]
-    anchor = ["--root", asked.root] if asked.root and asked.listings else []
+    anchor = ["--root", asked.root] if asked.root and asked.manifests else []
     is_secret = any(
-        isinstance(each, SecretUrl) for each in (*paths, *anchor, *(e.path for e in asked.listings))
+        isinstance(each, SecretUrl) for each in (*paths, *anchor, *(e.path for e in asked.manifests))
     )
     return (
-        "INPUT..." if is_secret or is_packed else shlex.join(input_arguments(paths, asked.listings) + anchor),
-        "INPUT..." if asked.listings or any(map(is_url, paths)) else shlex.join(input_arguments(paths, ())),
+        "INPUT..."
+        if is_secret or is_packed
+        else shlex.join(input_arguments(paths, asked.manifests) + anchor),
+        "INPUT..." if asked.manifests or any(map(is_url, paths)) else shlex.join(input_arguments(paths, ())),
     )
 
 

@@ -47,7 +47,6 @@ class Situation:
     loader_ms: float  # what a sample costs beyond its stages, which no remedy saves
     supply: dict[int, float]
     workers: int
-    store: str | None  # if it is remote
     gpus: Sequence[Gpu]
     #: Times the same kind of sample on these videos, with these options of the dataset changed.
     time: Callable[[Sequence[str], dict[str, Any]], Stages]
@@ -137,13 +136,8 @@ def _for_decoding(now: Situation) -> Iterator[Remedy]:
         stored = statistics.median(min(each.info.appearance.upright_size) for each in samples)
         if now.size and stored >= 1.3 * now.size:
             how = f"{command} --short-side {now.size} -o prepared/"
-            yield Remedy(
-                "cpu",
-                "short-side",
-                "Store the frames at the size that is read",
-                how,
-                trials.transcoded(now.size),
-            )
+            title = "Store the frames at the size that is read"
+            yield Remedy("cpu", "short-side", title, how, trials.transcoded(now.size))
         if now.pattern.fixed_stride > 1 and not is_costly:
             how = f"VideoDataset(..., snap={now.pattern.stride // 2})"
             how += f"; `vidprep recommend {now.inputs} --pattern {now.pattern} --measure --align-stride`"
@@ -171,13 +165,8 @@ def _for_transform(now: Situation) -> Iterator[Remedy]:
         yield Remedy("cpu", "size", title, f"VideoDataset(..., size={size})", gain)
     if now.gpus:
         how = "drop transform=, and apply it to normalize(batch['video'], device='cuda')"
-        yield Remedy(
-            "gpu",
-            "gpu-transform",
-            "Preprocess on the GPU; the gain is the workers'",
-            how,
-            now.gain(now.stages.transform),
-        )
+        title = "Preprocess on the GPU; the gain is the workers'"
+        yield Remedy("gpu", "gpu-transform", title, how, now.gain(now.stages.transform))
 
 
 def _for_gpu(now: Situation) -> Iterator[Remedy]:

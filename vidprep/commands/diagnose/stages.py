@@ -108,9 +108,8 @@ def time_samples(
             sample = dataset.sample(item, epoch=turn)
             samples.append(_replay(video_behind(dataset, item), sample, options))
         except VidprepError as error:
-            failed[error.path or f"item {item}"] = str(
-                error.__context__ or error
-            )  # without the dataset's hint
+            without_hint = error.__context__ or error
+            failed[error.path or f"item {item}"] = str(without_hint)
             continue
         began = time.perf_counter()
         result = transform(sample["video"].clone()) if transform else sample["video"]
@@ -119,9 +118,8 @@ def time_samples(
     if not samples:
         raise UnreadableVideoError("no sampled file is readable", next(iter(failed.values())))
     # The first call of a transform may load what it needs.
-    return Timings(
-        samples, statistics.fmean(transforming[1:] or transforming) * bool(transform), finished, failed
-    )
+    transform_seconds = statistics.fmean(transforming[1:] or transforming) if transform else 0
+    return Timings(samples, transform_seconds, finished, failed)
 
 
 def time_batching(result: Any, batch_size: int) -> tuple[float, float | None, int]:

@@ -30,21 +30,18 @@ def sweep(
     counts: list[int],
     most: int,
     seconds: float,
-    on_count: Callable[[int], None],
+    on_step: Callable[[str], None],
 ) -> dict[int, float]:
     """Each of `counts`, and then twice as many workers for as long as that helps, up to `most`."""
     supply: dict[int, float] = {}
     waiting = sorted(set(counts))
     while waiting:
         workers = waiting.pop(0)
-        on_count(workers)
+        on_step(f"Trying {workers} workers")
         best = max(supply.values(), default=0)
         supply[workers] = _rate(dataset, batch_size, workers, fitting_prefetch(workers, batch_bytes), seconds)
-        if (
-            not waiting
-            and supply[workers] > _WORTH_MORE_WORKERS * best
-            and 0 < 2 * workers <= min(most, _MAX_WORKERS)
-        ):
+        has_helped = supply[workers] > _WORTH_MORE_WORKERS * best
+        if not waiting and has_helped and 0 < 2 * workers <= min(most, _MAX_WORKERS):
             waiting.append(2 * workers)
     return supply
 

@@ -27,7 +27,7 @@ def schema_of(rows: Iterable[Fields]) -> Schema:
         for column, value in row.items():
             seen = kinds.setdefault(column, set())
             filled[column] = filled.get(column, 0) + (value is not None)
-            if value is not None and len(seen) < 3:  # three are past saving
+            if value is not None and len(seen) < 3:  # three kinds make it text anyway
                 seen.add(_kind(value))
     return {column: _treatment(column, kinds[column], filled[column] == count) for column in sorted(kinds)}
 

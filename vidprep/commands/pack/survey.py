@@ -17,7 +17,7 @@ from vidprep.storage import files
 from vidprep.storage.source import open_source
 from vidprep.text import size_text
 
-_MOST_QUIET_REPETITION = 2
+_GROWTH_WORTH_A_WARNING = 2
 _SHAPE_KEYS = frozenset({"frames", "width", "height", "fps", "duration"})
 
 
@@ -63,7 +63,7 @@ def warn_of_contents(worklist: Worklist, format: str) -> None:
         "SELECT sum(size * n), sum(size) "
         "FROM (SELECT size, count(*) AS n FROM items WHERE error IS NULL GROUP BY source)"
     ).fetchone()
-    if once and every >= _MOST_QUIET_REPETITION * once:
+    if once and every >= _GROWTH_WORTH_A_WARNING * once:
         warn(
             f"each row's sample holds its whole video, so {size_text(once)} become {size_text(every)}",
             "`vidprep transcode --manifest` cuts rows with a start and an end into clips",

@@ -74,8 +74,6 @@ def _of_subsets(rows: list[Row], wanted: list[str]) -> list[Row]:
     known = sorted({str(row.labels["subset"]).lower() for row in rows if "subset" in row.labels})
     for name in wanted:
         if name not in known:
-            way_out = (
-                suggest(name, known) if known else "give the manifest a `subset` column, or leave it out"
-            )
-            raise UsageError(f"no row is of subset='{name}'", way_out)
+            remedy = suggest(name, known) if known else "give the manifest a `subset` column, or leave it out"
+            raise UsageError(f"no row is of subset='{name}'", remedy)
     return [row for row in rows if "subset" in row.labels and str(row.labels["subset"]).lower() in wanted]

@@ -119,11 +119,11 @@ def mismatch(index: Index, episodes: list[Episode]) -> Mismatch | None:
         if far.size:
             rounding = np.spacing(own.astype(np.float32)) / 2
             is_rounded = not _frames_near(seconds, wanted, TOLERANCE_SECONDS + rounding)[1].size
+            remedy = "its float32 times are too coarse for its length, so raise LeRobot's tolerance_s"
             return Mismatch(
                 f"episode {episode.number} needs a frame at {wanted[far[0]]:.4f} s, and its "
                 f"{len(seconds)} frames have none there ({len(far)} of {len(wanted)} rows lack one)",
-                "its float32 times are too coarse for its length, so raise LeRobot's tolerance_s"
-                * is_rounded,
+                remedy if is_rounded else "",
             )
         np.add.at(claims, frames, 1)
         if (shared := frames[claims[frames] > 1]).size:
