@@ -89,7 +89,7 @@ def look_at(items: Sequence[Input], seed: int) -> Sources:
     looks = [outcomes[path].value for path in paths if outcomes[path].value]
     errors = {path: error for path in paths if (error := outcomes[path].error_about(path))}
     if not looks:
-        raise UnreadableVideoError("no sampled file is readable", next(iter(errors.values())))
+        raise UnreadableVideoError(f"no sampled file is readable ({next(iter(errors.values()))})")
     return Sources(looks, errors)
 
 

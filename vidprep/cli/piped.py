@@ -11,7 +11,8 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from vidprep.errors import OutputError, UsageError
+from vidprep.errors import UsageError
+from vidprep.storage.scratch import no_room_for
 
 _CHUNK_BYTES = 1 << 16
 
@@ -28,9 +29,7 @@ class PipedInputs:
                 self._null |= b"\0" in chunk  # no path holds a NUL
                 self._file.write(chunk)
         except OSError as error:
-            raise OutputError(
-                f"the list on stdin cannot be kept ({error.strerror})", "set TMPDIR to a folder with room"
-            ) from error
+            raise no_room_for("the temporary copy of stdin", error) from error
 
     def __iter__(self) -> Iterator[str]:
         place = self._arguments.index("-")
@@ -56,7 +55,7 @@ class PipedInputs:
 def read_piped(arguments: Sequence[str], *, null: bool) -> PipedInputs:
     inputs = PipedInputs(arguments, sys.stdin.buffer, null=null)
     if next(iter(inputs), None) is None:
-        raise UsageError("no input", "the list on stdin is empty")
+        raise UsageError("no input, as the list on stdin is empty")
     return inputs
 
 

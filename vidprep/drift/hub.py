@@ -32,9 +32,8 @@ def load_from_hub(name: str, side: int | None, default_side: int) -> FeatureMode
     def features(frames: torch.Tensor) -> torch.Tensor:
         pixels = (frames - mean) / std if preprocessing.get("do_normalize", True) else frames
         found: torch.Tensor = encoder(pixel_values=pixels, **options).last_hidden_state
-        if found.ndim == 3 and isinstance(
-            patch_side, int
-        ):  # class and register tokens come before the patches
+        # Class and register tokens come before the patches.
+        if found.ndim == 3 and isinstance(patch_side, int):
             return found[:, -((frames.shape[-1] // patch_side) ** 2) :]
         return found
 
@@ -48,13 +47,11 @@ def _load_encoder(name: str) -> Any:
         )
     except Exception as error:  # the hub, the config and each weight format have errors of their own
         if "trust_remote_code" in str(error):
-            raise ModelError(
-                f"{name}: it needs its repository's own code, which vidprep never runs; name another model, "
-                + _OR_A_FUNCTION
-            ) from None
+            cause = "it needs its repository's own code, which vidprep never runs"
+            raise ModelError(cause, f"name another model, {_OR_A_FUNCTION}", path=name) from None
         cause = str(error).partition("\n")[0].rstrip(".")
-        way_out = "check the folder" if os.path.exists(name) else "check the name, the network and your login"
-        raise ModelError(f"the model cannot be loaded ({cause})", way_out, path=name) from error
+        remedy = "check the folder" if os.path.exists(name) else "check the name, the network and your login"
+        raise ModelError(f"the model cannot be loaded ({cause})", remedy, path=name) from error
     # transformers fills in missing weights at random. The pooler plays no part in the features.
     if missing := sorted(each for each in report["missing_keys"] if "pooler" not in each):
         raise ModelError(f"its checkpoint lacks weights, such as {missing[0]}", "fetch it again", path=name)

@@ -96,19 +96,17 @@ def read_bytes(location: StrPath) -> bytes:
 
 
 @contextlib.contextmanager
-def local_copy(location: StrPath, on_progress: Callable[[], None] = lambda: None) -> Iterator[Path]:
+def local_copy(location: StrPath) -> Iterator[Path]:
     """A path is its own copy, and an object's is a temporary file."""
     text = os.fspath(location)
     if not is_url(text):
         yield Path(text)
         return
-    with _downloaded(text, pieces_of(text), on_progress) as path:
+    with _downloaded(text, pieces_of(text), on_progress=lambda: None) as path:
         yield path
 
 
-def copy_of(
-    source: ByteSource, on_progress: Callable[[], None] = lambda: None
-) -> AbstractContextManager[Path]:
+def copy_of(source: ByteSource, on_progress: Callable[[], None]) -> AbstractContextManager[Path]:
     """A temporary file with the bytes of the very version that was opened."""
     starts = range(0, source.size_bytes, _COPY_BYTES)
     pieces = concurrently(lambda start: source.read_ranges([(start, _COPY_BYTES)])[0], starts, threads=4)

@@ -120,4 +120,4 @@ class Sample:
                 self.files[task.path] = outcome.value
 
     def _fail(self) -> NoReturn:
-        raise UnreadableVideoError("no sampled file is readable", next(iter(self.failed_inputs.values())))
+        raise UnreadableVideoError(f"no sampled file is readable ({next(iter(self.failed_inputs.values()))})")

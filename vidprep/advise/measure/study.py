@@ -128,7 +128,7 @@ class Study:
         segments, trials = self._long_enough_for_reads(names, deadline)
         if not trials:
             name, cause = next(iter(self.unmeasured.items()))
-            raise VidprepError("no candidate could be measured", f"{name}: {cause}")
+            raise VidprepError(f"no candidate could be measured ({name}: {cause})")
         stand_ins = {SOURCE: [self._source_stand_in(each) for each in segments]} if names is None else {}
         for name, own in trials.items():
             stand_ins[name] = [self._stand_in(each, own, self.points[name].encoding) for each in segments]

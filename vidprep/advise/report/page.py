@@ -22,7 +22,7 @@ def checked_report_path(report: StrPath | None) -> str | None:
         return None
     path = location_of(report)
     if os.path.splitext(path)[1].lower() not in (".html", ".htm"):
-        raise UsageError(f"--report {path}: give a name that ends with .html")
+        raise UsageError(f"--report {path}: not valid", "give a name that ends with .html")
     files.check_writable(path)
     if not _is_free(path):
         raise OutputError("it is no report of vidprep's", "move it, or choose another name", path=path)

@@ -116,7 +116,7 @@ def time_samples(
         transforming.append(time.perf_counter() - began)
         finished = sample | {"video": result}
     if not samples:
-        raise UnreadableVideoError("no sampled file is readable", next(iter(failed.values())))
+        raise UnreadableVideoError(f"no sampled file is readable ({next(iter(failed.values()))})")
     # The first call of a transform may load what it needs.
     transform_seconds = statistics.fmean(transforming[1:] or transforming) if transform else 0
     return Timings(samples, transform_seconds, finished, failed)
