@@ -95,7 +95,7 @@ def test_moved_sources_are_found_as_the_message_says(tmp_path):
     make_clip(tmp_path / "raw/a.mp4", frames=4)
     api.transcode(tmp_path / "raw", tmp_path / "out")
     shutil.move(tmp_path / "raw", tmp_path / "moved")
-    assert "run transcode on it again" in api.compare(tmp_path / "out", report=tmp_path / "r.html")[0].error
+    assert "run transcode again" in api.compare(tmp_path / "out", report=tmp_path / "r.html")[0].error
     assert api.transcode(tmp_path / "moved", tmp_path / "out")[0].status == "skipped"
     assert api.compare(tmp_path / "out").passed
 
@@ -111,7 +111,7 @@ def test_rows_that_are_not_merged_yet_count(made, tmp_path, request, in_store):
     def add(record, row):
         record.add([row])
         if in_store:
-            record._journal._flush()  # as it does every few seconds
+            record._journal._upload_part()  # as it does every few seconds
 
     with OutputManifest(folder) as record:
         add(record, first)
