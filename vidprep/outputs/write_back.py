@@ -5,25 +5,24 @@ from collections.abc import Iterable
 
 from vidprep.datasets.manifests.formats import OWN_FORMAT, write_table
 from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, Written
-from vidprep.datasets.manifests.places import Place, identity_of, place_of
 from vidprep.datasets.manifests.writing import table_for_outputs
 from vidprep.errors import OutputError, UsageError
 from vidprep.outputs.noted import NotedOutput
 from vidprep.storage import files
-from vidprep.storage.locations import StrPath, join
+from vidprep.storage.locations import Place, StrPath, join, path_or_url, resolved
 
 
 def check_write_back(manifest: Manifest, folder: StrPath) -> NotedOutput:
     if manifest.format == OWN_FORMAT:
         cause = "the output folder gets a manifest like it in any case"
         raise UsageError(cause, "leave out --write-back", path=manifest.path)
-    target, source = join(folder, manifest.name), str(identity_of(manifest.path))
+    target, source = join(folder, manifest.name), str(resolved(manifest.path))
     files.check_writable(target)
     output = NotedOutput(target)
     found = output.inspect()
     if not found.entries:
         return output
-    if str(identity_of(target)) == source:
+    if str(resolved(target)) == source:
         cause = "writing it back would replace the manifest itself"
         raise OutputError(cause, "use another output folder", path=target)
     if not (found.note and all(map(found.is_as_written, found.entries))):
@@ -45,7 +44,7 @@ def was_written_back(manifest: Manifest, folder: StrPath) -> bool:
 
 def write_back(manifest: Manifest, done: Iterable[tuple[ManifestRow, Written]], folder: StrPath) -> Place:
     output = check_write_back(manifest, folder)
-    target = place_of(output.location)
+    target = path_or_url(output.location)
     with output.stage() as staged:
         with staged.open("wb") as file:
             try:
@@ -53,5 +52,5 @@ def write_back(manifest: Manifest, done: Iterable[tuple[ManifestRow, Written]], 
             except UnicodeError as error:
                 cause = f"a name is not Unicode, as this format needs ({error})"
                 raise OutputError(cause, "rename that video", path=target) from error
-        output.commit(staged, {"list": str(identity_of(manifest.path))})
+        output.commit(staged, {"list": str(resolved(manifest.path))})
     return target

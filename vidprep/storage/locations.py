@@ -9,6 +9,7 @@ from typing import Self, TypeAlias
 from urllib.parse import quote, unquote
 
 StrPath: TypeAlias = str | os.PathLike[str]
+Place: TypeAlias = Path | str  # a path on this machine, or a URL
 
 _URL = re.compile(r"(?:[a-z]+::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _HOST = re.compile(r"(\[.*\]|[^:]*)(:\d*)?")
@@ -124,9 +125,9 @@ def resolved(location: StrPath) -> str:
     return text if is_url(text) else os.path.realpath(text)
 
 
-def path_or_url(location: str) -> Path | str:
+def path_or_url(value: StrPath) -> Place:
     """The form in which the public API returns a location. `Path` would spoil a URL's `//`."""
-    return location if is_url(location) else Path(location)
+    return location if is_url(location := location_of(value)) else Path(location)
 
 
 def join(folder: StrPath, *names: str) -> str:
@@ -159,6 +160,17 @@ def base_name(location: StrPath) -> str:
     if not is_url(text):
         return os.path.basename(text)
     return _names(text)[-1]
+
+
+def parts_of(location: StrPath) -> tuple[str, ...]:
+    """Each name from the top down. A URL's first is its host or bucket."""
+    text = str(absolute(location))
+    return tuple(filter(None, (text.partition("://")[2] if is_url(text) else text).split("/")))
+
+
+def name_of(folder: StrPath) -> str:
+    """Also of `.`. Empty for a host or a bucket."""
+    return base_name(absolute(folder)) if len(parts_of(folder)) > is_url(folder) else ""
 
 
 def relative(location: StrPath, folder: StrPath) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.datasets.manifests.places import may_exist
+from vidprep.datasets.manifests.locate import may_exist
 from vidprep.datasets.search import is_video_name, names_under
 from vidprep.errors import StorageError, UnreadableVideoError
 from vidprep.storage.locations import absolute, is_url, is_web_url

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 
 from vidprep.datasets.manifests.manifest import Table, records_of
 from vidprep.datasets.manifests.names import is_subset_name
-from vidprep.datasets.manifests.places import Place, identity_of, name_of
 from vidprep.datasets.search import FolderSearch
 from vidprep.errors import UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
+from vidprep.storage.locations import Place, name_of, resolved
 from vidprep.text import count_text
 
 
@@ -57,7 +57,7 @@ def manifests_in(search: FolderSearch, already_read: Collection[str] = ()) -> li
         by_folder.setdefault(posixpath.dirname(name), []).append(name)
     found = []
     for folder, names in by_folder.items():
-        if any(identity_of(search.path_of(each)) in already_read for each in names):
+        if any(resolved(search.path_of(each)) in already_read for each in names):
             continue
         if len(names) > 1:
             both = " and ".join(map(posixpath.basename, names[:2]))

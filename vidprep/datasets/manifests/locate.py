@@ -7,9 +7,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vidprep.datasets.manifests.places import Place, may_exist
 from vidprep.datasets.search import FolderSearch, is_video_name
+from vidprep.errors import StorageError
+from vidprep.storage import files
 from vidprep.storage.locations import (
+    Place,
+    base_name,
     common_folder,
     is_url,
     is_web_url,
@@ -110,6 +113,14 @@ class _RemoteLocator(Locator):
     @functools.cached_property
     def _names(self) -> frozenset[str]:
         return frozenset(self._files)
+
+
+def may_exist(location: str) -> bool:
+    """An object that cannot be looked at counts, so that it fails later, with the true cause."""
+    try:  # only a folder of frames takes a listing
+        return (files.is_occupied if is_video_name(base_name(location)) else files.exists)(location)
+    except StorageError:
+        return True
 
 
 def best_locator(folders: Sequence[str], paths: Sequence[str]) -> Locator:

@@ -8,10 +8,10 @@ from typing import Any, Self, TypeAlias
 
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import Columns, taken
-from vidprep.datasets.manifests.places import Place
 from vidprep.datasets.manifests.spool import Spooled, pages_of, spooled
 from vidprep.errors import UsageError
 from vidprep.read.span import Span as Span
+from vidprep.storage.locations import Place
 
 Fields: TypeAlias = dict[str, Any]
 

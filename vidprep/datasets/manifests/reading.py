@@ -16,14 +16,6 @@ from vidprep.datasets.manifests.locate import Locator, TopFolder, best_locator
 from vidprep.datasets.manifests.manifest import Manifest, NoVideoColumnError, RowPage, Table
 from vidprep.datasets.manifests.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.datasets.manifests.nested import paths_in
-from vidprep.datasets.manifests.places import (
-    Place,
-    identity_of,
-    name_of,
-    parts_of,
-    place_of,
-    within,
-)
 from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checked_columns
 from vidprep.datasets.manifests.rows import RowMaker, check_encoding
 from vidprep.datasets.manifests.selection import selected
@@ -35,7 +27,19 @@ from vidprep.errors import UsageError
 from vidprep.notes.inspection import is_our_file
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.storage import files
-from vidprep.storage.locations import StrPath, absolute, base_name, join, location_of, parent
+from vidprep.storage.locations import (
+    Place,
+    StrPath,
+    absolute,
+    base_name,
+    join,
+    location_of,
+    name_of,
+    parent,
+    parts_of,
+    path_or_url,
+    resolved,
+)
 
 _SAMPLE_SIZE = 50
 _INTEGER = r"-?(?:0|[1-9][0-9]{0,14})"  # not `007`, nor an id too long for a float
@@ -76,7 +80,7 @@ def read_manifests(
         for manifest in reader.read_resolved(resolve(location_of(each))):
             arguments = [("--manifest", str(location_of(each))), *options]
             by_identity.setdefault(
-                identity_of(manifest.path), dataclasses.replace(manifest, arguments=arguments)
+                resolved(manifest.path), dataclasses.replace(manifest, arguments=arguments)
             )
     found = with_unique_names(list(by_identity.values()))
     return found if only is None else selected(found, only, reader.root)
@@ -108,12 +112,12 @@ class ManifestReader:
             raise UsageError("it holds shards, and is no manifest", "name it as an input", path=location)
         with _credentials_hidden():
             if kind is Kind.LEROBOT:
-                table = dataclasses.replace(memory.read(episode_rows(location)), path=place_of(location))
-                manifests = [self._manifest(table, [location], None, place_of(location))]
+                table = dataclasses.replace(memory.read(episode_rows(location)), path=path_or_url(location))
+                manifests = [self._manifest(table, [location], None, path_or_url(location))]
             elif kind is Kind.FOLDER:
                 manifests = self._folder(location, list_folder)
             else:
-                manifests = [self._file(place_of(location), None, ())]
+                manifests = [self._file(path_or_url(location), None, ())]
         return [dataclasses.replace(each, arguments=[("--manifest", str(location))]) for each in manifests]
 
     def read_in_memory(self, source: object) -> Manifest:
@@ -136,7 +140,7 @@ class ManifestReader:
             try:
                 with _credentials_hidden():
                     manifests.append(
-                        self._file(place_of(search.path_of(name)), place_of(search.folder), inner)
+                        self._file(path_or_url(search.path_of(name)), path_or_url(search.folder), inner)
                     )
             except NoVideoColumnError as error:
                 if self.named:
@@ -146,9 +150,11 @@ class ManifestReader:
         return manifests, warnings
 
     def _folder(self, location: str, list_folder: Callable[[str], Iterable[str]]) -> list[Manifest]:
-        folder, search = place_of(location), FolderSearch(location, in_memory=True)
+        folder, search = path_or_url(location), FolderSearch(location, in_memory=True)
         if files.is_file(join(location, MANIFEST_NAME)) and not any(map(_is_metadata, list_folder(location))):
-            return [self._file(within(folder, MANIFEST_NAME), folder, ())]  # without holding all names
+            return [
+                self._file(path_or_url(join(folder, MANIFEST_NAME)), folder, ())
+            ]  # without holding all names
         videos = [each.name for each in search if each.name not in search.unreadable]
         manifests, warnings = self.read_found(search, folders.manifests_in(search))
         if manifests:
@@ -168,7 +174,7 @@ class ManifestReader:
     def _file(self, path: Place, dataset: Place | None, inner: Sequence[str]) -> Manifest:
         """`inner` are the folders between `dataset` and the file."""
         table = read_table(path, None if dataset else self.format, self.named.values())
-        home, name = place_of(parent(absolute(os.fspath(path)))), base_name(os.fspath(path))
+        home, name = path_or_url(parent(absolute(os.fspath(path)))), base_name(os.fspath(path))
         named_subset = subset_in(Path(name).stem)
         subset_folder = next((each for each in (*inner, name_of(home)) if is_subset_name(each)), None)
         subset = named_subset or (subset_folder and subset_folder.lower())
@@ -187,7 +193,7 @@ class ManifestReader:
         if subset and not named_subset:
             # The folder goes into the name and the tree, or the written manifest would lose its subset.
             is_top = self.root is None and str(manifest.base) == str(home)
-            base = place_of(parent(os.fspath(home))) if is_top else manifest.base
+            base = path_or_url(parent(os.fspath(home))) if is_top else manifest.base
             return dataclasses.replace(manifest, name=f"{name_of(home)}/{name}", base=base)
         return dataclasses.replace(manifest, name=name)
 
@@ -225,7 +231,7 @@ class ManifestReader:
         rows = list(kept) if kept.is_in_memory else kept
         if table.has_stray_bytes:
             check_encoding(table, rows, roles)
-        base = top.place() if self.root is None else place_of(absolute(self.root))
+        base = top.place() if self.root is None else path_or_url(absolute(self.root))
         missing = _all_missing(
             table, roles, locator, [row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]]
         )

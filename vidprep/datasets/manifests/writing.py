@@ -11,8 +11,8 @@ from vidprep.datasets.manifests.labels import has_words, is_inherited
 from vidprep.datasets.manifests.manifest import Fields, Manifest, ManifestRow, Table, Written, records_of
 from vidprep.datasets.manifests.names import INHERITED_KEY
 from vidprep.datasets.manifests.nested import paths_in, with_paths
-from vidprep.datasets.manifests.places import Place
 from vidprep.datasets.manifests.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
+from vidprep.storage.locations import Place
 
 _ADDED_PATH_COLUMN = "video_path"  # for a list that had only ids
 

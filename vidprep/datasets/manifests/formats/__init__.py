@@ -7,8 +7,8 @@ from vidprep.datasets.manifests.formats import delimited, jsons, parquet, spaced
 from vidprep.datasets.manifests.formats.content import Content
 from vidprep.datasets.manifests.formats.output_manifest import OWN_FORMAT
 from vidprep.datasets.manifests.manifest import Table
-from vidprep.datasets.manifests.places import Place
 from vidprep.errors import UsageError, suggest
+from vidprep.storage.locations import Place
 
 __all__ = ["FORMAT_NAMES", "OWN_FORMAT", "checked_format", "read_table", "write_table"]
 

@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from vidprep.datasets.manifests.manifest import Dialect
-from vidprep.datasets.manifests.places import Place
 from vidprep.datasets.manifests.spool import no_room
 from vidprep.datasets.search import is_video_name
 from vidprep.errors import StorageError, UsageError
-from vidprep.storage.locations import base_name
+from vidprep.storage.locations import Place, base_name
 from vidprep.storage.remote import pieces_of
 
 _BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}

@@ -6,10 +6,10 @@ from typing import IO, Any
 from vidprep.datasets.manifests.columnar import Columns
 from vidprep.datasets.manifests.formats.content import Content
 from vidprep.datasets.manifests.manifest import Dialect, RecordPage, Table
-from vidprep.datasets.manifests.places import Place
 from vidprep.datasets.manifests.spool import spooled
 from vidprep.datasets.manifests.values import strict_json
 from vidprep.errors import UsageError
+from vidprep.storage.locations import Place
 
 MAGIC = b"PAR1"
 

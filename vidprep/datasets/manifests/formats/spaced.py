@@ -9,9 +9,9 @@ from typing import IO
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.datasets.manifests.formats.content import Content, text_writer
 from vidprep.datasets.manifests.formats.formulas import guarded_path
+from vidprep.datasets.manifests.locate import may_exist
 from vidprep.datasets.manifests.manifest import RecordPage, Records, Table, record_pages
 from vidprep.datasets.manifests.names import LOCATING_NAMES, VIDEO_NAME_END, squeezed
-from vidprep.datasets.manifests.places import may_exist
 from vidprep.datasets.manifests.spool import spooled
 from vidprep.errors import OutputError
 from vidprep.storage.locations import is_url, join, parent
