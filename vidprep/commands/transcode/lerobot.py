@@ -7,7 +7,6 @@ import filecmp
 import json
 import os
 import shutil
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from vidprep.datasets.lerobot.episodes import TOLERANCE_SECONDS, can_read_tables
 from vidprep.datasets.lerobot.layout import INFO_PATH, Dataset, channel_axis, datasets_above, notes_of
 from vidprep.datasets.table import ItemTable
 from vidprep.encode.profile import Profile
-from vidprep.errors import OutputError, UnreadableVideoError, UsageError, VidprepWarning
+from vidprep.errors import OutputError, UnreadableVideoError, UsageError, warn
 from vidprep.index.base import VideoInfo
 from vidprep.index.lookup import INDEX_SUFFIX
 from vidprep.notes.inspection import Inspection
@@ -49,11 +48,7 @@ def copy_for(
             raise UsageError("a LeRobot dataset fills a folder of its own", "transcode it alone", path=each)
         for each in datasets_above(each.path for each in table.inputs()):
             cause = "its videos are taken as plain ones, depth included"
-            warnings.warn(
-                f"{each}: {cause}; name that folder alone to get a LeRobot dataset",
-                VidprepWarning,
-                stacklevel=3,
-            )
+            warn(cause, "name that folder alone to get a LeRobot dataset", path=each)
         return None
     if is_url(folder):
         raise UsageError(
@@ -137,8 +132,11 @@ class LeRobotCopy:
 
     def finish(self, profile: Profile, *, failures: int) -> None:
         if failures:
-            text = f"{self._folder}: no dataset yet, as {count_text(failures, 'video')} failed; run it again"
-            warnings.warn(text, VidprepWarning, stacklevel=3)
+            warn(
+                f"no dataset yet, as {count_text(failures, 'video')} failed",
+                "run it again",
+                path=self._folder,
+            )
             return
         info = copy.deepcopy(self._dataset.info)
         for camera, name in self._videos.items():
@@ -159,8 +157,7 @@ def _require_whole(dataset: Dataset) -> None:
     if not str(dataset.info["video_path"]).endswith(".mp4"):
         raise UsageError("its videos are not MP4, as LeRobot's are", "remux them first", path=dataset.folder)
     if dataset.joins_episodes and not can_read_tables():
-        text = f"{dataset.folder}: a missing video would go unnoticed; run `pip install pyarrow`"
-        warnings.warn(text, VidprepWarning, stacklevel=5)
+        warn("a missing video would go unnoticed", "run `pip install pyarrow`", path=dataset.folder)
         return
     episodes = episodes_by_video(dataset)
     needed = {*episodes, *(each.table_path for own in episodes.values() for each in own)}

@@ -5,13 +5,12 @@ reason to encode a dataset again, or to mix encodings in it.
 """
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from vidprep.encode.library import earlier_tunings, load_profile
 from vidprep.encode.profile import Profile
-from vidprep.errors import StorageError, VidprepWarning
+from vidprep.errors import StorageError, warn
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.destination import Destination
 from vidprep.outputs.videos import VideoFiles, batch_settings
@@ -45,8 +44,7 @@ def as_begun(
     if chosen.encoder != wanted.encoder:
         concerns.append(f"encoder: auto keeps to software, which wrote {folder}")
     if concerns:
-        text = f"{wanted.name}: {'; '.join(concerns)}; --overwrite encodes everything anew"
-        warnings.warn(text, VidprepWarning, stacklevel=3)
+        warn(f"{wanted.name}: {'; '.join(concerns)}", "--overwrite encodes everything anew")
     return chosen, tuple(meanings)
 
 
