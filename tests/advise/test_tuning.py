@@ -77,7 +77,7 @@ def test_without_measuring_inputs_still_inform_it(hard_input, tmp_path):
         ({"max_size": "1GB"}, "need --measure"),
         ({"train_size": 224}, "^--train-size: .* need --measure"),
         ({"measure": True, "max_size": "large"}, "no size"),
-        ({"measure": True, "align_stride": True}, "a pattern with a stride"),
+        ({"measure": True, "align_stride": True}, "a pattern with a fixed stride"),
         ({"overrides": {"crf": 20}}, "chooses that itself"),
     ],
 )

@@ -75,6 +75,6 @@ def _output_of(words, stdin, monkeypatch):
         shutil.rmtree(output)  # the lines of a block are often alternatives
     done = CliRunner().invoke(app, words[1:] + _HURRY.get(words[1], []), stdin, catch_exceptions=False)
     assert done.exit_code == 0, f"{shlex.join(words)}\n{done.stderr}"
-    if output and not re.search(r"://|-o -|--part", shlex.join(words)):  # a part can have no input
+    if output and not re.search(r"://|-o -|--part|--dry-run", shlex.join(words)):  # a part can have no input
         assert output.exists(), shlex.join(words)
     return done.stdout_bytes

@@ -237,8 +237,8 @@ def test_a_clip_that_a_corrected_row_leaves_behind_is_pointed_out():
         return api.transcode(manifest=name, output="out")[0].warnings
 
     assert warnings_for("train.csv", 0) == warnings_for("val.csv", 2) == ()
-    (warning,) = warnings_for("train.csv", 4)
-    assert "1 earlier output of it, cut otherwise (the first is raw/a_000000-000009.mp4)" in warning
+    with pytest.warns(vidprep.VidprepWarning, match=r"1 output .*the first is raw/a_000000-000009\.mp4"):
+        warnings_for("train.csv", 4)
 
 
 def test_times_for_images_of_no_stated_rate_give_a_warning():
