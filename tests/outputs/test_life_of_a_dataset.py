@@ -25,7 +25,7 @@ SETTINGS = {
     "extract": [{"every": 4}, {"every": 5}, {"every": 4, "format": "npy"}],
 }
 # These take in the digest of the path at which the source was first seen.
-OF_THE_FIRST_PATH = ("bytes", "fingerprint", "head_crc")
+OF_THE_FIRST_PATH = ("bytes", "fingerprint", "head_crc", "output_version")
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """An output folder or prefix during a batch: what is done, what to record, and what has gone stale."""
 
 import contextlib
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import FrameRangeError, UsageError, VidprepError
 from vidprep.output_manifest.manifest import OutputManifest, tombstone
-from vidprep.output_manifest.rows import Row
+from vidprep.output_manifest.rows import FORMAT_VERSION, Row
 from vidprep.outputs.identity import is_unchanged, path_digest
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.output import Output, OutputKind, Target
@@ -65,6 +66,8 @@ class Destination(contextlib.ExitStack):
                 contextlib.closing(StaleRows(self.manifest.earlier_rows(), table))
             )
             self.enter_context(stack.pop_all())
+        # A job that is done asks twice in a row.
+        self._rows_from = functools.lru_cache(1)(lambda path: self.manifest.written_from(str(absolute(path))))
 
     def location(self, name: str) -> str:
         return join(self.folder, name)
@@ -124,9 +127,9 @@ class Destination(contextlib.ExitStack):
             for output in own
         ]
         is_readable = all(isinstance(e.error, FrameRangeError | None) for own in outputs for e in own)
-        had_failed, superseded = self._stale.restate(job, rows, is_readable=is_readable)
-        earlier = [{key: row[key] for key in row if key != "version"} for row in self._earlier_rows(job)]
-        if not self._dry_run and (had_failed or superseded or rows != earlier):
+        is_same = [{"version": FORMAT_VERSION, **row} for row in rows] == self._earlier_rows(job)
+        had_failed, superseded = self._stale.restate(job, rows, is_readable=is_readable, is_same=is_same)
+        if not self._dry_run and (had_failed or not is_same):
             self.manifest.add([*map(tombstone, superseded), *rows], self._may_be_whole)
         return pairs
 
@@ -161,7 +164,7 @@ class Destination(contextlib.ExitStack):
         return {"list": name, **({"list_source": place} if place else {}), **fields(item, output)}
 
     def _earlier_rows(self, job: Job) -> list[Row]:
-        return self.manifest.written_from(str(absolute(job.input.path)))
+        return self._rows_from(job.input.path)
 
     def _as_done(self, row: Row) -> Output | None:
         if (version := self._kind.recognise(self.location(row["output"]), row)) is None:

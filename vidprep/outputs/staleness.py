@@ -27,11 +27,8 @@ from vidprep.storage.locations import absolute, is_url, relative
 # `earlier` loses the rows that this run states again. `asked` has the outputs that some row still asks for.
 _SCHEMA = """
 CREATE TABLE earlier (source, output, list, list_source, content, cut, is_ok, stem);
-CREATE INDEX by_stem ON earlier (stem);
-CREATE INDEX by_source ON earlier (source);
 CREATE TABLE asked (output PRIMARY KEY, by_this_run) WITHOUT ROWID;
 CREATE TABLE sources (source PRIMARY KEY, stem, content, has_own_item) WITHOUT ROWID;
-CREATE INDEX by_content ON sources (content);
 CREATE TABLE failures (stem, source, cut);
 CREATE INDEX failures_by_stem ON failures (stem);
 CREATE INDEX failures_by_source ON failures (source);
@@ -85,14 +82,19 @@ class StaleRows:
             "INSERT INTO earlier VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             ((*_stored(each), to_blob(_stem(each.output))) for each in briefs),
         )
+        self._run("CREATE INDEX by_stem ON earlier (stem)")
+        self._run("CREATE INDEX by_source ON earlier (source)")
 
     def close(self) -> None:
         self._database.close()
 
-    def restate(self, job: Job, rows: Sequence[Row], *, is_readable: bool) -> tuple[bool, list[Row]]:
+    def restate(
+        self, job: Job, rows: Sequence[Row], *, is_readable: bool, is_same: bool
+    ) -> tuple[bool, list[Row]]:
         """Takes a job's new rows. Returns whether it had failed before, and the rows that they supersede.
 
-        Those gave one of its outputs the labels of a manifest that no longer names it.
+        Those gave one of its outputs the labels of a manifest that no longer names it. `is_same` tells that
+        the rows are all as before, which is the common case.
         """
         new, stem = [Brief.of(each) for each in rows], to_blob(_stem(job.name))
         good, source = [each for each in new if each.is_ok], new[0].source
@@ -106,8 +108,12 @@ class StaleRows:
             self._run("INSERT INTO failures VALUES (?, ?, ?)", (stem, to_blob(source), cut))
         if good:
             self._live_lists.update(each.list for each in good)
-            self._live_folders.update(each for each in self._folders if relative(source, each) is not None)
+            waiting = (each for each in self._folders if each not in self._live_folders)
+            self._live_folders.update([each for each in waiting if relative(source, each) is not None])
             self._tops.update([top] if top else [])
+        if is_same:
+            removed = self._run("DELETE FROM earlier WHERE source = ?", [to_blob(source)]).rowcount
+            return removed > len(rows), []
         had_failed, superseded, old_tops = False, [], set()
         query = f"SELECT rowid, {_COLUMNS} FROM earlier WHERE stem = ? OR source = ?"
         for number, *columns in self._run(query, (stem, to_blob(source))).fetchall():
@@ -136,6 +142,7 @@ class StaleRows:
 
     def __iter__(self) -> Iterator[Stale]:
         """Once, after the last job."""
+        self._run("CREATE INDEX by_content ON sources (content)")
         self._moves = {
             old: new for (old, new), count in self._moved_sources.items() if self._is_most(old, count)
         }

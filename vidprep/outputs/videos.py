@@ -20,7 +20,7 @@ from vidprep.outputs.output import Target
 from vidprep.read.sources import shape_of, whole_stored_index
 from vidprep.storage import files
 from vidprep.storage.atomic import output_errors, publish
-from vidprep.storage.fingerprint import fingerprint
+from vidprep.storage.fingerprint import fingerprint, version_of
 from vidprep.storage.locations import is_url
 from vidprep.storage.source import ByteSource, LocalFile, open_file
 
@@ -136,7 +136,8 @@ class VideoFiles:
     def _version(self, location: str, output_fingerprint: str) -> Row:
         """It takes in the index where that is an object of its own, and is empty if either is gone."""
         if not is_url(location):
-            return {}
+            version = version_of(location, 0, "") if location.endswith(".mp4") else ""
+            return {"output_version": version} if version else {}
         entries = [files.stat(location)]
         if entries[0] and not location.endswith(".mp4"):
             entries.append(files.stat(index_path(location, output_fingerprint, self.index_dir)))
