@@ -107,11 +107,30 @@ class VidprepWarning(_Problem, UserWarning):
     """The result is exact, but perhaps not what the caller expects. It has the fields of `VidprepError`."""
 
 
+class RecurringWarning(VidprepWarning):
+    """One that is likely to be true of a whole dataset, so a batch prints it for the first video only."""
+
+
+class WarningText(str):
+    """A warning's message in a result. `topic` is the same for the recurring ones that say the same."""
+
+    topic: str | None = None
+
+    @classmethod
+    def of(cls, warning: Warning | str) -> Self:
+        text = cls(warning)
+        text.topic = warning.cause if isinstance(warning, RecurringWarning) else None
+        return text
+
+
 _collected: ContextVar[list[VidprepWarning] | None] = ContextVar("vidprep_warnings", default=None)
 
 
-def warn(cause: str, remedy: str | None = None, *, path: _Path = None, stacklevel: int = 1) -> None:
-    warning, collected = VidprepWarning(cause, remedy, path=path), _collected.get()
+def warn(
+    cause: str, remedy: str | None = None, *, path: _Path = None, stacklevel: int = 1, recurs: bool = False
+) -> None:
+    kind = RecurringWarning if recurs else VidprepWarning
+    warning, collected = kind(cause, remedy, path=path), _collected.get()
     if collected is None:
         warnings.warn(warning, stacklevel=stacklevel + 1)
     else:

@@ -12,6 +12,7 @@ import typer
 from vidprep.cli import console
 from vidprep.cli.progress import ProgressBar
 from vidprep.storage.locations import location_of
+from vidprep.text import count_text
 
 if TYPE_CHECKING:
     from vidprep.jobs.progress import Progress
@@ -25,6 +26,7 @@ class BatchDisplay(ProgressBar):
         self._as_json, self._print0 = as_json, print0
         self._pruned = "to prune" if dry_run else "pruned"
         self._counts: Counter[str] = Counter()
+        self._recurring: Counter[str] = Counter()  # by topic
 
     def progress(self, progress: "Progress") -> None:
         if progress.total_files:
@@ -35,7 +37,7 @@ class BatchDisplay(ProgressBar):
         """`paths` are for the next command in a pipe, and `text` is printed wherever stdout goes."""
         self._counts[result.status] += 1
         with self.above():
-            console.problems(result.warnings, [result.error])
+            console.problems(filter(self._is_news, result.warnings), [result.error])
             if self._as_json:
                 console.out_json(_plain(result))
             elif result.status == "pruned":  # not on stdout, whose paths are for the next command
@@ -53,6 +55,8 @@ class BatchDisplay(ProgressBar):
         words = {"ok": verb, "skipped": "already done", "pruned": self._pruned, "failed": "failed"}
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         if not self._quiet:
+            if repeats := self._recurring.total() - len(self._recurring):
+                console.say(f"not shown: {count_text(repeats, 'repeated warning')}; --json has each video's")
             more = (
                 [detail, output and f"in {location_of(output)}"] if counts["ok"] or counts["skipped"] else []
             )
@@ -62,6 +66,12 @@ class BatchDisplay(ProgressBar):
                 console.say(hint)
         if counts["failed"]:
             raise typer.Exit(1)
+
+    def _is_news(self, warning: str) -> bool:
+        if (topic := getattr(warning, "topic", None)) is None:
+            return True
+        self._recurring[topic] += 1
+        return self._recurring[topic] == 1
 
 
 def _plain(value: Any) -> Any:

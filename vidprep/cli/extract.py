@@ -48,13 +48,13 @@ def extract(
     ] = None,
     quality: Annotated[int | None, option("1-100", "Of JPEGs. The default is like ffmpeg's -q:v 2.")] = None,
     dtype: Annotated[
-        str,
+        str | None,
         option(
             "TYPE",
-            "For npy and raw: uint8, uint16 or float32.",
+            "uint8, uint16 or float32. By default uint8, but png and npy keep 16-bit grey and RGB.",
             complete=completion.words("uint8", "uint16", "float32"),
         ),
-    ] = "uint8",
+    ] = None,
     dry_run: Annotated[bool, option("--dry-run", "Write and remove nothing.")] = False,
     overwrite: options.Overwrite = False,
     prune: options.Prune = False,
@@ -95,7 +95,7 @@ def extract(
             raise UsageError(
                 "-o - fills stdout with pixels", "pipe it into a program, without --json or --print0"
             )
-        _to_pipe(run, dtype, quiet)
+        _to_pipe(run, dtype or "uint8", quiet)
         return
     repeats, totals = Repeats(), Counter[str]()
 

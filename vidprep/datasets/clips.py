@@ -13,7 +13,7 @@ import numpy as np
 from vidprep.datasets.items import Job
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.errors import FrameRangeError, UsageError, warn
-from vidprep.index.base import Index
+from vidprep.index.base import Index, Timing
 from vidprep.text import parse_seconds
 
 _ROUNDING_SECONDS = Fraction(1, 2000)  # people and containers write times to the millisecond
@@ -99,7 +99,9 @@ def split(
     if segmenting.kind == "seconds":
         timing = index.info.timing
         ticks = index.pts_in(frames) - index.pts_at(frames.start)
-        steps = (ticks * float(timing.time_base) + float(_ROUNDING_SECONDS)) // float(segmenting.length)
+        steps = (ticks * float(timing.time_base) + float(_rounding_seconds(timing))) // float(
+            segmenting.length
+        )
         starts = (np.flatnonzero(np.diff(steps)) + 1 + frames.start).tolist()
     elif segmenting.kind == "frames":
         starts = list(frames[:: int(segmenting.length)])
@@ -116,6 +118,13 @@ def split(
     return clips
 
 
+def _rounding_seconds(timing: Timing) -> Fraction:
+    """Never a whole frame, as it would be from 2000 fps."""
+    return min(_ROUNDING_SECONDS, 1 / (2 * timing.rate))
+
+
 def _first_frame_from(index: Index, seconds: Fraction) -> int:
     timing = index.info.timing
-    return index.frames_before(math.ceil((seconds - _ROUNDING_SECONDS) / timing.time_base) + timing.start_pts)
+    return index.frames_before(
+        math.ceil((seconds - _rounding_seconds(timing)) / timing.time_base) + timing.start_pts
+    )

@@ -16,6 +16,7 @@ _MUXERS = {"mp4": {"format": "mp4", "movflags": "+faststart"}, "mkv": {"format":
 _AUDIO_ENCODERS = {"aac": "aac", "opus": "libopus"}
 _AUDIO_THAT_MP4_PLAYS = {"aac", "ac3", "alac", "eac3", "mp3", "opus"}
 _AUDIO_PREROLL_SECONDS = 1
+_LEAST_IGNORED_RATE = 1000  # FFmpeg takes such a frame rate for a time base
 _SOURCE, _OUTPUT = "\0source", "\0output"  # stand in for the paths, as ffmpeg-python takes only valid UTF-8
 
 
@@ -99,6 +100,9 @@ def trial_arguments(profile: Profile, encoders: int = 1) -> list[str]:
 def _encoder_options(encode: Encode) -> Options:
     profile, encoder = encode.profile, encoder_for(encode.profile)
     muxer = _MUXERS[profile.container]
+    if encode.rate >= _LEAST_IGNORED_RATE and profile.container == "mp4":
+        # The packets would have no duration, so the edit list would end before the last frame.
+        muxer = {**muxer, "bsf:v": f"setts=pts=PTS:dts=DTS:duration=ceil({1 / encode.rate}/TB-0.001)"}
     return {"c:v": encoder.name, **encoder.options(profile, encode.rate, encode.threads), **muxer}
 
 

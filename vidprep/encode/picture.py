@@ -39,6 +39,7 @@ class OutputPicture:
     offset: tuple[int, int]
     pixel_aspect: Fraction
     pixel_format: str
+    bit_depth: int
     matrix: int
     primaries: int
     transfer: int
@@ -79,6 +80,7 @@ def plan_picture(profile: Profile, source: Appearance) -> OutputPicture:
         offset=(left, top),
         pixel_aspect=source.upright_pixel_aspect if keeps_samples else Fraction(1),
         pixel_format=_pixel_format(chroma, depth, has_alpha),
+        bit_depth=min(depth, _LOSSLESS_DEPTHS[-1]),
         matrix=matrix,
         primaries=_BT709 if tone_mapped else source.primaries,
         transfer=_BT709 if tone_mapped else source.transfer,

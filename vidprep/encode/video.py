@@ -19,6 +19,7 @@ from vidprep.errors import EncodeError, UnreadableVideoError
 from vidprep.index.base import Index
 from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import ScannedIndex, scan_fully
+from vidprep.index.times import describe_times
 from vidprep.media.nut import write_nut
 from vidprep.read.cursor import Cursor
 from vidprep.read.sources import Watched, watched_source
@@ -26,8 +27,10 @@ from vidprep.storage.atomic import publish
 from vidprep.storage.files import remove
 from vidprep.storage.locations import is_url
 from vidprep.storage.source import LocalFile, is_plain_file
+from vidprep.text import duration_text
 
 _CLOCK_ERROR_SECONDS = {"mp4": 1e-9, "mkv": 0.0005 + 1e-9}  # Matroska counts milliseconds
+_LEAST_MP4_TIMESCALE = 10_000  # FFmpeg doubles a lower one until it is reached
 _OPTIONAL_FILTERS = {"bwdif", "tonemap", "zscale"}
 
 
@@ -75,6 +78,7 @@ class VideoEncoder:
 
     def write(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
         """Returns the output's index, once that shows the frames, times and bound that were planned."""
+        self._check_gaps()
         index, profile = self._write_every_frame(output, report), self.encode.profile
         if structure_fault(index, profile) and (strict := encoder_for(profile).strict_options):
             profile = profile.model_copy(update={"options": {**profile.options, **strict}})
@@ -83,6 +87,20 @@ class VideoEncoder:
         if fault := structure_fault(index, profile):
             raise fault.replace(path=self._source.name)
         return index
+
+    def _check_gaps(self) -> None:
+        timeline = self._timeline
+        seconds = int(np.diff(timeline.ticks[:-1]).max(initial=0)) * timeline.time_base
+        timescale = timeline.time_base.denominator
+        while timescale < _LEAST_MP4_TIMESCALE:
+            timescale *= 2
+        if self.encode.profile.container == "mp4" and seconds * timescale >= 2**31:
+            raise EncodeError(
+                f"a frame lasts {duration_text(float(seconds))}, as when a clock jumps, "
+                "and MP4 cannot hold that",
+                "cut at the gaps with --segment 10s, or keep them with --set container=mkv",
+                path=self._source.name,
+            )
 
     def _write_every_frame(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
         if not self.encode.piped:
@@ -144,6 +162,10 @@ class VideoEncoder:
         if fault := frames_fault(index, self._timeline, self.encode):
             raise EncodeError(f"the output {fault}")
         index.source_frames = self._timeline.source_frames
+        if index.info.timing.repaired:  # frames share a tick of Matroska's clock, but not in the index
+            ticks, time_base, rate = self._timeline.ticks, self._timeline.time_base, self._timeline.rate
+            timing = describe_times(ticks[:-1], time_base, int(ticks[-1] - ticks[-2]), rate, repaired=True)
+            index.retime(ticks[:-1], timing)
         # FFmpeg 5.1 gives the last frame the usual duration, however long the source held it.
         timing = index.info.timing
         end_pts = max(round(self._timeline.duration_seconds / timing.time_base), int(index.all_pts()[-1]) + 1)
@@ -189,11 +211,11 @@ def publish_with_index(temporary: Path, output: Path, index: Index, index_dir: s
     publish(temporary, output)
 
 
-def frames_fault(output: Index, timeline: Timeline, encode: Encode) -> str | None:
+def frames_fault(output: ScannedIndex, timeline: Timeline, encode: Encode) -> str | None:
     info, look, profile = output.info, output.info.appearance, encode.profile
     if info.frame_count != len(timeline.source_frames):
         return f"has {info.frame_count} frames, not {len(timeline.source_frames)}"
-    errors = output.all_pts() * float(info.timing.time_base) - timeline.ticks[:-1] * float(timeline.time_base)
+    errors = output.container_seconds() - timeline.ticks[:-1] * float(timeline.time_base)
     worst = int(np.abs(errors).argmax())
     if abs(errors[worst]) > _CLOCK_ERROR_SECONDS[profile.container]:
         return f"shows frame {worst} {errors[worst]:+.6f} s from its time"

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from vidprep.media.format import Appearance, DecoderSetup
 
 NO_FRAME = -1
+SCAN_REVISION = 1  # raised when a fault in scanning is mended; see index/outdated.py
 
 # Picture.flags
 OUTPUT = 1  # the decoder gives a frame for it, though an edit list may hide that
@@ -80,6 +81,7 @@ class VideoInfo:
     parameter_sets: tuple[bytes, ...]
     direct: bool  # each picture is one byte range of the file, so reading needs no demuxer
     decoded: bool  # the frames were counted by decoding, and have checksums
+    revision: int = 0  # the `SCAN_REVISION` that made it
 
 
 class Costs(NamedTuple):

@@ -17,7 +17,7 @@ from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 _Load: TypeAlias = Callable[[Any], Any]  # raises ValueError or TypeError
 
 _MAX_RECENT = 8
-_OPTIONAL = ("head", "source_facts", "identity", "forks")  # left out where there is none
+_OPTIONAL = ("head", "source_facts", "identity", "forks", "revision")  # left out where there is none
 
 
 class Identity(NamedTuple):
@@ -80,7 +80,7 @@ def _to_json(value: Any) -> object:
 
 
 def _stated(fields: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in fields.items() if value is not None or name not in _OPTIONAL}
+    return {name: value for name, value in fields.items() if value not in (None, 0) or name not in _OPTIONAL}
 
 
 def _record(kind: type) -> _Load:
@@ -161,6 +161,7 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "parameter_sets": _memoised(_each(_bytes)),
         "direct": _flag,
         "decoded": _flag,
+        "revision": _count,
     },
     DecoderSetup: {
         "codec": _text,

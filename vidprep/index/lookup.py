@@ -17,6 +17,7 @@ from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex, open_stored, serialise
 from vidprep.index.header import Identity
 from vidprep.index.identity import fork_from, matches
+from vidprep.index.outdated import why_outdated
 from vidprep.storage import files
 from vidprep.storage.atomic import claim, publish, write_atomically
 from vidprep.storage.boxes import walk_boxes
@@ -61,12 +62,19 @@ def companion_path(video: str, suffix: str) -> str:
 def find_index(
     source: ByteSource, index_dir: StrPath | None = None, stream_index: int | None = None
 ) -> StoredIndex | None:
-    """The stored index with this fingerprint. A stale one is ignored, and a damaged one gets a warning."""
+    """The stored index with this fingerprint. A stale one is ignored; so is a faulty one, with a warning."""
     folder = resolve_index_dir(index_dir)
     # There, looking for a file costs a request. A preloaded object is in memory, but has its URL for a name.
     if source.is_remote or is_url(source.name) or is_url(folder):
-        return _embedded(source, stream_index) or _in_a_file(source, folder, stream_index)
-    return _in_a_file(source, folder, stream_index) or _embedded(source, stream_index)
+        index = _embedded(source, stream_index) or _in_a_file(source, folder, stream_index)
+    else:
+        index = _in_a_file(source, folder, stream_index) or _embedded(source, stream_index)
+    if index and (fault := why_outdated(index, source)):
+        index.close()
+        cause = f"its index has {fault} from an earlier vidprep, so it is scanned again"
+        warn(cause, "`vidprep index` replaces that index", path=source.name)
+        return None
+    return index
 
 
 def save_index(

@@ -2,6 +2,8 @@
 
 import contextlib
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +12,15 @@ from vidprep.bitstream.parser import Start
 from vidprep.errors import UnreadableVideoError
 from vidprep.index.base import CONTINUED, DAMAGED, MARKED, OUTPUT
 from vidprep.index.losses import restore_lost
+from vidprep.index.repair import MPEG_CLOCK_TICKS, Times, repair_times, without_false_wraps
 from vidprep.index.survey import NO_TIME, Survey
-from vidprep.index.times import repair_times
 from vidprep.media.decode import DecodedFrame, Decoder, PacketRejected, frame_checksum
-from vidprep.media.demux import Demuxer
+from vidprep.media.demux import MPEG_SYSTEMS, Demuxer
 from vidprep.media.format import DecoderSetup
 from vidprep.storage.source import ByteSource
 
 _MAX_REORDER = 16
+_MAX_CODED_RATE = 300  # a higher one is the resolution of the encoder's clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,7 @@ class Order:
     # For each frame:
     positions: NDArray[np.int64]
     pts: NDArray[np.int64]
+    time_base: Fraction
     checksums: NDArray[np.int64] | None = None
     repaired: bool = False
 
@@ -46,6 +50,8 @@ def order_from_packets(found: Survey) -> Order | None:
     positions = shown[np.argsort(pts[shown], kind="stable")]
     if pts[positions[0]] == NO_TIME or np.any(np.diff(pts[positions]) == 0):
         return None
+    if found.demuxer.format_name in MPEG_SYSTEMS and np.any(np.diff(pts[positions]) > MPEG_CLOCK_TICKS // 2):
+        return None
     keyframe_positions = _keyframe_positions(starts != Start.NO)
     precedes_keyframe = pts < pts[keyframe_positions]
     if np.any(np.diff(keyframe_positions[positions] if found.parser.reorders else positions) < 0):
@@ -56,7 +62,8 @@ def order_from_packets(found: Survey) -> Order | None:
     flags[leads_the_first] &= ~np.uint8(OUTPUT)  # a cut hid them and took their references, so none may come
     setup = found.decoder_setup(found.demuxer.setup)
     setup = replace(setup, reorder_depth=max(setup.reorder_depth, _reorder_depth(pts[shown])))
-    return Order(setup, flags, keyframe_positions, precedes_keyframe, positions, pts[positions])
+    time_base = found.demuxer.time_base
+    return Order(setup, flags, keyframe_positions, precedes_keyframe, positions, pts[positions], time_base)
 
 
 def order_from_decoding(source: ByteSource, found: Survey) -> Order:
@@ -80,12 +87,7 @@ def order_from_decoding(source: ByteSource, found: Survey) -> Order:
     positions = np.array([each for each in outputs if not found.hidden[each]], np.int64)
     if not len(positions):
         raise UnreadableVideoError("its video shows no frames", "fetch it again", path=source.name)
-    stored = [found.pts[each] for each in positions]
-    times = stored
-    if found.demuxer.format_name == "avi":  # its slots, in storage order, are the times of the frames
-        times = sorted(found.dts[each] for each in positions)
-    step = 1 / (found.demuxer.guessed_rate * found.demuxer.time_base)
-    pts = repair_times([None if time == NO_TIME else time for time in times], step)
+    pts, time_base = _frame_times(found, positions.tolist())
     frame_checksums = np.array([checksums.get(each, 0) for each in positions.tolist()], np.int64)
     return Order(
         setup,
@@ -94,9 +96,52 @@ def order_from_decoding(source: ByteSource, found: Survey) -> Order:
         precedes_keyframe,
         positions,
         np.array(pts, np.int64),
+        time_base,
         frame_checksums,
-        repaired=pts != stored,
+        repaired=pts != [found.pts[each] for each in positions],
     )
+
+
+def nominal_rate(found: Survey) -> Fraction:
+    """FFmpeg guesses a rate from the timestamps, which misleads it where they are sparse or repeat."""
+    demuxer = found.demuxer
+    is_sparse = demuxer.format_name in MPEG_SYSTEMS and NO_TIME in found.pts
+    is_above_clock = demuxer.coded_rate > demuxer.guessed_rate >= 1 / demuxer.time_base
+    is_believed = is_above_clock or (is_sparse and 0 < demuxer.coded_rate <= _MAX_CODED_RATE)
+    return demuxer.coded_rate if is_believed else demuxer.guessed_rate
+
+
+def _frame_times(found: Survey, positions: list[int]) -> Times:
+    demuxer = found.demuxer
+    ticks = [found.pts[each] for each in positions]
+    if demuxer.format_name == "avi":  # its slots, in storage order, are the times of the frames
+        ticks = sorted(found.dts[each] for each in positions)
+    if demuxer.format_name in MPEG_SYSTEMS and not _are_steady(ticks):
+        stamps = _pes_timestamps(found)
+        times = without_false_wraps([stamps[each] for each in positions])
+    else:
+        times = [None if each == NO_TIME else each for each in ticks]
+    return repair_times(times, demuxer.time_base, nominal_rate(found))
+
+
+def _are_steady(ticks: list[int]) -> bool:
+    """With room for 3:2 pulldown."""
+    steps = np.diff(ticks)
+    return NO_TIME not in ticks and bool(len(steps) == 0 or 0 < steps.max() < 1.6 * steps.min())
+
+
+def _pes_timestamps(found: Survey) -> list[int | None]:
+    """Each is for the first picture that starts in its PES packet (ISO/IEC 13818-1, 2.4.3.7).
+
+    FFmpeg also gives it to the picture before, if that one's header reaches into the packet. In MPEG-2 and
+    MPEG-4 it makes up times for the other pictures, which carries such a mistake on.
+    """
+    stamps = [
+        None if at < 0 or pts == NO_TIME else pts for pts, at in zip(found.pts, found.offsets, strict=True)
+    ]
+    if None not in stamps:
+        return stamps
+    return [None if stamp == later else stamp for stamp, later in pairwise([*stamps, None])]
 
 
 def _decode_all(source: ByteSource, found: Survey) -> tuple[DecoderSetup, dict[int, int], set[int]]:

@@ -2,15 +2,27 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.bitstream.parser import Link, NotUnderstood
-from vidprep.index.base import LEADING, NO_FRAME, REFERENCED, Costs, Frame, Index, Picture, VideoInfo
+from vidprep.index.base import (
+    LEADING,
+    NO_FRAME,
+    REFERENCED,
+    SCAN_REVISION,
+    Costs,
+    Frame,
+    Index,
+    Picture,
+    Timing,
+    VideoInfo,
+)
 from vidprep.index.costs import measure_costs
-from vidprep.index.order import Order, order_from_decoding, order_from_packets
+from vidprep.index.order import Order, nominal_rate, order_from_decoding, order_from_packets
 from vidprep.index.skim import skim
 from vidprep.index.survey import Survey, survey
 from vidprep.index.times import describe_times
@@ -72,11 +84,12 @@ class ScannedIndex(Index):
             setup=order.setup,
             appearance=found.appearance,
             timing=describe_times(
-                order.pts, demuxer.time_base, last_duration, demuxer.guessed_rate, repaired=order.repaired
+                order.pts, order.time_base, last_duration, nominal_rate(found), repaired=order.repaired
             ),
             parameter_sets=tuple(found.parameter_sets),
             direct=found.direct,
             decoded=order.checksums is not None,
+            revision=SCAN_REVISION,
         )
 
     def picture(self, position: int) -> Picture:
@@ -110,6 +123,16 @@ class ScannedIndex(Index):
 
     def pts_in(self, frames: range) -> NDArray[np.int64]:
         return self._order.pts[frames.start : frames.stop]
+
+    def container_seconds(self) -> NDArray[np.float64]:
+        """Each frame's timestamp before any repair."""
+        ticks = np.array(self._found.pts, np.float64)[self._order.positions]
+        return ticks * float(self._found.demuxer.time_base)
+
+    def retime(self, pts: NDArray[np.int64], timing: Timing) -> None:
+        """For the writer of a video, who knows its times better than its container can hold them."""
+        self._order = replace(self._order, pts=pts, time_base=timing.time_base)
+        self.info = replace(self.info, timing=timing)
 
     def close(self) -> None:
         self._pictures = {}

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from vidprep.errors import VidprepError, VidprepWarning
+from vidprep.errors import VidprepError, VidprepWarning, WarningText
 
 GRACE_SECONDS = 3  # to clean up in, before being killed
 
@@ -105,7 +105,7 @@ def _attempt(function: Any, task: object, report: Reporter) -> Outcome:
         except Exception as unexpected:  # noqa: BLE001 - one odd file must not end a batch of thousands
             cause = f"unexpected {type(unexpected).__name__} ({unexpected})"
             error = VidprepError(cause, "please report it with the file")
-    ours = (str(each.message) for each in caught if issubclass(each.category, VidprepWarning))
+    ours = (WarningText.of(each.message) for each in caught if issubclass(each.category, VidprepWarning))
     return Outcome(value, error, tuple(dict.fromkeys(ours)))
 
 

@@ -24,6 +24,7 @@ _DECODER_SIDE_DATA = ("new_extradata", "palette", "param_change")
 _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
 # Others, such as AVI, store at most decode times, and FFmpeg makes up the rest.
 _STORE_PRESENTATION_TIMES = {"flv", "ivf", "matroska", "mov", "mpegts", "nut"}
+MPEG_SYSTEMS = ("mpeg", "mpegts")  # program and transport streams, where a frame need not have a timestamp
 _CROP_READERS = {"mov": container.clean_aperture, "matroska": matroska.pixel_crop}
 
 
@@ -79,6 +80,7 @@ class Demuxer:
             for each in self._container.streams.audio
         ]
         context = self._stream.codec_context
+        self.coded_rate = Fraction(context.framerate or 0)  # as the bitstream states it, if it does
         self.setup = DecoderSetup(
             codec=context.codec.canonical_name,
             decoder=context.name,

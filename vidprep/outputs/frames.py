@@ -1,7 +1,7 @@
 """Folders of extracted frames as outputs. Each has a note with its source, settings and images."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vidprep.datasets.naming import clip_name
@@ -18,17 +18,23 @@ from vidprep.storage.locations import is_url, join
 class FrameFolders:
     """An `OutputKind`, with the steps that a worker takes."""
 
-    def finished(self, target: Target, name: str, source: SourceIdentity, settings: Row) -> Row | None:
-        """The facts of a whole folder with these settings, or None if it is to be made.
+    def finished(
+        self, target: Target, name: str, source: SourceIdentity, accepted: Sequence[Row]
+    ) -> Row | None:
+        """The facts of a whole folder with any of the `accepted` settings, or None if it is to be made.
 
         Raises if something is there that must stay.
         """
         output = NotedOutput(target.location(name), is_folder=True)
         found = output.inspect()
         made = found.note.about if found.note else {}
-        is_as_asked = found.is_whole and made.get("settings") == settings and not target.overwrite
+        is_as_asked = found.is_whole and made.get("settings") in accepted and not target.overwrite
         if is_as_asked and source.has_bytes_of(made, target.earlier_rows.get(name)):
-            return dict(made["facts"]) | source.for_row() | _version(found.note_version)
+            return (
+                dict(made["facts"], settings=made["settings"])
+                | source.for_row()
+                | _version(found.note_version)
+            )
         output.check_no_strangers(found)
         if made:
             target.check_may_replace(name, source, made)
@@ -41,7 +47,7 @@ class FrameFolders:
         about = {**source.for_output(), "source_path_digest": source.path_digest, "settings": settings}
         output.commit(staged, about | {"facts": facts}, overwrite=target.overwrite)
         note = files.stat(join(output.location, FOLDER_NOTE))
-        return facts | source.for_row() | _version(note.version if note else "")
+        return facts | {"settings": settings} | source.for_row() | _version(note.version if note else "")
 
     def clip_name(self, name: str, row: Row) -> str:
         return clip_name(name, range(*row["source_range"]), is_folder=True)

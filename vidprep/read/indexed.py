@@ -106,8 +106,12 @@ class IndexedVideo:
 
         Args:
             fps: A number, or text such as "30000/1001".
+
+        Raises:
+            FrameRangeError: Gaps between the frames would be filled with hours of copies.
         """
-        return frames_at_rate(self._all_pts(), self._index.info.timing, parse_rate(fps, "fps"))
+        rate, remedy = parse_rate(fps, "fps"), "choose frames by their numbers or `timestamps`"
+        return frames_at_rate(self._all_pts(), self._index.info.timing, rate, remedy, self.path)
 
     def times_of(self, frame_numbers: Iterable[SupportsIndex]) -> NDArray[np.float64]:
         """The `timestamps` of only these frames, which costs no more in a long video than in a short one.

@@ -12,10 +12,12 @@ from typing import Any, Literal, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.errors import UsageError
+from vidprep.errors import UsageError, warn
+from vidprep.index.times import SUSPICIOUS_HOLD_SECONDS, check_copies
 from vidprep.read.indexed import FrameTimes
 from vidprep.read.patterns import Pattern, RandomSource
 from vidprep.read.video import Video, index_behind
+from vidprep.text import duration_text
 
 ALMOST_ONE = 1 - 1e-9
 _CLOCK_ROUNDING_SECONDS = 0.001  # two cameras' containers may round one instant differently
@@ -150,7 +152,17 @@ class Sampling:
             return Clip(starting_at(frames.start), length)
         # Every instant is as likely a start as any other, however unevenly the frames are spread.
         latest = times[len(starts)] if len(starts) < len(frames) else end
-        first = bisect.bisect_right(times, times[0] + start * (latest - times[0]), hi=len(starts)) - 1
+        instant = times[0] + start * (latest - times[0])
+        first = bisect.bisect_right(times, instant, hi=len(starts)) - 1
+        hold = (times[first + 1] if first + 1 < len(frames) else end) - times[first]
+        if hold >= SUSPICIOUS_HOLD_SECONDS:  # or a jump of the clock would take nearly every clip
+            warn(
+                f"frame {starts[first]} lasts {duration_text(hold)}, as when a clock jumps or a recording "
+                "pauses, so clips that reach it repeat it",
+                "give a stride in place of a rate, or cut the video with `transcode --segment`",
+                path=video.path,
+            )
+            first = int((instant - times[first]) / hold * len(starts))
         return Clip(starting_at(self._cheapest(video, starts[first], starts, starting_at)), len(offsets))
 
     def _chosen(
@@ -255,8 +267,17 @@ def _at_rate(video: Video, frames: range, pattern: Pattern, source: RandomSource
     start, end = video.times_of([frames.start])[0], _end_seconds(video, frames)
     step = max(1 / pattern.rate, (end - start) / (pattern.count or math.inf))
     count = max(1, math.ceil((end - start - _CLOCK_ROUNDING_SECONDS) / step))
+
+    def check() -> None:
+        remedy = "sample it with uniform:N, or cut the video with `transcode --segment`"
+        check_copies(np.append(FrameTimes(video, frames).array(), end), 1 / step, remedy, video.path)
+
+    if count > len(frames):
+        check()
     room = max(0.0, end - start - (count - 1) * step - _CLOCK_ROUNDING_SECONDS)
     numbers = video.frames_at(start + source.random() * room + step * np.arange(count))
+    if count <= len(frames) and not np.diff(numbers).all():
+        check()
     found: list[int] = numbers.clip(frames.start, frames.stop - 1).tolist()
     return found
 

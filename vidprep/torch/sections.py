@@ -84,7 +84,11 @@ class ListedSection:
 
     def count_items(self, clips: Clips, measure: Measure, keep: Keep | None) -> int:
         rows = Extents(lambda name: self.extent_column(name, measure))
-        counts = _counts(rows.seconds, clips) if clips.seconds else np.full(len(self._rows), clips.each)
+        counts = (
+            _counts(rows.seconds, rows.frames, clips)
+            if clips.seconds
+            else np.full(len(self._rows), clips.each)
+        )
         self._first_items = np.zeros(len(counts) + 1, np.int64)
         np.cumsum(counts * keep(rows) if keep else counts, out=self._first_items[1:])
         return int(self._first_items[-1])
@@ -186,11 +190,16 @@ class TableSection:
         )
         if not clips.seconds:
             return wanted * np.int64(clips.each)
-        return wanted * _counts(table.column("microseconds")[rows] / MICROSECONDS, clips)
+        return wanted * _counts(
+            table.column("microseconds")[rows] / MICROSECONDS, table.column("frames")[rows], clips
+        )
 
 
-def _counts(seconds: NDArray[np.float64], clips: Clips) -> NDArray[np.int64]:
-    counts: NDArray[np.int64] = np.maximum(1, np.rint(seconds / clips.seconds)).astype(np.int64)
+def _counts(seconds: NDArray[np.float64], frames: NDArray[Any], clips: Clips) -> NDArray[np.int64]:
+    """No more than there are frames, which a clock that jumps would otherwise give."""
+    counts: NDArray[np.int64] = np.maximum(1, np.rint(seconds / clips.seconds).clip(max=frames)).astype(
+        np.int64
+    )
     return counts
 
 

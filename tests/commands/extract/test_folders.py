@@ -76,7 +76,7 @@ def test_every_hard_input_gives_every_frame_as_displayed(hard_input):
             assert times[os.path.relpath(result.output, "out")] == pytest.approx(known.seconds, abs=1e-3), (
                 name
             )
-        assert bool(result.warnings) == bool(known.warning), name
+        assert bool(result.warnings) == bool(known.warning or "10bit" in name), name
 
 
 def test_png_and_npy_hold_the_readers_pixels(hard_input):

@@ -23,9 +23,8 @@ class Extraction:
         self._options, self._destination, self._settings = options, destination, options.settings()
 
     def settle(self, job: Job) -> list[list[Output]] | None:
-        return self._destination.finished(
-            job, lambda row: row["settings"] == self._settings, DEFAULT_IMAGE_RATE
-        )
+        accepted = self._options.accepted_settings()
+        return self._destination.finished(job, lambda row: row["settings"] in accepted, DEFAULT_IMAGE_RATE)
 
     def task(self, job: Job, threads: int) -> ExtractTask:
         options = dataclasses.replace(self._options, threads=min(threads, MOST_THREADS))

@@ -45,7 +45,7 @@ def extract(
     short_side: int | None = None,
     format: str | None = None,
     quality: int | None = None,
-    dtype: str = "uint8",
+    dtype: str | None = None,
     root: StrPath | None = None,
     jobs: int | None = None,
     dry_run: bool = False,
@@ -78,7 +78,8 @@ def extract(
         short_side: Shrinks the shorter side to this many pixels.
         format: `"jpg"` (the default), `"png"` or `"npy"`.
         quality: Of JPEGs, from 1 to 100.
-        dtype: `"uint16"` or `"float32"` keep a high bit depth, in `npy` and raw frames.
+        dtype: `"uint8"`, `"uint16"` (not for `jpg`) or `"float32"` (for `npy` and raw frames). By default
+            `"uint8"`, but `"uint16"` for `png` and `npy` of grey or RGB video of over 8 bits.
         root: Where relative paths and the mirrored tree start.
         jobs: How many videos to read at once; by default one for each CPU.
         dry_run: Write and remove nothing.

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from vidprep.media.pixels import Pixels
+from vidprep.media.png import encode_png16
 
 DEFAULT_QUALITY = 92  # as faithful as ffmpeg's -q:v 2
 
@@ -25,7 +26,10 @@ def _write_jpeg(path: Path, pixels: Pixels, quality: int | None) -> None:
 
 
 def _write_png(path: Path, pixels: Pixels, quality: int | None) -> None:
-    Image.fromarray(pixels).save(path, "PNG", compress_level=_PNG_LEVEL)
+    if pixels.dtype == np.uint16:
+        path.write_bytes(encode_png16(pixels, _PNG_LEVEL))
+    else:
+        Image.fromarray(pixels).save(path, "PNG", compress_level=_PNG_LEVEL)
 
 
 def _write_npy(path: Path, pixels: Pixels, quality: int | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from vidprep.encode.timeline import plan_timeline
+from vidprep.encode.timeline import distinct_frames_at_rate, plan_timeline
 from vidprep.errors import FrameRangeError, UsageError
 from vidprep.read.requests import frame_number_of
 from vidprep.read.video import Video, index_behind
@@ -33,10 +33,16 @@ class Selection:
             k: v for k, v in (found | {"uniform": self.uniform, "keyframes": self.keyframes}).items() if v
         }
 
+    def pick_distinct(self, video: Video, within: range) -> list[int]:
+        """In rising order."""
+        if self.fps:
+            return distinct_frames_at_rate(index_behind(video), self.fps, within)
+        return sorted(set(self.pick(video, within)))
+
     def pick(self, video: Video, within: range) -> Sequence[int]:
         """A high rate or a list can give a frame more than once."""
         if self.fps:
-            picked = plan_timeline(index_behind(video), self.fps, within).source_frames
+            picked = plan_timeline(index_behind(video), self.fps, within, path=video.path).source_frames
         elif self.uniform:  # the middles of equal parts
             picked = [within[(2 * n + 1) * len(within) // (2 * self.uniform)] for n in range(self.uniform)]
         elif self.keyframes:

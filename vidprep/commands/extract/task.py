@@ -47,11 +47,13 @@ def _attempt(
     task: ExtractTask, place: int, source: Watched, identity: SourceIdentity, video: Video, report: Reporter
 ) -> Output:
     target, options, index = task.target, task.options, index_behind(video)
-    name, span, settings = target.name, target.spans[place], options.settings()
+    name, span, dtype = target.name, target.spans[place], options.dtype_for(index.info.appearance)
+    settings = options.settings(dtype)
+    is_grey = (options.format, dtype, index.info.appearance.chroma) == ("png", "uint16", "gray")
     try:
         within = frames_in(span, index, video.path)
         name = clip_name(name, within, is_folder=True) if span else name
-        numbers, location = sorted(set(options.selection.pick(video, within))), target.location(name)
+        numbers, location = options.selection.pick_distinct(video, within), target.location(name)
         facts = {"frames": len(numbers), "width": video.width, "height": video.height}
         if options.dry_run:
             return _finished(task, name, identity) or Output(name, facts)
@@ -63,7 +65,7 @@ def _attempt(
             with contextlib.closing(video.stream(frames=numbers)) as frames:
                 for count, (number, pixels) in enumerate(zip(numbers, frames, strict=True)):
                     image = staged / f"{number:0{digits}d}.{options.format}"
-                    WRITERS[options.format](image, pixels, options.quality)
+                    WRITERS[options.format](image, pixels[..., 0] if is_grey else pixels, options.quality)
                     report((place + count / len(numbers)) / len(target.spans))
             content = identity.for_output().get("source_digest", identity.fingerprint)
             recorded = facts | {
@@ -83,7 +85,7 @@ def _attempt(
 
 
 def _finished(task: ExtractTask, name: str, identity: SourceIdentity) -> Output | None:
-    facts = FrameFolders().finished(task.target, name, identity, task.options.settings())
+    facts = FrameFolders().finished(task.target, name, identity, task.options.accepted_settings())
     return Output(name, facts, was_done=True) if facts else None
 
 

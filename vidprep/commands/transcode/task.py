@@ -3,21 +3,20 @@
 import bisect
 import contextlib
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from vidprep.commands.transcode.changes import warn_of_changes
 from vidprep.commands.transcode.scenes import scene_starts
 from vidprep.datasets.clips import Segmenting, frames_in, split
 from vidprep.datasets.items import Input
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.naming import clip_name
-from vidprep.encode.command import Encode
 from vidprep.encode.profile import Profile
 from vidprep.encode.timeline import plan_timeline
 from vidprep.encode.video import Encoding, VideoEncoder
-from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, VidprepWarning
+from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, warn
 from vidprep.index.base import Index, Provenance
 from vidprep.jobs.worker import Reporter
 from vidprep.output_manifest.rows import Row
@@ -29,7 +28,6 @@ from vidprep.read.salvage import runs_of, salvage
 from vidprep.read.sources import Watched, index_for_work, source_facts, watched_source
 from vidprep.storage.atomic import claim
 from vidprep.storage.locations import is_url
-from vidprep.storage.source import ByteSource
 
 _SALVAGE_REMEDY = "fetch it again, or keep its readable frames with --salvage"
 
@@ -81,7 +79,7 @@ def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Output]]:
             index, readable = salvage(source, options.stream, is_cut_off=isinstance(fault, CutOffError))
             cause = fault.cause
         kept = f"{len(readable)} of {index.info.frame_count} frames"
-        warnings.warn(f"{source.name}: {cause}; {kept} can be salvaged", VidprepWarning, stacklevel=2)
+        warn(cause, f"{kept} can be salvaged", path=source.name)
         return _Transcoder(task, source, identity, index, report, readable, cause).run()
 
 
@@ -114,6 +112,7 @@ class _Transcoder:
         # One cursor for all clips, so that each goes on from where the last one ended.
         self._cursor = Cursor(source, index, task.options.encoding.threads)
         self._frames_done, self._frames_in_all = 0, 1
+        self._clip_seconds: dict[str, Fraction] = {}  # the lengths that were asked for, by name
 
     def run(self) -> list[list[Output]]:
         plans = [self._plan(span) for span in self._target.spans]
@@ -133,6 +132,9 @@ class _Transcoder:
         except VidprepError as error:
             return Output(name, error=error)
         if segmenting is None:
+            if span and span.unit == "seconds" and span.end is not None:
+                asked = self._clip_seconds.get(clip_name(name, frames), 0)  # rows can share their frames
+                self._clip_seconds[clip_name(name, frames)] = max(span.end - span.start, Fraction(asked))
             return {clip_name(name, frames) if span else name: frames}
         starts: Sequence[int] = ()
         if segmenting.kind == "scenes":
@@ -144,7 +146,10 @@ class _Transcoder:
         if not clips:
             cause = f"no clip of it has {segmenting.min_frames} frames"
             return Output(name, error=FrameRangeError(cause, "lower --min-frames"))
-        return {clip_name(name, each): each for each in clips}
+        plan = {clip_name(name, each): each for each in clips}
+        if segmenting.kind == "seconds":
+            self._clip_seconds |= dict.fromkeys(plan, segmenting.length)
+        return plan
 
     def _kept(self, frames: range) -> Sequence[int]:
         if (readable := self._readable) is None:
@@ -190,9 +195,10 @@ class _Transcoder:
         if done := finished():
             return done
         self._download_if_it_pays()
-        timeline = plan_timeline(self._index, options.encoding.profile.fps, kept)
+        fps, seconds = options.encoding.profile.fps, self._clip_seconds.get(name)
+        timeline = plan_timeline(self._index, fps, kept, clip_seconds=seconds, path=self._source.name)
         encoder = VideoEncoder(self._source, self._index, timeline, options.encoding, self._cursor)
-        _warn_of_changes(self._source, encoder.encode)
+        warn_of_changes(encoder.encode)
         if options.dry_run:
             return Output(name, {"frames": len(timeline.source_frames)}, command=encoder.command(location))
         with claim(location) as staged:
@@ -222,13 +228,3 @@ class _Transcoder:
         has_sound = info.audio_streams and self._options.encoding.profile.audio != "drop"
         if has_sound or not info.direct or 2 * frames_left > info.frame_count:
             self._source.download()
-
-
-def _warn_of_changes(source: ByteSource, encode: Encode) -> None:
-    concerns = [
-        f"its {tag} is not supported, and is ignored" for tag in encode.source.appearance.ignored_tags
-    ]
-    if encode.picture.tone_mapped:
-        concerns.append("it is HDR, and is tone-mapped to fit 8 bits; use train-10bit to keep it")
-    for concern in concerns:
-        warnings.warn(f"{source.name}: {concern}", VidprepWarning, stacklevel=2)

@@ -1,0 +1,35 @@
+"""Recognises the stored indexes that an earlier vidprep got wrong. All its others stay in use."""
+
+from fractions import Fraction
+from itertools import islice
+
+from vidprep.index.base import SCAN_REVISION, Index
+from vidprep.index.repair import MPEG_CLOCK_TICKS
+from vidprep.media.demux import MPEG_SYSTEMS, Demuxer
+from vidprep.storage.source import ByteSource
+
+_SAMPLED_PACKETS = 64
+
+
+def why_outdated(index: Index, source: ByteSource) -> str | None:
+    """What is wrong with it. Only a suspect index costs any reading."""
+    if index.info.revision >= SCAN_REVISION or index.provenance:
+        return None
+    return "wrong frame times" if _has_wrong_times(index, source) else None
+
+
+def _has_wrong_times(index: Index, source: ByteSource) -> bool:
+    info, timing = index.info, index.info.timing
+    ticks = timing.end_pts - timing.start_pts
+    if info.container not in MPEG_SYSTEMS:  # frames that shared a millisecond were each given a whole one
+        is_coarse = timing.time_base >= Fraction(1, 1000) and info.container != "avi"
+        return timing.repaired and is_coarse and ticks < 2 * info.frame_count
+    if ticks > MPEG_CLOCK_TICKS // 2:  # a restart of the clock may have been taken for a wrap
+        pts = index.all_pts()
+        return bool((pts[1:] - pts[:-1] > MPEG_CLOCK_TICKS // 2).any())
+    if not timing.repaired or info.picture_count != info.frame_count:
+        return timing.repaired and info.container == "mpeg"
+    with Demuxer(source, info.stream_index) as demuxer:
+        return any(
+            each.pts is None or each.offset_bytes < 0 for each in islice(demuxer.packets(), _SAMPLED_PACKETS)
+        )
