@@ -15,7 +15,7 @@ from vidprep.advise.measure.results import Candidate
 from vidprep.advise.measure.sample import Estimate, SampledSegment
 from vidprep.advise.measure.search import Target
 from vidprep.advise.tuning import Tuned
-from vidprep.commands.check import CheckReport, CheckResult, Finding, check
+from vidprep.commands.check import CheckReport, CheckResult, Finding, ItemGroup, check
 from vidprep.commands.check.steps import NextStep
 from vidprep.commands.check.summary import Summary
 from vidprep.commands.compare.command import compare
@@ -61,6 +61,7 @@ __all__ = [
     "GpuTestResult",
     "IndexResult",
     "Instance",
+    "ItemGroup",
     "Keyframe",
     "Manifest",
     "NextStep",

@@ -64,6 +64,8 @@ class DamagedFrameError(UnreadableVideoError):
 class CutOffError(UnreadableVideoError):
     """A file that ends before its container says it does."""
 
+    _is_salvageable = True
+
 
 class StaleIndexError(UnreadableVideoError):
     """The video's bytes are no longer the ones that were indexed."""
@@ -146,6 +148,17 @@ def collect_warnings() -> Iterator[list[VidprepWarning]]:
         yield collected
     finally:
         _collected.reset(token)
+
+
+def cut_off_for_good(cause: str, remedy: str, *, path: _Path = None) -> CutOffError:
+    """For a cut that leaves nothing for `--salvage` to keep."""
+    error = CutOffError(cause, remedy, path=path)
+    error._is_salvageable = False
+    return error
+
+
+def is_salvageable(error: CutOffError | DamagedFrameError) -> bool:
+    return not isinstance(error, CutOffError) or error._is_salvageable
 
 
 def is_outage(error: BaseException | None) -> bool:

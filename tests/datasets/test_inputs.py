@@ -14,7 +14,7 @@ def tree(tmp_path, monkeypatch):
         "a/1.mp4",
         "a/2.MOV",
         "a/._1.mp4",
-        "a/notes.bin",
+        "a/notes.pdf",
         "a/.cache/3.mp4",
         "b/deep/1.mkv",
         "out/9.mp4",
@@ -35,7 +35,7 @@ def test_a_folder_gives_its_videos_but_not_the_outputs():
 def test_the_tree_starts_at_the_deepest_common_folder():
     assert names("data/a/1.mp4") == ["1.mp4"]
     assert names("data/a", "data/b", "./data/a/1.mp4") == ["a/1.mp4", "a/2.MOV", "b/deep/1.mkv"]
-    assert names("data/a/notes.bin", "/mistyped/x.mp4") == ["notes.bin", "mistyped/x.mp4"]
+    assert names("data/a/notes.pdf", "/mistyped/x.mp4") == ["notes.pdf", "mistyped/x.mp4"]
 
 
 def test_a_root_gives_any_list_the_folders_tree(tmp_path):

@@ -43,9 +43,11 @@ def test_a_prefix_gives_what_a_folder_would_and_costs_no_request_for_an_object(b
 def test_the_tree_of_objects_starts_as_that_of_files_does(bucket):
     one, two, odd = put(bucket, "raw/a/1.mp4", "raw/b/2.mp4", "raw/b/odd")
     assert names(one) == ["1.mp4"]
-    assert names(one, f"{bucket.url}/raw/b/", two, odd) == ["a/1.mp4", "b/2.mp4", "b/odd"]
+    with pytest.warns(match="1 extensionless file"):
+        assert names(one, f"{bucket.url}/raw/b/", two, odd) == ["a/1.mp4", "b/2.mp4", "b/odd"]
     assert names(f"{bucket.url}/rwa/x.mp4", one) == [f"s3/{bucket.name}/rwa/x.mp4", "1.mp4"]
-    assert names("./a/1.mp4", "b", one, root=f"{bucket.url}/raw/") == ["a/1.mp4", "b/2.mp4"]
+    with pytest.warns(match="1 extensionless file"):
+        assert names("./a/1.mp4", "b", one, root=f"{bucket.url}/raw/") == ["a/1.mp4", "b/2.mp4"]
     listing = bucket.put("raw/list.csv", b"path,label\na/1.mp4,cat\n")
     assert names(listings=read_manifests([listing])) == ["a/1.mp4"]
     assert find_items(one)[0].input.size_bytes == len("raw/a/1.mp4")

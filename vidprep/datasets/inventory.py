@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.items import IMAGES_EXTENSION, Input
 from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, unpack_row
 from vidprep.datasets.manifests.spool import Spooled
-from vidprep.datasets.search import is_video_name
 from vidprep.datasets.tree import choice_in_query, with_choice
 from vidprep.errors import StorageError, UsageError, VidprepError
 from vidprep.storage import files

@@ -8,8 +8,8 @@ import sqlite3
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.items import Input
-from vidprep.datasets.search import is_video_name
 from vidprep.errors import StorageError
 from vidprep.storage.database import from_blob, open_scratch, to_blob
 from vidprep.storage.files import list_folder

@@ -5,8 +5,10 @@ import enum
 import os
 from typing import NamedTuple
 
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.lerobot.layout import is_dataset
-from vidprep.datasets.search import is_image_sequence, is_output_manifest, is_video_name
+from vidprep.datasets.listing import is_image_sequence
+from vidprep.datasets.search import is_output_manifest
 from vidprep.datasets.tree import anchored
 from vidprep.errors import StorageError, UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME

@@ -4,49 +4,34 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
-from vidprep.errors import StorageError, UnreadableVideoError, UsageError
+from vidprep.datasets.file_kinds import FileKind, is_video_name, kind_by_name, noun_for
+from vidprep.datasets.listing import NOTABLE, kind_of_webp, only_images, sorted_entries
+from vidprep.datasets.skipped import Skipped
+from vidprep.errors import UnreadableVideoError, UsageError, is_outage
 from vidprep.notes.note import FOLDER_NOTE
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.storage import files
 from vidprep.storage.database import sort_anywhere
 from vidprep.storage.files import Entry
-from vidprep.storage.images import is_evenly_numbered, numbered_images
 from vidprep.storage.locations import is_url, is_web_url, join, relative, resolved, without_secrets
 from vidprep.storage.playlist import files_named_by
 from vidprep.storage.source import open_source
 from vidprep.text import count_text
 
-#: A file that is named outright can be called anything.
-_EXTENSIONS = """
-.264 .265 .3g2 .3gp .asf .avi .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v .m2t .m2ts .m2v .m3u8
-.m4v .mjpeg .mk3d .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .obu .ogm .ogv .qt .rm .rmvb .ts .vob .webm
-.wmv .y4m
-"""
-VIDEO_EXTENSIONS = frozenset(_EXTENSIONS.split())
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 #: What commands leave at the top of an output folder, from before its first output. A temporary `.part`
 #: file is no such marker, since a killed `index` leaves one among the user's videos.
 _OUTPUT_MARKER = re.compile(r"\.vidprep(-(.*\.jsonl|record|indexes|copies\.json|pack|table))?")
 _WRITTEN_BACK_NOTE = re.compile(r"\.vidprep(-.*\.origin)?")
-_NOTABLE = re.compile(r"\.vidprep.*|manifest\.jsonl|(?i:metadata\.\w+|.*\.m3u8)", re.DOTALL)
 _SHARD_MARKERS = (".vidprep-pack", ".vidprep")
 _OUTPUT_MANIFEST_START = b'{"version":'
-
-
-def is_video_name(name: str) -> bool:
-    """Names that start with a dot are hidden, as macOS's `._` files and our own temporary ones are."""
-    return not name.startswith(".") and name[name.rfind(".") :].lower() in VIDEO_EXTENSIONS
-
-
-def is_image_sequence(folder: str) -> bool:
-    """Whether a folder holds numbered images, and no video or folder that would make it a dataset."""
-    with contextlib.suppress(OSError, ValueError):
-        return bool(_only_images(_entries(folder)[0]))
-    return False
+_SKIPPED_REMEDY = "name such files or folders to read them, and unpack archives"
 
 
 def is_output_manifest(location: str, *, if_empty: bool = False) -> bool:
@@ -54,27 +39,6 @@ def is_output_manifest(location: str, *, if_empty: bool = False) -> bool:
     with contextlib.closing(open_source(location)) as source:
         start = source.read(0, len(_OUTPUT_MANIFEST_START))
     return start == _OUTPUT_MANIFEST_START if start else if_empty
-
-
-def names_under(folder: str) -> Iterator[str]:
-    """The relative name of everything under a folder, in any order. Far faster than a `FolderSearch`."""
-    if is_url(folder):
-        return (each.name for each in files.list_tree(folder))
-    return _names_on_disk(folder, "", set())
-
-
-def _names_on_disk(folder: str, prefix: str, linked: set[str]) -> Iterator[str]:
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            yield prefix + entry.name
-            if entry.name.startswith(".") or not _is_folder(entry):
-                continue
-            if entry.is_symlink():
-                if (real := os.path.realpath(entry)) in linked:
-                    continue
-                linked.add(real)
-            if not os.path.exists(os.path.join(entry, FOLDER_NOTE)):  # which holds only images
-                yield from _names_on_disk(entry.path, f"{prefix}{entry.name}/", linked)
 
 
 class FolderSearch:
@@ -99,6 +63,7 @@ class FolderSearch:
         self._frame_folders: list[str] = []  # of `extract`, outside its output folder
         self._top_markers: Collection[str] = ()
         self._has_tars = False
+        self._skipped = Skipped()
 
     def __iter__(self) -> Iterator[Entry]:
         for entry in self._in_store() if is_url(self.folder) else self._on_disk("", frozenset()):
@@ -121,6 +86,13 @@ class FolderSearch:
         return self._local_prefix + name if name else self.folder
 
     def warnings(self) -> list[str]:
+        texts = self._output_warnings()
+        if self._skipped and not self._is_output:
+            unless = ", unless its metadata lists them" * bool(self.metadata_files)
+            texts.append(f"{self.folder}: skipped {self._skipped}{unless}; {_SKIPPED_REMEDY}")
+        return texts
+
+    def _output_warnings(self) -> list[str]:
         if not self.manifest_files and (whole := _labelled_output_above(self.folder)):
             return [
                 f"{self.folder}: it is a part of {whole}, whose {MANIFEST_NAME} has its labels, which are "
@@ -145,6 +117,8 @@ class FolderSearch:
                 "it holds tar files and no videos, and shards are read through their hidden .vidprep-table"
             )
             remedy = "copy that too (`cp shards/*` leaves it out)"
+        elif self._skipped:
+            cause, remedy = f"no videos in there, only {self._skipped}", _SKIPPED_REMEDY
         else:
             cause = "no videos in there"
             remedy = "files with an unusual extension must be named, or piped in as a list"
@@ -158,35 +132,55 @@ class FolderSearch:
         if self._in_memory:
             self._seen.add(real)
         try:
-            entries, notable = _entries(folder, in_memory=self._in_memory)
+            entries, notable = sorted_entries(folder, in_memory=self._in_memory)
         except OSError:
             self.unreadable.add(name)
             yield Entry(name)
             return
         if not self._enter(name, notable):
             return
-        # Thumbnails and photographs are numbered too, but seldom at even steps.
-        if FOLDER_NOTE in notable and not (self.has_manifest or self._top_markers):
+        images = only_images(entries)
+        if FOLDER_NOTE in notable and not self._is_output:
             self._frame_folders.append(name)
-        elif is_evenly_numbered(_only_images(entries)):
+        elif images and self._skipped.is_one_video(name, images):
             yield Entry(name)
         for playlist in filter(is_video_name, notable):
             self._segments.update(files_named_by(os.path.join(folder, playlist)))
         prefix = name and f"{name}/"
-        for each, is_folder in entries:
-            if is_folder and not each.startswith("."):
-                yield from self._on_disk(prefix + each, ancestors | {real})
-            elif not is_video_name(each):
-                self._has_tars |= each.endswith(".tar")
-            elif not (self._segments and os.path.realpath(os.path.join(folder, each)) in self._segments):
-                yield Entry(prefix + each)
+        for kind, run in groupby(entries, itemgetter(1)):
+            if kind == FileKind.IMAGE:
+                if not (images or FOLDER_NOTE in notable):
+                    what = "image sequence| beside videos or folders"
+                    self._skipped.add_images(what, name, map(itemgetter(0), run), beside_videos=True)
+                continue
+            for each, _ in run:
+                if kind == FileKind.FOLDER:
+                    yield from self._on_disk(prefix + each, ancestors | {real})
+                elif self._segments and os.path.realpath(os.path.join(folder, each)) in self._segments:
+                    continue
+                elif kind == FileKind.VIDEO:
+                    yield Entry(prefix + each)
+                elif kind == FileKind.BROKEN_LINK:
+                    self._skipped.add("broken link", prefix + each)
+                elif FOLDER_NOTE not in notable:
+                    self._skip_file(prefix + each)
+
+    @property
+    def _is_output(self) -> bool:
+        return bool(self.has_manifest or self._top_markers)
+
+    def _skip_file(self, name: str) -> None:
+        self._has_tars |= name.endswith(".tar")
+        self._skipped.add(noun_for(posixpath.basename(name)), name)
 
     def _in_store(self) -> Iterator[Entry]:
         """One paged listing. A marker can come after its folder's videos, so they are filtered afterwards."""
         notable: dict[str, set[str]] = {}
         excluded = self._excluded and relative(self._excluded, without_secrets(self.folder))
+        has_webp = False
 
         def sort_keys() -> Iterator[tuple[str, int]]:
+            nonlocal has_webp
             for key, size_bytes, version, _ in (
                 () if is_web_url(self.folder) else files.list_tree(self.folder)
             ):
@@ -194,20 +188,44 @@ class FolderSearch:
                     continue
                 visible, dot, hidden = f"/{key}".partition("/.")
                 folder, name = (visible, "." + hidden.partition("/")[0]) if dot else visible.rsplit("/", 1)
-                if is_video_name(name):  # NUL sorts a folder's content right after its name, as on a disk
+                kind = kind_by_name(name)
+                if kind is FileKind.VIDEO or (kind and size_bytes):  # an empty object can stand for a folder
+                    has_webp |= kind is FileKind.WEBP
+                    # NUL sorts a folder's content right after its name, as on a disk.
                     yield key.replace("/", "\0") + f"\0\0{version}", size_bytes
-                elif _NOTABLE.fullmatch(name) and name != FOLDER_NOTE:
+                elif NOTABLE.fullmatch(name) and name != FOLDER_NOTE:
                     notable.setdefault(folder[1:], set()).add(name)
-                self._has_tars |= name.endswith(".tar")
 
-        videos = sort_anywhere(sort_keys())
+        def entries() -> Iterator[Entry]:
+            for text, size_bytes in keys:
+                key, _, version = text.rpartition("\0\0")
+                if not self._is_in_output(key := key.replace("\0", "/")):
+                    yield Entry(key, size_bytes, version)
+
+        keys = sort_anywhere(sort_keys())
         for folder in sorted(notable, key=lambda each: each.split("/")):
             if not self._is_in_output(folder):
                 self._enter(folder, sorted(notable[folder]))
-        for text, size_bytes in videos:
-            key, _, version = text.rpartition("\0\0")
-            if not self._is_in_output(key := key.replace("\0", "/")):
-                yield Entry(key, size_bytes, version)
+        described = (files.concurrently if has_webp else map)(self._described_object, entries())
+        folder_of_video = None
+        for (kind, folder), run in groupby(described, itemgetter(0)):
+            if kind is FileKind.VIDEO:
+                folder_of_video = folder
+                yield from map(itemgetter(1), run)
+            elif kind is FileKind.IMAGE:
+                what, names = (
+                    "image folder| that must be on a disk",
+                    (e.name.rpartition("/")[2] for _, e in run),
+                )
+                self._skipped.add_images(what, folder, names, beside_videos=folder == folder_of_video)
+            else:
+                for _, entry in run:
+                    self._skip_file(entry.name)
+
+    def _described_object(self, entry: Entry) -> tuple[tuple[FileKind, str], Entry]:
+        folder, _, name = entry.name.rpartition("/")
+        kind = kind_by_name(name)
+        return (kind_of_webp(self.path_of(entry.name)) if kind is FileKind.WEBP else kind, folder), entry
 
     def _is_in_output(self, name: str) -> bool:
         while self.outputs and (name := name.rpartition("/")[0]):
@@ -232,7 +250,7 @@ class FolderSearch:
         try:
             return is_output_manifest(self.path_of(name), if_empty=True)
         except UnreadableVideoError as error:
-            if isinstance(error, StorageError) and error.is_outage:
+            if is_outage(error):
                 raise
             return True
 
@@ -244,27 +262,3 @@ def _labelled_output_above(folder: str) -> str | None:
             is_ours = file.read(len(_OUTPUT_MANIFEST_START)) == _OUTPUT_MANIFEST_START
             return os.fspath(each) if is_ours and b'"list": ' in file.readline() else None
     return None
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # a link can be a loop
-
-
-def _entries(folder: str, *, in_memory: bool = False) -> tuple[Iterable[tuple[str, int]], list[str]]:
-    """Each name with whether it is a folder's; and the few names of markers, manifests and playlists."""
-    notable = []
-
-    def described(entry: os.DirEntry[str]) -> tuple[str, int]:
-        if _NOTABLE.fullmatch(entry.name):
-            notable.append(entry.name)
-        return entry.name, int(_is_folder(entry))
-
-    with os.scandir(folder) as listing:
-        return (sorted if in_memory else sort_anywhere)(map(described, listing)), sorted(notable)
-
-
-def _only_images(entries: Iterable[tuple[str, int]]) -> list[tuple[int, str]]:
-    """The numbered images of a folder that holds no video and no folder."""
-    if any(is_video_name(name) or (is_folder and not name.startswith(".")) for name, is_folder in entries):
-        return []
-    return numbered_images(name for name, _ in entries)

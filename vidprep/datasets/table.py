@@ -43,10 +43,16 @@ class ItemTable:
 
     def jobs(self, largest_first: bool = False) -> Iterator[Job]:
         """Those of its own part."""
+        return self._jobs(f"is_mine ORDER BY {'size DESC, ' * largest_first}number")
+
+    def job_at(self, number: int) -> Job:
+        return next(self._jobs("number = ?", number))
+
+    def _jobs(self, condition: str, *values: int) -> Iterator[Job]:
         rows = self._inventory.database.execute(
             "SELECT number, coalesce(output, name), folder, subfolder, location, name, size, version "
-            "FROM inputs LEFT JOIN outputs USING (name) "
-            f"WHERE is_mine ORDER BY {'size DESC, ' * largest_first}number"
+            f"FROM inputs LEFT JOIN outputs USING (name) WHERE {condition}",
+            values,
         )
         for number, output, folder, subfolder, *columns in rows:
             video = input_from(*columns)

@@ -20,6 +20,8 @@ def why_outdated(index: Index, source: ByteSource) -> str | None:
 
 def _has_wrong_times(index: Index, source: ByteSource) -> bool:
     info, timing = index.info, index.info.timing
+    if source.frame_times:  # images that are named by their times were taken to run at 25 fps
+        return True
     ticks = timing.end_pts - timing.start_pts
     if info.container not in MPEG_SYSTEMS:  # frames that shared a millisecond were each given a whole one
         is_coarse = timing.time_base >= Fraction(1, 1000) and info.container != "avi"

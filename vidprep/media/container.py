@@ -4,6 +4,7 @@ import struct
 from fractions import Fraction
 from itertools import islice
 
+from vidprep.errors import UnreadableVideoError, cut_off_for_good
 from vidprep.media import matroska
 from vidprep.storage.boxes import find_boxes, looks_like_mp4, walk_boxes
 from vidprep.storage.source import ByteSource
@@ -21,7 +22,14 @@ def is_playlist(head: bytes) -> bool:
     return text.startswith((b"#EXTM3U", b"ffconcat")) or (text.startswith(b"<") and b"<MPD" in text)
 
 
-def why_unreadable(source: ByteSource) -> tuple[str, str]:
+def why_unreadable(source: ByteSource) -> UnreadableVideoError:
+    if looks_like_mp4(source.read(0, 256)) and next(find_boxes(source, [b"moov"]), None) is None:
+        cause = "cut off before its table of contents (the moov box)"
+        return cut_off_for_good(cause, "fetch it again", path=source.name)
+    return UnreadableVideoError(*_why_no_video(source), path=source.name)
+
+
+def _why_no_video(source: ByteSource) -> tuple[str, str]:
     """The cause and the remedy."""
     head = source.read(0, 256)
     if not head:
@@ -32,8 +40,6 @@ def why_unreadable(source: ByteSource) -> tuple[str, str]:
         return "a web page, not a video (a failed download?)", "fetch it again"
     if head.startswith(b"\0\5\x16\7"):
         return "a macOS metadata file, not a video", "leave out names that start with '._'"
-    if looks_like_mp4(head) and next(find_boxes(source, [b"moov"]), None) is None:
-        return "cut off before its table of contents (the moov box)", "fetch it again"
     return "not a video that FFmpeg recognises", "check the file or fetch it again"
 
 

@@ -19,6 +19,7 @@ from vidprep.media.limits import DECODER_LIMITS, MAX_FRAME_PIXELS, MAX_FRAMES
 from vidprep.media.versions import LENIENT_METADATA
 from vidprep.storage.boxes import looks_like_mp4
 from vidprep.storage.source import ByteSource, SourceFile
+from vidprep.storage.webp import AnimatedWebp, is_animated_webp
 
 _DECODER_SIDE_DATA = ("new_extradata", "palette", "param_change")
 _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
@@ -54,6 +55,9 @@ class Demuxer:
                 "join its parts with `ffmpeg -i LIST -c copy OUT.mp4`",
                 path=source.name,
             )
+        if is_webp := is_animated_webp(head):
+            self._source = AnimatedWebp(source)
+        self._times = self._source.frame_times
         quick = quick and container.has_complete_header(head)
         self._container = self._open(quick)
         if quick and len(self._container.streams.video) > 1:  # choosing among them takes FFmpeg's full probe
@@ -72,8 +76,14 @@ class Demuxer:
         self.stores_presentation_times = self.format_name in _STORE_PRESENTATION_TIMES
         self.time_base = Fraction(self._stream.time_base or Fraction(1, 90000))
         self.guessed_rate = Fraction(self._stream.guessed_rate or 25)
+        if self._times:
+            self.time_base, self.guessed_rate = self._times.time_base, self._times.rate
+        if is_webp:
+            self.format_name = "webp"
         self.declared_frames = self._stream.frames
         self.declared_seconds = (self._container.duration or 0) / av.time_base  # of the longest stream
+        if self._times:
+            self.declared_seconds = float(self._times.ticks[-1] * self.time_base)
         self.audio_streams = len(self._container.streams.audio)
         self.audio_codecs = [
             each.codec_context.codec.canonical_name if each.codec_context else "unknown"
@@ -105,6 +115,9 @@ class Demuxer:
                 self._check_frame_count(count)  # the last packet is an empty one
                 if describe and self.appearance is None:
                     self._describe(packet)
+                if packet.size and self._times and packet.pts is not None:
+                    start, end = self._times.ticks[packet.pts : packet.pts + 2]
+                    packet.pts, packet.dts, packet.duration = start, start, end - start
                 if packet.size:
                     yield Packet(
                         bytes(packet),
@@ -158,7 +171,7 @@ class Demuxer:
 
     def _open(self, quick: bool) -> InputContainer:
         # FFmpeg sees only the extension, as a hint: a name is never a protocol or a pattern.
-        extension = os.path.splitext(self._source.name)[1]
+        extension = ".ivf" if self._times else os.path.splitext(self._source.name)[1]
         file = SourceFile(
             self._source, "video" + (extension if extension[1:].encode(errors="replace").isalnum() else "")
         )
@@ -172,9 +185,7 @@ class Demuxer:
                 **LENIENT_METADATA,
             )
         except av.FFmpegError as error:
-            raise UnreadableVideoError(
-                *container.why_unreadable(self._source), path=self._source.name
-            ) from error
+            raise container.why_unreadable(self._source) from error
         return opened
 
     def _pick_stream(self, stream_index: int | None) -> VideoStream:

@@ -13,9 +13,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vidprep.datasets.file_kinds import VIDEO_EXTENSIONS
 from vidprep.datasets.items import IMAGES_EXTENSION, Job
 from vidprep.datasets.manifests.manifest import Manifest
-from vidprep.datasets.search import METADATA_NAMES, VIDEO_EXTENSIONS
+from vidprep.datasets.search import METADATA_NAMES
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import VidprepError
 from vidprep.output_manifest.rows import Row

@@ -3,11 +3,13 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from vidprep.errors import UsageError
 
 EXAMPLES = ("frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8", "fps:2,max=768")
+CLOCK_ROUNDING_SECONDS = 0.001  # two containers may round one instant differently
+NTSC = 1.001  # 30 frames a second over 29.97
 
 _COUNT = r"(?P<count>\d{1,7})"
 _RATE = r"(?P<rate>\d{0,6}\.?\d{1,17})"
@@ -48,6 +50,15 @@ class Pattern:
     def fixed_stride(self) -> int:
         """The stride that every sample has in every video; 1 if there is none."""
         return 1 if self.max_stride else self.stride
+
+    def fits(self, frames: Any, seconds: Any) -> Any:
+        """Whether a sample of so long a video needs no padding. The lengths can be arrays."""
+        count = self.count or 1
+        if self.kind == "fps" or count == 1:
+            return frames > 0
+        if self.rate:
+            return seconds > (count - 1) / self.rate * NTSC + CLOCK_ROUNDING_SECONDS + 1e-6
+        return frames > (count - 1) * self.stride
 
     def strides(self, frame_count: int) -> range:
         """Those at which a clip fits in so many frames, or else the smallest."""

@@ -32,6 +32,7 @@ class Watched(ByteSource):
     def __init__(self, source: ByteSource, on_read: Callable[[], None]) -> None:
         self.name, self.size_bytes = source.name, source.size_bytes
         self.is_remote, self.version = source.is_remote, source.version
+        self.frame_times = source.frame_times
         self.copy: Path | None = None
         self._files = contextlib.ExitStack()
         self._source = source

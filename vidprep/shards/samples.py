@@ -44,13 +44,14 @@ class PackedVideo(str):
     name: str  # from the folder
     shard: str
     sample: Sample
-    _arguments: tuple[str, str, Sample]
+    labels: dict[str, Any]  # only `label` and `subset`
+    _arguments: tuple[str, str, Sample, dict[str, Any]]
 
-    def __new__(cls, folder: str, member: str, sample: Sample) -> Self:
+    def __new__(cls, folder: str, member: str, sample: Sample, labels: dict[str, Any]) -> Self:
         shard = join(folder, sample.shard)
         video = super().__new__(cls, f"{shard}/{member}")
         video.name, video.shard, video.sample = f"{sample.shard}/{member}", shard, sample
-        video._arguments = folder, member, sample
+        video.labels, video._arguments = labels, (folder, member, sample, labels)
         return video
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,10 +64,10 @@ def packed_videos(table: Table, folder: str) -> Iterator[PackedVideo]:
     def locate(number: int) -> PackedVideo:
         sample = table[number]
         try:
-            member = read_description(join(folder, sample.shard), sample).member
+            labels, member, *_ = read_description(join(folder, sample.shard), sample)
         except VidprepError:
-            member = f"sample {number}"
-        return PackedVideo(folder, member, sample)
+            labels, member = {}, f"sample {number}"
+        return PackedVideo(folder, member, sample, {k: labels[k] for k in ("label", "subset") if k in labels})
 
     return (concurrently if is_url(folder) else map)(locate, range(len(table)))
 

@@ -1,40 +1,31 @@
-"""Presents a folder of numbered images as the bytes of a video, with IVF's headers between them."""
+"""Presents a folder of images as the bytes of a video."""
 
-import bisect
+import io
 import os
-import re
+import statistics
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from vidprep.errors import UnreadableVideoError, warn
-from vidprep.storage.ranges import ByteSource
+from vidprep.errors import UnreadableVideoError, cut_off_for_good, warn
+from vidprep.storage.image_names import Series, find_series, is_image_name
+from vidprep.storage.ivf import JPEG_TAG, PNG_TAG, IvfFrames, stored_png
+from vidprep.storage.ranges import FrameTimes
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 DEFAULT_IMAGE_RATE = Fraction(25)
 
-_NUMBERED = re.compile(r"([^.].*?)??([0-9]+)([^0-9]*)\.(jpe?g|png)", re.IGNORECASE | re.DOTALL)
-_FILE_HEADER = struct.Struct("<4sHH4sHHIIII")
-_FRAME_HEADER = struct.Struct("<IQ")
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
-_CODEC_TAGS = {_JPEG_START: b"MJPG", b"\x89P": b"MPNG"}
+_CODEC_TAGS = {_JPEG_START: JPEG_TAG, b"\x89P": PNG_TAG}
+_PILLOW_FORMATS = ("BMP", "PPM", "TIFF", "WEBP")
 
 
-def numbered_images(names: Iterable[str]) -> list[tuple[int, str]]:
-    """The largest set of two or more names that differ only in their last number, in its order."""
-    sequences: dict[tuple[str, ...], list[tuple[int, str]]] = {}
-    for name in names:
-        if match := _NUMBERED.fullmatch(name):
-            sequences.setdefault((match[1] or "", match[3], match[4].lower()), []).append(
-                (int(match[2]), name)
-            )
-    longest = max(sequences.values(), key=len, default=[])
-    return sorted(longest) if len(longest) > 1 else []
-
-
-def is_evenly_numbered(images: Sequence[tuple[int, str]]) -> bool:
-    return len({later[0] - earlier[0] for earlier, later in pairwise(images)}) == 1
+class StatedRate(Fraction):
+    """A rate that the user gave, which holds even for images that are named by their times."""
 
 
 def _is_cut_off_jpeg(image: bytes) -> bool:
@@ -46,61 +37,89 @@ def _is_cut_off_jpeg(image: bytes) -> bool:
     return image.find(_JPEG_END, at) < 0
 
 
-class ImageSequence(ByteSource):
+class ImageSequence(IvfFrames):
     """It keeps no file open, as there may be thousands."""
 
     def __init__(self, folder: str, rate: Fraction = DEFAULT_IMAGE_RATE) -> None:
         self.name = folder.rstrip(os.sep) or folder
         try:
-            self._paths = [os.path.join(folder, name) for name in self._choose(os.listdir(folder))]
+            series = self._choose(os.listdir(folder))
+            self._paths = [os.path.join(folder, name) for name in series.names]
             self._sizes = [os.stat(each).st_size for each in self._paths]
         except OSError as error:
             raise self._unreadable(error) from error
         self._lay_out(rate)
+        if series.is_timed and not isinstance(rate, StatedRate):
+            ticks = [each - series.numbers[0] for each in series.numbers]
+            end = ticks[-1] + statistics.median_low(b - a for a, b in pairwise(ticks))
+            self.frame_times = FrameTimes([*ticks, end], Fraction(1, 10**6))
 
     def _lay_out(self, rate: Fraction) -> None:
-        tag = _CODEC_TAGS.get(self._read_image(0, 0, min(2, self._sizes[0])))
-        if tag is None or 0 in self._sizes:
-            faulty = self._paths[self._sizes.index(0) if tag else 0]
-            raise UnreadableVideoError(f"{faulty} is no JPEG or PNG image", "fetch it again", path=self.name)
-        # A fingerprint samples few images, so IVF's unused field is made to tell when others change places.
+        if 0 in self._sizes:
+            raise self._no_image(self._sizes.index(0), "it is empty")
+        tag, sizes = _CODEC_TAGS.get(self._read_image(0, 0, min(2, self._sizes[0]))), self._sizes
+        self._converted: tuple[int, bytes] | None = None  # the latest, if the images need Pillow
+        if tag is None:
+            first = self._decoded(0)
+            self._mode, self._size, self._converted = first.mode, first.size, (0, stored_png(first))
+            sizes = [len(self._converted[1])] * len(sizes)
+        # A fingerprint samples few images, so this tells when others change places.
         sizes_crc = zlib.crc32(struct.pack(f"<{len(self._sizes)}Q", *self._sizes))
-        timing = (rate.numerator, rate.denominator, len(self._paths))
-        self._header = _FILE_HEADER.pack(b"DKIF", 0, _FILE_HEADER.size, tag, 0, 0, *timing, sizes_crc)
-        lengths = (_FRAME_HEADER.size + each for each in self._sizes)
-        *self._starts, self.size_bytes = accumulate(lengths, initial=_FILE_HEADER.size)
+        self._lay_out_frames(tag or PNG_TAG, sizes, rate, sizes_crc)
 
-    def read(self, offset_bytes: int, size_bytes: int) -> bytes:
-        end, parts = min(offset_bytes + size_bytes, self.size_bytes), []
-        while 0 <= offset_bytes < end:
-            number, wanted = bisect.bisect_right(self._starts, offset_bytes) - 1, end - offset_bytes
-            if number < 0:
-                part = self._header[offset_bytes:end]
-            elif (within := offset_bytes - self._starts[number]) < _FRAME_HEADER.size:
-                part = _FRAME_HEADER.pack(self._sizes[number], number)[within : within + wanted]
-            else:
-                within -= _FRAME_HEADER.size
-                part = self._read_image(number, within, min(wanted, self._sizes[number] - within))
-            parts.append(part)
-            offset_bytes += len(part)
-        return b"".join(parts)
+    def _read_frame(self, number: int, offset_bytes: int, size_bytes: int) -> bytes:
+        if self._converted is None:
+            return self._read_image(number, offset_bytes, size_bytes)
+        latest, data = self._converted
+        if latest != number:
+            image = self._decoded(number)
+            if (image.mode, image.size) != (self._mode, self._size):
+                raise UnreadableVideoError(
+                    f"{self._paths[number]} differs from the first image in size or pixel format",
+                    "remove it, or convert the images to PNG",
+                    path=self.name,
+                )
+            self._converted = (number, data := stored_png(image))
+        return data[offset_bytes : offset_bytes + size_bytes]
 
-    def _choose(self, names: list[str]) -> list[str]:
-        images = numbered_images(names)
-        if not images:
+    def _decoded(self, number: int) -> "Image":
+        """In a mode that `stored_png` takes."""
+        from PIL import Image, UnidentifiedImageError
+
+        file = io.BytesIO(self._read_image(number, 0, self._sizes[number]))
+        try:
+            image = Image.open(file, formats=_PILLOW_FORMATS)
+            if getattr(image, "is_animated", False):
+                raise self._no_image(number, "it holds several pictures")
+            if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+                return image.convert("I").convert("I;16")
+            if image.mode in ("I", "F"):
+                raise self._no_image(number, "its samples have 32 bits")
+            return image.convert("L" if image.mode == "L" else "RGB")
+        except UnidentifiedImageError as error:
+            raise self._no_image(number, "it is no JPEG, PNG, BMP, PPM, TIFF or WebP image") from error
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise self._no_image(number, str(error)) from error
+
+    def _no_image(self, number: int, why: str) -> UnreadableVideoError:
+        cause = f"{self._paths[number]} cannot be a frame ({why})"
+        return UnreadableVideoError(cause, "fetch it again, or convert the images to PNG", path=self.name)
+
+    def _choose(self, names: list[str]) -> Series:
+        found = find_series(names)
+        if not found:
             raise UnreadableVideoError(
-                "a folder with no numbered JPEG or PNG images",
-                "give the path of a video file",
-                path=self.name,
+                "a folder with no numbered images", "give the path of a video file", path=self.name
             )
-        chosen = [name for _, name in images]
-        if len({number for number, _ in images}) < len(images):
+        series = found[0]
+        if len(set(series.numbers)) < len(series.numbers):
             raise UnreadableVideoError("two of its images have the same number", "keep one", path=self.name)
-        if not is_evenly_numbered(images):
+        if series.has_gaps:
             self._warn("the images' numbers have gaps, so frame numbers count only those that are there")
-        if others := sorted(set(filter(_NUMBERED.fullmatch, names)).difference(chosen)):
-            self._warn(f"the images named like {chosen[0]} are read, and not those like {others[0]}")
-        return chosen
+        others = set(filter(is_image_name, names)).difference(series.names)
+        if other := min((each for each in others if any(map(str.isdigit, each))), default=None):
+            self._warn(f"the images named like {series.names[0]} are read, and not those like {other}")
+        return series
 
     def _read_image(self, number: int, offset_bytes: int, size_bytes: int) -> bytes:
         try:
@@ -113,7 +132,7 @@ class ImageSequence(ByteSource):
                     if file.read(len(_JPEG_START)) == _JPEG_START and _is_cut_off_jpeg(
                         _JPEG_START + file.read()
                     ):
-                        raise UnreadableVideoError(
+                        raise cut_off_for_good(
                             f"{self._paths[number]} is cut off",
                             "fetch it again, or remove it",
                             path=self.name,

@@ -11,7 +11,7 @@ import stat
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from vidprep.errors import UnreadableVideoError
+from vidprep.errors import UnreadableVideoError, cut_off_for_good
 
 _MAX_PLAYLIST_BYTES = 1 << 25
 _TS_PACKET_BYTES = 188
@@ -147,7 +147,7 @@ def _segment(path: str, byte_range: str | None, default_offset: int) -> Segment:
     if head and not is_mp4 and not head.startswith(b"\x47"):
         raise UnreadableVideoError(f"{path} is neither an MPEG-TS nor an MP4 segment", "check the playlist")
     if not 0 < size <= file_size - offset or (not is_mp4 and size % _TS_PACKET_BYTES):
-        raise UnreadableVideoError(f"the segment {path} is cut off", "fetch it again")
+        raise cut_off_for_good(f"the segment {path} is cut off", "fetch it again")
     return Segment(path, offset, size)
 
 

@@ -1,7 +1,22 @@
 """Random access to bytes, wherever they are kept."""
 
 import abc
+import statistics
 from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+from typing import NamedTuple
+
+
+class FrameTimes(NamedTuple):
+    ticks: Sequence[int]  # from 0: each frame's start, and then the last one's end
+    time_base: Fraction
+
+    @property
+    def rate(self) -> Fraction:
+        """The usual one, to four digits."""
+        step = statistics.median_low(b - a for a, b in pairwise(self.ticks))
+        return Fraction(f"{float(1 / (step * self.time_base)):.4g}")
 
 
 class ByteSource(abc.ABC):
@@ -11,6 +26,8 @@ class ByteSource(abc.ABC):
     size_bytes: int
     is_remote = False  # so each read that was not prefetched costs a request
     version = ""  # of an object, if its store reports one
+    #: Replace the times in its bytes, which then count frames, so that a fingerprint does not depend on them.
+    frame_times: FrameTimes | None = None
 
     @abc.abstractmethod
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:

@@ -32,7 +32,7 @@ from vidprep.torch.samples import (
     plan_sample,
     with_columns,
 )
-from vidprep.torch.sampling import FrameChooser, Pad, Stretch, is_long_enough
+from vidprep.torch.sampling import FrameChooser, Pad, Stretch
 from vidprep.torch.sections import Clips, Extents
 from vidprep.torch.seeded import Draw, Item, SeededDataset
 from vidprep.torch.transforming import made_contiguous, transformed
@@ -218,7 +218,7 @@ class VideoDataset(SeededDataset):
         frames = rows.frames
         if pattern.kind == "uniform":  # which samples each item's own part
             frames = frames // np.maximum(1, clips.each or np.rint(rows.seconds / clips.seconds))
-        kept = is_long_enough(pattern, frames, rows.seconds)
+        kept: NDArray[np.bool_] = pattern.fits(frames, rows.seconds)
         kept |= rows.frames == 0
         return kept
 

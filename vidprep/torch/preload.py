@@ -59,7 +59,7 @@ class Preloaded:
         if not isinstance(video, str):
             return extent_of(video.sample)[1]
         with _unless_unreadable(), contextlib.closing(self._videos.open_bytes(video)) as source:
-            return source.size_bytes
+            return 0 if source.frame_times else source.size_bytes  # a copy of the bytes would lose those
         return 0
 
     def _load(self) -> None:

@@ -15,14 +15,12 @@ from numpy.typing import NDArray
 from vidprep.errors import UsageError, warn
 from vidprep.index.times import SUSPICIOUS_HOLD_SECONDS, check_copies
 from vidprep.read.indexed import FrameTimes
-from vidprep.read.patterns import Pattern, RandomSource
+from vidprep.read.patterns import CLOCK_ROUNDING_SECONDS, NTSC, Pattern, RandomSource
 from vidprep.read.video import Video, index_behind
 from vidprep.text import duration_text
 
 ALMOST_ONE = 1 - 1e-9
-_CLOCK_ROUNDING_SECONDS = 0.001  # two cameras' containers may round one instant differently
 _MAX_LISTED_TIMES = 4096  # with more frames, a sample searches their times in the index
-_NTSC = 1.001  # 30 frames a second over 29.97
 
 Pad = Literal["last", "loop", "skip"]
 
@@ -208,16 +206,6 @@ class Sampling:
         return min(near, key=lambda at: (video.cost(starting_at(at)).pictures, abs(at - first)))
 
 
-def is_long_enough(pattern: Pattern, frames: NDArray[Any], seconds: NDArray[Any]) -> NDArray[np.bool_]:
-    """For each of these lengths, whether a sample needs no padding."""
-    count = pattern.count or 1
-    if pattern.kind == "fps" or count == 1:
-        return frames > 0
-    if pattern.rate:
-        return seconds > (count - 1) / pattern.rate * _NTSC + _CLOCK_ROUNDING_SECONDS + 1e-6
-    return frames > (count - 1) * pattern.stride
-
-
 def seconds_of(video: Video, frames: range) -> float:
     """From when the first appears until the last leaves the screen."""
     start = float(video.times_of([frames.start])[0]) if frames.start else 0.0
@@ -227,7 +215,7 @@ def seconds_of(video: Video, frames: range) -> float:
 def same_instants(leader: Video, frame_numbers: list[int], other: Video) -> list[int]:
     if other is leader:
         return frame_numbers
-    seconds = leader.times_of(frame_numbers) + _CLOCK_ROUNDING_SECONDS
+    seconds = leader.times_of(frame_numbers) + CLOCK_ROUNDING_SECONDS
     numbers: list[int] = other.frames_at(np.minimum(seconds, other.times_of([-1])[0])).tolist()
     return numbers
 
@@ -236,7 +224,7 @@ def while_all_run(videos: list[Video], frames: range) -> range:
     """Those of the first camera's frames at which every camera still shows something."""
     if len(videos) == 1 or (end_seconds := min(each.duration for each in videos)) >= videos[0].duration:
         return frames
-    last = int(videos[0].frames_at(max(0, end_seconds - 2 * _CLOCK_ROUNDING_SECONDS)))
+    last = int(videos[0].frames_at(max(0, end_seconds - 2 * CLOCK_ROUNDING_SECONDS)))
     return range(frames.start, min(frames.stop, last + 1))
 
 
@@ -250,8 +238,8 @@ def _view_source(pattern: Pattern, view: int, views: int) -> Fixed:
 
 def _slowdown(fps: float) -> float:
     """29.97 counts as 30. Or each step would end just before its frame, and 30 fps would give 0, 0, 1, 2."""
-    whole = round(fps * _NTSC)
-    return whole / fps if math.isclose(fps * _NTSC, whole, rel_tol=1e-5) else 1.0
+    whole = round(fps * NTSC)
+    return whole / fps if math.isclose(fps * NTSC, whole, rel_tol=1e-5) else 1.0
 
 
 def _middle_stride(pattern: Pattern) -> int:
@@ -266,7 +254,7 @@ def _at_rate(video: Video, frames: range, pattern: Pattern, source: RandomSource
     """By the true times. A limit thins the frames out rather than cutting them off."""
     start, end = video.times_of([frames.start])[0], _end_seconds(video, frames)
     step = max(1 / pattern.rate, (end - start) / (pattern.count or math.inf))
-    count = max(1, math.ceil((end - start - _CLOCK_ROUNDING_SECONDS) / step))
+    count = max(1, math.ceil((end - start - CLOCK_ROUNDING_SECONDS) / step))
 
     def check() -> None:
         remedy = "sample it with uniform:N, or cut the video with `transcode --segment`"
@@ -274,7 +262,7 @@ def _at_rate(video: Video, frames: range, pattern: Pattern, source: RandomSource
 
     if count > len(frames):
         check()
-    room = max(0.0, end - start - (count - 1) * step - _CLOCK_ROUNDING_SECONDS)
+    room = max(0.0, end - start - (count - 1) * step - CLOCK_ROUNDING_SECONDS)
     numbers = video.frames_at(start + source.random() * room + step * np.arange(count))
     if count <= len(frames) and not np.diff(numbers).all():
         check()

@@ -124,6 +124,10 @@ def test_any_name_survives_a_pipe_and_repeated_warnings_are_cut_short(hard_input
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(hard_input("single_frame.mp4"), tmp_path / name)
+    for number in range(len(names)):  # so that the duplicates are not most files
+        names.append(f"other{number}.mp4")
+        padding = (8 + number).to_bytes(4) + b"free" + bytes(number)
+        (tmp_path / names[-1]).write_bytes(hard_input("single_frame.mp4").read_bytes() + padding)
     listing = b"".join(os.fsencode(name) + b"\0" for name in names)
     done = run("check", "-0", "--print0", "-j1", stdin=listing, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, listing)

@@ -2,7 +2,8 @@
 
 from vidprep.commands.check.command import CheckReport, check
 from vidprep.commands.check.findings import Finding
+from vidprep.commands.check.labels import ItemGroup
 from vidprep.commands.check.result import CheckResult
 from vidprep.commands.check.summary import Summary
 
-__all__ = ["CheckReport", "CheckResult", "Finding", "Summary", "check"]
+__all__ = ["CheckReport", "CheckResult", "Finding", "ItemGroup", "Summary", "check"]

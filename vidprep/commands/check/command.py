@@ -21,6 +21,7 @@ from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
+from vidprep.read.patterns import parse_pattern
 from vidprep.storage.locations import StrPath, absolute, is_url, location_of
 
 
@@ -42,6 +43,7 @@ def check(
     deep: bool = False,
     gpu: str | Iterable[str] | None = None,
     reader: str = "vidprep",
+    pattern: str | None = None,
     strict: bool = False,
     fail_on: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
@@ -65,6 +67,7 @@ def check(
         deep: Decode every frame, and compare random reads with that.
         gpu: Fail what these GPUs cannot decode; "auto" for this machine's.
         reader: Fail what this reader cannot open, and count a frame's pictures as it would.
+        pattern: Warn of videos and clips that are too short for this sample, such as "clip:16x4".
         strict: Warnings fail a file too.
         fail_on: The codes of further findings that fail a file.
         ignore: The codes of findings to leave out.
@@ -87,6 +90,7 @@ def check(
         UsageError: An argument is not valid, or there is no input.
     """
     policy, targets = resolve_policy(strict, fail_on, ignore), resolve_targets(reader, gpu)
+    sample = None if pattern is None else parse_pattern(pattern)
     execution = execution_of(executor, address, jobs, stall_timeout)
     depth = Depth(deep, resolve_index_dir(index_dir), stream)
     root = None if root is None else location_of(root)
@@ -104,7 +108,7 @@ def check(
         duplicates = Duplicates(table)
         if not {"duplicate", "duplicated"} <= policy.ignore:
             duplicates.find_lookalikes(execution)
-        work = Checking(table, duplicates, episodes.by_video, depth, targets, policy)
+        work = Checking(table, duplicates, episodes.by_video, depth, targets, policy, sample)
         results = run_batch(
             work, work, execution, on_result=take, on_progress=on_progress, keep_results=keep_results
         )

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from vidprep.commands.check.findings import Finding, finding
+from vidprep.commands.check.labels import use_of
 from vidprep.commands.check.opening import open_input
 from vidprep.datasets.items import Job
 from vidprep.datasets.table import ItemTable
@@ -20,9 +21,9 @@ _SCHEMA = """
 CREATE TABLE files (number INTEGER PRIMARY KEY, size);
 CREATE TABLE prints (number INTEGER PRIMARY KEY, print);
 CREATE TABLE unknown_sizes (size PRIMARY KEY);
-CREATE TABLE lookalikes (number INTEGER PRIMARY KEY, likeness, digest);
+CREATE TABLE lookalikes (number INTEGER PRIMARY KEY, likeness, digest, rank);
 CREATE INDEX by_likeness ON lookalikes (likeness, number);
-CREATE INDEX by_digest ON lookalikes (digest, number);
+CREATE INDEX by_digest ON lookalikes (digest, rank, number);
 CREATE TABLE groups (likeness PRIMARY KEY, first, unexamined)
 """
 
@@ -65,22 +66,22 @@ class Duplicates:
         )
 
     def grouped(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        """A group's files come together, so that its first does not wait long. They lose their items."""
+        """A group's files come together, so that its first does not wait long."""
         for job in jobs:
             if not (group := self._group_of(job.number)):
                 yield job
             elif group[1] == job.number:
                 query = "SELECT number FROM lookalikes WHERE likeness = ? ORDER BY number"
                 for (number,) in self._execute(query, group[:1]):
-                    item = self._input(number)
-                    yield Job(number, item, item.name, [])
+                    yield self._table.job_at(number)
 
     def needs_digest(self, number: int) -> bool:
         return self._group_of(number) is not None
 
-    def note_examined(self, number: int, digest: str | None) -> None:
-        if group := self._group_of(number):
-            self._execute("UPDATE lookalikes SET digest = ? WHERE number = ?", (digest, number))
+    def note_examined(self, job: Job, digest: str | None) -> None:
+        if group := self._group_of(job.number):
+            query = "UPDATE lookalikes SET digest = ?, rank = ? WHERE number = ?"
+            self._execute(query, (digest, use_of(job), job.number))
             self._execute("UPDATE groups SET unexamined = unexamined - 1 WHERE likeness = ?", group[:1])
 
     def can_judge(self, number: int) -> bool:
@@ -88,14 +89,18 @@ class Duplicates:
         return not (group and group[2])
 
     def judge(self, number: int, digest: str | None) -> list[Finding]:
-        """The first of identical files is the one to keep."""
-        query = "SELECT number FROM lookalikes WHERE digest = ? ORDER BY number LIMIT 2"
-        same = [each for (each,) in self._execute(query, (digest,))] if digest else []
+        """Of identical files the first is the one to keep, unless another is held out for evaluation."""
+        query = "SELECT number, rank FROM lookalikes WHERE digest = ? ORDER BY rank, number LIMIT 2"
+        same = self._execute(query, (digest,)).fetchall() if digest else []
         if len(same) < 2:
             return []
-        original, second = (str(self._input(each).path) for each in same)
-        if number != same[0]:
-            return [finding("duplicate", f"it is a byte-identical duplicate of {original}", other=original)]
+        original, second = (str(self._input(each).path) for each, _ in same)
+        if number != same[0][0]:
+            (rank,) = self._execute("SELECT rank FROM lookalikes WHERE number = ?", (number,)).fetchone()
+            why = ", which is held out for evaluation" * (same[0][1] < rank)
+            return [
+                finding("duplicate", f"it is a byte-identical duplicate of {original}{why}", other=original)
+            ]
         (count,) = self._execute("SELECT count(*) FROM lookalikes WHERE digest = ?", (digest,)).fetchone()
         more = f" and {count - 2:,} more" if count > 2 else ""
         return [finding("duplicated", f"its bytes are duplicated in {second}{more}", other=second)]

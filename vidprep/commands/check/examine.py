@@ -53,7 +53,7 @@ def examine(
     promised_frames = (promised or index).info.frame_count
     return Facts(
         container=info.container,
-        codec=info.setup.codec,
+        codec="webp" if info.container == "webp" else info.setup.codec,  # whose frames come as PNG
         frames=info.frame_count,
         start_seconds=float(timing.start_pts * timing.time_base),
         seconds=float(timing.duration_seconds),

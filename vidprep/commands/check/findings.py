@@ -48,6 +48,10 @@ KINDS = {
     "gpu-unknown": Kind("warning", "the GPU may not decode it", "try it there, or transcode it", True),
     "ragged-end": Kind("warning", "probably cut off", "compare its length with the original's"),
     "short-clip": Kind("warning", "a row's clip runs past the end", _ROW),
+    "too-short": Kind(
+        "warning", "too short for the pattern", "leave it out, or let VideoDataset pad or skip it with pad="
+    ),
+    "subset-overlap": Kind("warning", "listed for training and for evaluation", "drop its training row"),
     "bad-index": Kind("warning", "a stale or damaged index", "run `vidprep index --force` on it"),
     "miscount": Kind("warning", "the header's length is wrong", _HEADER, True),
     "no-length": Kind("warning", "the header gives no length", _HEADER, True),
@@ -70,7 +74,8 @@ KINDS = {
     "ignored-tag": Kind("warning", "a tag that vidprep ignores", "look at a frame, and retag it if need be"),
     "costly-gop": Kind("warning", "slow to read at random", "transcode it with a training profile", True),
     "duplicate": Kind("warning", "a copy of another input", "leave it out, above all across splits"),
-    "duplicated": Kind("note", "the first of identical inputs", "keep only this one"),
+    "unread-images": Kind("note", "images missing or left out", "check that the frames are the ones meant"),
+    "duplicated": Kind("note", "the one to keep of identical inputs", "keep only this one"),
 }
 
 
@@ -82,7 +87,7 @@ class Finding:
     remedy: str
     #: The frames concerned, where only some are, as half-open ranges.
     frames: tuple[tuple[int, int], ...] = ()
-    #: For `duplicate`, the first input with these bytes; for `duplicated`, the second.
+    #: For `duplicate`, the input with these bytes to keep; for `duplicated`, the next one.
     other: str | None = None
 
     def __str__(self) -> str:

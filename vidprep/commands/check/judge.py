@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vidprep.commands.check.facts import Facts, Ranges
 from vidprep.commands.check.findings import Finding, finding
-from vidprep.errors import MissingObjectError, StorageError, VidprepError
+from vidprep.errors import CutOffError, MissingObjectError, StorageError, VidprepError
 from vidprep.hardware import CODEC_TITLES
 from vidprep.media.endings import Ending
 from vidprep.media.format import TRANSFER_PQ
@@ -21,6 +21,7 @@ _CODEC_TITLES = CODEC_TITLES | {
     "mpeg4": "MPEG-4",
     "prores": "ProRes",
     "theora": "Theora",
+    "webp": "WebP",
 }
 _TURNS = ("", "turned 90° counter-clockwise", "turned 180°", "turned 90° clockwise")
 
@@ -35,8 +36,8 @@ def judge_error(path: str, error: VidprepError, *, is_crash: bool = False) -> Fi
         code = "crashed"
     elif isinstance(error, StorageError) and not isinstance(error, MissingObjectError):
         code = "unreachable"
-    else:  # not only a CutOffError, which is one that can be salvaged
-        code = "truncated" if "cut off" in error.cause else "unreadable"
+    else:
+        code = "truncated" if isinstance(error, CutOffError) else "unreadable"
     cause = error.cause if error.path in (None, str(path)) else f"{error.path}: {error.cause}"
     return finding(code, cause, error.remedy or "")
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from vidprep.commands.check.facts import Facts
 from vidprep.commands.check.findings import KINDS, Finding, parse_codes
+from vidprep.commands.check.labels import ItemGroup
 from vidprep.datasets.items import Input
 from vidprep.errors import UsageError
 from vidprep.index.base import Costs
@@ -35,6 +36,7 @@ class CheckResult:
     mean_pictures: float | None = None  # that the chosen reader decodes for a frame
     max_pictures: int | None = None
     indexed: bool | None = None
+    items: tuple[ItemGroup, ...] = ()  # also of a file that does not open
 
     def to_json(self) -> dict[str, object]:
         return dataclasses.asdict(self)

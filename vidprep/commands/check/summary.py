@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vidprep.commands.check.findings import KINDS
 from vidprep.commands.check.judge import codec_text
 from vidprep.commands.check.result import CheckResult
 
+_MAX_CLASSES = 50_000  # more are captions or scores
+
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Apart from `files`, `failed`, `clean` and `findings`, it describes the files that open."""
+    """The fields from `frames` to `unindexed` describe the files that open."""
 
     files: int
     failed: int
@@ -28,6 +30,9 @@ class Summary:
     max_pictures: int
     unindexed: int
     clean: int = 0  # the files with no finding
+    # The items (videos, or rows of a manifest) of the files that pass, by name. "" stands for no subset.
+    subsets: dict[str, int] = field(default_factory=dict)
+    classes: dict[str, dict[str, int]] = field(default_factory=dict)  # by subset; empty if there are too many
 
 
 class Totals:
@@ -39,12 +44,19 @@ class Totals:
         self._codecs: Counter[str] = Counter()
         self._sizes: Counter[str] = Counter()
         self._rates: Counter[str] = Counter()
+        self._subsets: Counter[str] = Counter()
+        self._classes: dict[str, Counter[str]] = {}
 
     def add(self, result: CheckResult) -> None:
         self._files += 1
         self._failed += result.status == "failed"
         self._clean += not result.findings
         self._codes.update({found.code for found in result.findings})
+        for group in result.items:
+            count = group.count if result.status == "ok" else 0  # a class that loses all must still show
+            self._subsets[group.subset or ""] += count
+            for label in group.labels if len(self._classes) <= _MAX_CLASSES else ():
+                self._classes.setdefault(label, Counter())[group.subset or ""] += count
         if not result.frames:
             return
         self._frames += result.frames
@@ -58,6 +70,7 @@ class Totals:
         self._unindexed += not result.indexed
 
     def summary(self) -> Summary:
+        classes = self._classes if len(self._classes) <= _MAX_CLASSES else {}
         return Summary(
             files=self._files,
             failed=self._failed,
@@ -72,6 +85,8 @@ class Totals:
             max_pictures=self._max_pictures,
             unindexed=self._unindexed,
             clean=self._clean,
+            subsets=dict(sorted(self._subsets.items())),
+            classes={name: dict(sorted(classes[name].items())) for name in sorted(classes)},
         )
 
 

@@ -1,25 +1,28 @@
 """Examines each input in a worker, and gives the verdicts in the inputs' order."""
 
 import contextlib
+import dataclasses
 import os
 import pickle
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from vidprep.commands.check.clips import judge_clips
+from vidprep.commands.check.clips import judge_clips, judge_lengths
 from vidprep.commands.check.duplicates import Duplicates
 from vidprep.commands.check.examine import Depth, examine
 from vidprep.commands.check.facts import Facts
 from vidprep.commands.check.findings import Finding, finding
 from vidprep.commands.check.judge import judge, judge_error
+from vidprep.commands.check.labels import groups_of, judge_subsets
 from vidprep.commands.check.opening import open_input
 from vidprep.commands.check.result import CheckResult, Policy, conclude, described
 from vidprep.commands.check.targets import Targets, judge_for
 from vidprep.datasets.items import Job
 from vidprep.datasets.lerobot.episodes import Episode, mismatch
 from vidprep.datasets.table import ItemTable
-from vidprep.errors import VidprepError
+from vidprep.errors import VidprepError, collect_warnings
 from vidprep.jobs.worker import Outcome, Reporter
+from vidprep.read.patterns import Pattern
 from vidprep.read.sources import index_of
 from vidprep.storage.fingerprint import content_digest
 from vidprep.storage.locations import is_url
@@ -52,10 +55,11 @@ class Checking:
         depth: Depth,
         targets: Targets,
         policy: Policy,
+        pattern: Pattern | None,
     ) -> None:
         self.function = _examine_one
         self._table, self._duplicates, self._episodes = table, duplicates, episodes
-        self._depth, self._targets, self._policy = depth, targets, policy
+        self._depth, self._targets, self._policy, self._pattern = depth, targets, policy, pattern
         self._held = table.scratch("CREATE TABLE held (number INTEGER PRIMARY KEY, outcome)")
         self._in_order = table.jobs()
         self._due = next(self._in_order, None)
@@ -73,7 +77,7 @@ class Checking:
 
     def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, CheckResult]]:
         digest = outcome.value.digest if isinstance(outcome.value, _Examined) else None
-        self._duplicates.note_examined(job.number, digest)
+        self._duplicates.note_examined(job, digest)
         self._held.execute("INSERT INTO held VALUES (?, ?)", (job.number, pickle.dumps(outcome)))
         while (due := self._due) and self._duplicates.can_judge(due.number):
             row = self._held.execute("SELECT outcome FROM held WHERE number = ?", (due.number,)).fetchone()
@@ -81,7 +85,10 @@ class Checking:
                 return
             self._held.execute("DELETE FROM held WHERE number = ?", (due.number,))
             self._due = next(self._in_order, None)
-            yield due.number, self._judge(due, pickle.loads(row[0]))
+            yield (
+                due.number,
+                dataclasses.replace(self._judge(due, pickle.loads(row[0])), items=groups_of(due)),
+            )
 
     def _judge(self, job: Job, outcome: Outcome) -> CheckResult:
         video = job.input
@@ -91,6 +98,7 @@ class Checking:
         facts, size_bytes, digest, findings = outcome.value
         findings += judge(facts) + judge_for(facts, self._targets)
         findings += judge_clips(facts, (each.row for each in job.items if each.row))
+        findings += judge_subsets(job) + (judge_lengths(facts, job, self._pattern) if self._pattern else [])
         findings += self._duplicates.judge(job.number, digest)
         return described(
             conclude(video, findings, self._policy, size_bytes), facts, self._targets.costs(facts)
@@ -100,13 +108,15 @@ class Checking:
 def _examine_one(task: _Task, report: Reporter) -> _Examined | Finding:
     try:
         # Every byte is read, and many twice.
-        with open_input(task.path, report, download=True) as (source, packed_index):
+        with contextlib.ExitStack() as stack:
+            with collect_warnings() as concerns:
+                source, packed_index = stack.enter_context(open_input(task.path, report, download=True))
             facts = examine(source, task.depth, report, packed_index)
-            findings = []
+            findings = [finding("unread-images", each.cause) for each in concerns if os.path.isdir(task.path)]
             if task.episodes:
                 with contextlib.closing(index_of(source, task.depth.index_dir, task.depth.stream)) as index:
                     fault = mismatch(index, task.episodes)
-                findings = [finding("episode-mismatch", *fault)] if fault else []
+                findings += [finding("episode-mismatch", *fault)] if fault else []
             return _Examined(
                 facts, source.size_bytes, content_digest(source) if task.hash_whole else None, findings
             )

@@ -23,6 +23,7 @@ from vidprep.read.salvage import salvage
 from vidprep.read.sources import Watched, index_for_work, watched_source, whole_stored_index
 from vidprep.read.view import converter_for
 from vidprep.storage import files
+from vidprep.storage.images import DEFAULT_IMAGE_RATE
 
 
 class Opening(NamedTuple):
@@ -82,9 +83,15 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
                 "if it is gone for good, transcode --prune removes this output",
                 path=output.path,
             )
-        image_rate = Fraction(output.source_fps).limit_denominator(100_000)
-        source = stack.enter_context(watched_source(output.source, report, image_rate))
-        if not SourceIdentity(source).has_bytes_of(made_from(index.provenance), output.row):
+        keys = {key: value for key, value in batch_settings(index.provenance).items() if key != "stream"}
+        profile = make_profile("output", keys, output.path)
+        # A folder's fingerprint takes in its stated or assumed rate, even where its names gave the times.
+        rates = Fraction(output.source_fps).limit_denominator(100_000), profile.fps or DEFAULT_IMAGE_RATE
+        for image_rate in rates:
+            source = stack.enter_context(watched_source(output.source, report, image_rate))
+            if SourceIdentity(source).has_bytes_of(made_from(index.provenance), output.row):
+                break
+        else:
             raise UnreadableVideoError(
                 f"its source {output.source} has changed since", "transcode it again", path=output.path
             )
@@ -92,8 +99,6 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
         stack.callback(source_index.close)
         if not source_index.info.direct:  # or else only the sampled frames' bytes are fetched
             source.download()
-        keys = {key: value for key, value in batch_settings(index.provenance).items() if key != "stream"}
-        profile = make_profile("output", keys, output.path)
         encoding = Encoding(profile, find_ffmpeg(opening.ffmpeg, None), 1, opening.ffmpeg)
         reference = stack.enter_context(contextlib.closing(Reference(source, source_index, encoding, report)))
         yield Pair(index, stack.enter_context(contextlib.closing(Cursor(video, index))), reference)

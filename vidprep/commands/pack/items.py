@@ -16,7 +16,7 @@ from vidprep.notes.note import FOLDER_NOTE
 from vidprep.outputs.staleness import is_gone
 from vidprep.storage import files
 from vidprep.storage.fingerprint import version_of
-from vidprep.storage.images import numbered_images
+from vidprep.storage.image_names import frame_names
 from vidprep.storage.locations import is_url, is_web_url, join, resolved
 from vidprep.storage.source import JoinedSegments, open_source
 
@@ -86,7 +86,7 @@ def find_items(table: ItemTable) -> Iterator[Found]:
 def list_images(folder: str) -> tuple[list[files.Entry], Fields]:
     """In their order, with the facts that `extract` noted. Its work can be a single image, or arrays."""
     found = inspect_folder(folder)
-    numbered = [name for _, name in numbered_images(n for n, e in found.entries.items() if not e.is_folder)]
+    numbered = frame_names(name for name, entry in found.entries.items() if not entry.is_folder)
     if found.note is None:
         return [found.entries[name] for name in numbered], {}
     if not (found.is_whole and found.note.files.keys() >= set(numbered)):

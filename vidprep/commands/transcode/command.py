@@ -30,7 +30,7 @@ from vidprep.machine import usable_cpus
 from vidprep.outputs import write_back as writing
 from vidprep.outputs.destination import Destination, output_folder
 from vidprep.outputs.videos import VideoFiles
-from vidprep.storage.images import DEFAULT_IMAGE_RATE
+from vidprep.storage.images import DEFAULT_IMAGE_RATE, StatedRate
 from vidprep.storage.source import StrPath
 from vidprep.text import parse_rate
 
@@ -170,7 +170,11 @@ def transcode(
 
 def _image_rate(image_fps: object, profile: Profile) -> Fraction:
     """Images have no rate, so unless one is stated they take the output's, and all are kept."""
-    return (profile.fps or DEFAULT_IMAGE_RATE) if image_fps is None else parse_rate(image_fps, "--image-fps")
+    return (
+        (profile.fps or DEFAULT_IMAGE_RATE)
+        if image_fps is None
+        else StatedRate(parse_rate(image_fps, "--image-fps"))
+    )
 
 
 def _check_write_back(table: ItemTable, folder: str, part: str | None) -> None:

@@ -16,7 +16,7 @@ from vidprep.datasets.naming import clip_name
 from vidprep.encode.profile import Profile
 from vidprep.encode.timeline import plan_timeline
 from vidprep.encode.video import Encoding, VideoEncoder
-from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, warn
+from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, is_salvageable, warn
 from vidprep.index.base import Index, Provenance
 from vidprep.jobs.worker import Reporter
 from vidprep.output_manifest.rows import Row
@@ -73,6 +73,8 @@ def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Output]]:
             ) as index:
                 return _Transcoder(task, source, identity, index, report).run()
         except (CutOffError, DamagedFrameError) as fault:
+            if not is_salvageable(fault):
+                raise
             if not options.salvage:
                 raise fault.replace(remedy=_SALVAGE_REMEDY) from None
             source.download()

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vidprep.datasets.file_kinds import is_video_name
+from vidprep.datasets.listing import names_under
 from vidprep.datasets.manifests.locate import may_exist
-from vidprep.datasets.search import is_video_name, names_under
 from vidprep.errors import StorageError, UnreadableVideoError
 from vidprep.storage.locations import absolute, is_url, is_web_url
 from vidprep.text import count_text

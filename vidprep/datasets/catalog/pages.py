@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from vidprep.datasets.catalog.missing import MissingOutputs
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.inputs import open_manifests
 from vidprep.datasets.items import ITEM_KEYS
+from vidprep.datasets.listing import is_image_sequence, names_under
 from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.columnar import Columns, taken
 from vidprep.datasets.manifests.formats import memory
@@ -17,7 +19,6 @@ from vidprep.datasets.manifests.manifest import PackedSpan
 from vidprep.datasets.manifests.reading import ManifestReader
 from vidprep.datasets.manifests.spool import pages_of
 from vidprep.datasets.resolve import Kind, Resolved, resolve
-from vidprep.datasets.search import is_image_sequence, is_video_name, names_under
 from vidprep.datasets.tree import checked_root
 from vidprep.errors import UsageError
 from vidprep.notes.inspection import is_our_file

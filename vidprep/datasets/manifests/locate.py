@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vidprep.datasets.search import FolderSearch, is_video_name
+from vidprep.datasets.file_kinds import is_video_name
+from vidprep.datasets.search import FolderSearch
 from vidprep.errors import StorageError
 from vidprep.storage import files
 from vidprep.storage.locations import (

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from vidprep.datasets.search import VIDEO_EXTENSIONS
+from vidprep.datasets.file_kinds import VIDEO_EXTENSIONS
 
 _RESERVED = """
 version source output status error profile settings ffmpeg_version frames bytes width height fps duration

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vidprep.datasets.lerobot.episodes import episode_rows
+from vidprep.datasets.listing import names_under
 from vidprep.datasets.manifests import folders
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.datasets.manifests.formats import OWN_FORMAT, checked_format, memory, output_manifest, read_table
@@ -21,7 +22,7 @@ from vidprep.datasets.manifests.rows import RowMaker, check_encoding
 from vidprep.datasets.manifests.selection import selected
 from vidprep.datasets.manifests.spool import Spool
 from vidprep.datasets.resolve import Kind, Resolved, resolve
-from vidprep.datasets.search import METADATA_NAMES, FolderSearch, names_under
+from vidprep.datasets.search import METADATA_NAMES, FolderSearch
 from vidprep.datasets.tree import checked_root
 from vidprep.errors import UsageError
 from vidprep.notes.inspection import is_our_file

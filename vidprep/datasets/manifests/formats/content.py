@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.manifests.manifest import Dialect
 from vidprep.datasets.manifests.spool import no_room
-from vidprep.datasets.search import is_video_name
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage.locations import Place, base_name
 from vidprep.storage.remote import pieces_of

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import starmap
 from typing import IO, Any
 
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.manifests.columnar import Columns, types_in
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.datasets.manifests.formats.content import Content, text_writer
@@ -15,7 +16,6 @@ from vidprep.datasets.manifests.manifest import Fields, RecordPage, Table
 from vidprep.datasets.manifests.nested import is_too_deep
 from vidprep.datasets.manifests.spool import pages_of, spooled
 from vidprep.datasets.manifests.values import strict_json
-from vidprep.datasets.search import is_video_name
 from vidprep.errors import OutputError, UsageError
 
 _START = re.compile(r'\s*(\{\s*["}]|\[\s*[{"\]])')

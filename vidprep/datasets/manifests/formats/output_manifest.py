@@ -8,11 +8,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.folders import class_labels
 from vidprep.datasets.manifests.manifest import FACT_KEYS, FACTS_COLUMN, Fields, Table, records_of
 from vidprep.datasets.manifests.names import RESERVED_KEYS
-from vidprep.datasets.search import is_video_name
 from vidprep.errors import StorageError, UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.output_manifest.rows import FORMAT_VERSION, REMOVED
