@@ -1,16 +1,15 @@
 """The fuzz target for the codec parsers. `scripts/fuzz` drives it, and the tests replay it."""
 
-import contextlib
 from pathlib import Path
 
 from tests.clips import make_clip
 from tests.hard_inputs import X265
-from vidprep.bitstream import parser_for
-from vidprep.bitstream.parser import NotUnderstood
+from vidprep.bitstream import fallback_parser_for, parser_for
+from vidprep.bitstream.parser import NotUnderstood, Parser, Unit
 from vidprep.media.demux import Demuxer
 from vidprep.storage.source import LocalFile
 
-_CODECS = ("h264", "hevc", "av1", "vp8", "vp9", "mpeg4", "mjpeg", "theora")
+_CODECS = ("h264", "hevc", "av1", "vp8", "vp9", "mpeg4", "mjpeg", "theora", "mpeg2video")
 _SEPARATOR = b"\xfeNEXT\xfe"
 _X265 = (
     "-c:v",
@@ -32,6 +31,7 @@ _CLIPS = {
     "vp8.webm": ("-c:v", "libvpx"),
     "vp9.webm": ("-c:v", "libvpx-vp9", "-cpu-used", 8),
     "mpeg4.mp4": ("-c:v", "mpeg4", "-q:v", 31),
+    "mpeg2.mkv": ("-c:v", "mpeg2video", "-q:v", 31, "-bf", 2),
 }
 
 
@@ -48,19 +48,36 @@ def corpus(folder: Path) -> list[bytes]:
 def check(data: bytes) -> bool:
     """Whether the stream was understood. Raises if a parser breaks a promise that the index relies on."""
     extradata, *packets = data[1:].split(_SEPARATOR)
-    with contextlib.suppress(NotUnderstood):
-        parser = parser_for(_CODECS[int.from_bytes(data[:1]) % len(_CODECS)], extradata)
-        units = []
-        for number, packet in enumerate(filter(None, packets)):
-            parts = parser.split(packet, is_keyframe=number % 5 == 0)
-            assert sum(part.size_bytes for part in parts) == len(packet)
-            assert all(part.size_bytes > 0 for part in parts)
-            units += parts
-        for first in [0, *(place for place, unit in enumerate(units) if place and unit.start)][:4]:
-            links = parser.link(
-                [each.header for each in units[first:]], [each.parameters for each in units[first:]]
-            )
-            for position, link in enumerate(links):
-                assert all(0 <= each < position for each in link.references)
-        return True
-    return False
+    codec = _CODECS[int.from_bytes(data[:1]) % len(_CODECS)]
+    fallback = fallback_parser_for(codec, extradata)
+    _check_losses(fallback, _split(fallback, packets))
+    try:
+        parser = parser_for(codec, extradata)
+        units = _split(parser, packets)
+    except NotUnderstood:
+        return False
+    _check_losses(parser, units)
+    for first in [0, *(place for place, unit in enumerate(units) if place and unit.start)][:4]:
+        for position, link in enumerate(parser.understood_links(*_columns(units[first:]))):
+            assert all(0 <= each < position for each in link.references)
+    return True
+
+
+def _split(parser: Parser, packets: list[bytes]) -> list[Unit]:
+    units = []
+    for number, packet in enumerate(filter(None, packets)):
+        parts = parser.split(packet, is_keyframe=number % 5 == 0)
+        assert sum(part.size_bytes for part in parts) == len(packet)
+        assert all(part.size_bytes > 0 for part in parts)
+        units += parts
+    return units
+
+
+def _columns(units: list[Unit]) -> list[list]:
+    return [[getattr(each, name) for each in units] for name in ("header", "parameters", "start")]
+
+
+def _check_losses(parser: Parser, units: list[Unit]) -> None:
+    assert all(0 <= each < len(units) for each in parser.losses(*_columns(units)).orphans)
+    for unit in units[:8]:
+        parser.may_follow_keyframe(unit.header, unit.parameters)

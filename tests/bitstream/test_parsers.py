@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.bitstream import fuzzing
-from vidprep.bitstream import parser_for
+from vidprep.bitstream import fallback_parser_for, parser_for
 from vidprep.bitstream.bits import BitReader
 from vidprep.bitstream.hevc_parameters import parse_short_term_set
 from vidprep.bitstream.nal import nal_units, payload_bits, unwrap_order_count
@@ -29,6 +29,13 @@ def links(parser, packets):
     units = [unit for packet in packets for unit in parser.split(packet, is_keyframe=False)]
     found = parser.link([unit.header for unit in units], [unit.parameters for unit in units])
     return [(sorted(link.references), link.display_order) for link in found]
+
+
+def orphans(parser, packets):
+    units = [unit for packet in packets for unit in parser.split(packet, is_keyframe=False)]
+    return parser.losses(
+        *zip(*((each.header, each.parameters, each.start) for each in units), strict=True)
+    ).orphans
 
 
 def test_fixed_and_exp_golomb_fields():
@@ -59,10 +66,11 @@ def h264_nal(first_byte, bits):
     return b"\0\0\1" + bytes([first_byte]) + packed(bits)
 
 
-def h264_parser(order_type=0, frames_only="1"):
-    order_count = ue(order_type) + ue(0) * (order_type == 0)
-    sps = u(77, 8) + u(30, 16) + ue(0, 0) + order_count + ue(2) + "0" + ue(3, 3) + frames_only
-    return parser_for("h264", h264_nal(0x67, sps) + h264_nal(0x68, ue(0, 0)))
+def h264_parser(order_type=0, frames_only="1", gaps="0", make=parser_for):
+    order_count = ue(order_type) + [ue(0), "1" + ue(0, 0, 1, 3), ""][order_type]
+    sps = u(77, 8) + u(30, 16) + ue(0, 0) + order_count + ue(2) + gaps + ue(3, 3) + frames_only
+    pps = ue(0, 0) + "00" + ue(0, 0, 0) + "100" + ue(0, 0, 0) + "000"  # with weights in P slices
+    return make("h264", h264_nal(0x67, sps) + h264_nal(0x68, pps))
 
 
 def h264_slice(first_byte, order, slice_type=0):
@@ -110,6 +118,52 @@ def test_h264_that_is_not_modelled_is_refused():
             attempt()
 
 
+def h264_stream(frame_nums, reset_at=None, order=lambda place, number: "", fields=("",)):
+    """An IDR picture and then P-pictures. One of them may have memory_management_control_operation 5."""
+    packets = []
+    for place, number in enumerate(frame_nums):
+        weights = ue(0, 0) + "1" + ue(3, 4) + "0"
+        marking = "1" + ue(1, 0, 5, 0) if place == reset_at else "0"
+        for field in fields:
+            is_idr = not packets
+            bits = ue(0, 2 * is_idr, 0) + u(number, 4) + field + ue(0) * is_idr + order(place, number)
+            packets.append(h264_nal(0x65 if is_idr else 0x41, bits + "00" + weights + marking))
+    return packets
+
+
+@pytest.mark.parametrize(
+    ("frame_nums", "gaps", "reset_at", "expected"),
+    [
+        ([*range(16), 0, 1, 2], "0", None, set()),
+        ([0, 1, 3, 4], "0", None, {2, 3}),
+        ([0, 1, 3, 4], "1", None, set()),
+        ([0, 1, 2, 3, 1, 2], "0", None, {4, 5}),
+        ([0, 1, 2, 3, 1, 2], "0", 3, set()),
+        ([0, 1, 2, 3, 1, 3], "0", 3, {5}),
+        ([0, 1, 1], "0", None, {2}),
+        ([0, 0, 0], "0", None, set()),
+    ],
+)
+@pytest.mark.parametrize("order_type", [0, 1, 2])
+def test_which_gaps_in_frame_num_are_losses(frame_nums, gaps, reset_at, expected, order_type):
+    parser = h264_parser(order_type, gaps=gaps, make=fallback_parser_for if order_type == 1 else parser_for)
+    packets = h264_stream(frame_nums, reset_at, lambda _, number: "" if order_type else u(2 * number % 16, 4))
+    assert orphans(parser, packets) == expected
+
+
+def test_the_order_count_goes_on_rising_after_a_reset():
+    packets = h264_stream([0, 1, 2, 3, 1, 2], 3, lambda _, number: u(2 * number, 4))
+    orders = [order for _, order in links(h264_parser(), packets)]
+    assert orders == sorted(set(orders))
+    assert len(orders) == 6
+
+
+@pytest.mark.parametrize(("frame_nums", "expected"), [([0, 1, 2, 3], set()), ([0, 1, 3], {4, 5})])
+def test_the_fields_of_a_frame_share_its_frame_num(frame_nums, expected):
+    parser = h264_parser(2, frames_only="0", make=fallback_parser_for)
+    assert orphans(parser, h264_stream(frame_nums, fields=("10", "11"))) == expected
+
+
 def hevc_nal(nal_type, bits, layer=0):
     return b"\0\0\1" + bytes([nal_type << 1, layer + 1]) + packed(bits)
 
@@ -132,10 +186,10 @@ def hevc_parser():
     return parser_for("hevc", hevc_nal(33, sps) + hevc_nal(34, ue(0, 0) + "00000"))
 
 
-def hevc_picture(order, before=(), long_term=(), layer=0):
+def hevc_picture(order, before=(), long_term=(), layer=0, used="1"):
     """`before` holds the gaps between short-term references; `long_term` their low bits and cycles."""
     bits = "1" + ue(0, 1) + u(order % 16, 4) + "0" + ue(len(before), 0)
-    bits += "".join(ue(gap - 1) + "1" for gap in before) + ue(len(long_term))
+    bits += "".join(ue(gap - 1) + used for gap in before) + ue(len(long_term))
     for low, cycles in long_term:
         bits += u(low, 4) + "1" + ("0" if cycles is None else "1" + ue(cycles))
     return hevc_nal(1, bits, layer)
@@ -158,15 +212,27 @@ def test_an_hevc_picture_needs_its_anchor_when_its_order_count_would_unwrap_wron
     assert links(hevc_parser(), [HEVC_IDR, *pictures]) == [([], 0), ([0], 3), ([0], 6), ([0, 2], 12)]
 
 
-def test_a_missing_hevc_reference_is_not_guessed():
-    with pytest.raises(NotUnderstood, match="missing"):
-        links(hevc_parser(), [HEVC_IDR, hevc_picture(4, before=[2])])
+@pytest.mark.parametrize(
+    ("pictures", "expected"),
+    [
+        ([hevc_picture(4, before=[2])], {1}),
+        ([hevc_picture(4, long_term=[(2, None)])], {1}),
+        ([hevc_picture(1, before=[1]), hevc_picture(1, before=[1])], {2}),  # after a lost IDR picture
+        ([hevc_picture(4, before=[2], used="0")], set()),  # kept only for a layer that was dropped
+    ],
+)
+def test_a_missing_hevc_reference_is_not_guessed(pictures, expected):
+    assert orphans(hevc_parser(), [HEVC_IDR, *pictures]) == expected
 
 
 def test_an_hevc_set_can_be_predicted_from_another():
     # Shifted by -1, the set and its own picture become -2, -4, 1 and -1, of which -4 is dropped.
     bits = BitReader(packed("1" + "1" + ue(0) + "1" + "00" + "01" + "1"))
-    assert parse_short_term_set(bits, [[-1, -3, 2]], in_slice=False) == [-1, -2, 1]
+    assert list(parse_short_term_set(bits, [dict.fromkeys([-1, -3, 2], True)], in_slice=False).items()) == [
+        (-1, True),
+        (-2, True),
+        (1, False),
+    ]
 
 
 def test_a_vp9_superframe_is_one_shown_unit():

@@ -18,6 +18,7 @@ from tests.read.exactness import (
     stored_copy,
 )
 from vidprep.index.costs import picture_counts
+from vidprep.index.damage import damaged_positions
 from vidprep.index.scan import scan, scan_fully
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import cost_of
@@ -53,6 +54,7 @@ def test_parsed_codecs_are_exact_at_the_first_attempt(tmp_path, monkeypatch, enc
     assert index.info.decoded == (path.suffix in (".avi", ".h264", ".hevc") or times != sorted(set(times)))
 
     assert_skim_is_a_scan(source)
+    assert not damaged_positions(index)
 
     counts = picture_counts(index)
     for number in range(FRAMES):

@@ -3,8 +3,10 @@
 A packet holds one shown frame and any hidden ones before it, so each frame becomes a unit of its own.
 """
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from vidprep.bitstream.bits import BitReader
@@ -39,6 +41,8 @@ class _FrameHeader(NamedTuple):
     refresh_flags: int
     is_key: bool = False
     shows_existing: bool = False
+    is_shown: bool = True
+    order_hint: int = 0
 
 
 class Av1Parser(Parser):
@@ -82,15 +86,25 @@ class Av1Parser(Parser):
             raise NotUnderstood("several shown frames in a packet")
         return units
 
-    def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
+    def link(
+        self, headers: Sequence[bytes], parameters: Sequence[bytes], starts: Sequence[int] = ()
+    ) -> Iterator[Link]:
+        frames: list[_FrameHeader] = []
+        with contextlib.suppress(NotUnderstood):
+            for header, sequence_header in zip(headers, parameters, strict=True):
+                frames.append(_parse_frame_header(header, _parse_sequence_header(sequence_header)))
+        edges = [*(position for position, frame in enumerate(frames) if frame.is_key), len(frames)]
+        orphans = set[int]()
+        for first, end in pairwise(edges):
+            hint_bits = _parse_sequence_header(parameters[first]).order_hint_bits
+            orphans.update(range(first + _first_orphan(frames[first:end], hint_bits), end))
         slots = [0] * len(_SLOTS)  # the position of the frame in each; the first frame fills them all
         hidden_keyframes = set()
         keyframe = 0
-        for position, (header, sequence_header) in enumerate(zip(headers, parameters, strict=True)):
-            frame = _parse_frame_header(header, _parse_sequence_header(sequence_header))
+        for position, frame in enumerate(frames):
             references = {slots[slot] for slot in frame.used_slots}
             refresh_flags = frame.refresh_flags
-            if frame.is_key and header[0] >> 4 == 0b0001:
+            if frame.is_key and frame.is_shown:
                 keyframe = position
             elif position == 0:
                 return
@@ -100,14 +114,52 @@ class Av1Parser(Parser):
                 if frame.shows_existing and references <= hidden_keyframes:
                     refresh_flags = 0xFF  # 7.21: showing a hidden keyframe reloads every slot
                 references.add(keyframe)
-            yield Link(tuple(references))
+            yield Link(tuple(references), None, position in orphans)
             for slot in _SLOTS:
                 if refresh_flags >> slot & 1:
                     slots[slot] = position
 
+    def may_follow_keyframe(self, header: bytes, parameters: bytes) -> bool:
+        return bool(parameters) and not _parse_sequence_header(parameters).order_hint_bits
+
     def _keep(self, obu: bytes) -> None:
         _parse_sequence_header(obu)
         self._sequence_header = obu
+
+
+def _first_orphan(gop: Sequence[_FrameHeader], hint_bits: int) -> int:
+    """Shown frames have consecutive order hints. Gives the GOP's length if no reference seems to be lost."""
+    if not (hint_bits and gop[0].is_shown):
+        return len(gop)
+    period, hints = 1 << hint_bits, [gop[0].order_hint] * len(_SLOTS)
+    shown, unit_start = gop[0].order_hint, 1
+    holes: list[tuple[int, int]] = []  # where a frame is missing that no slot holds, and its hint
+    disposable = set()  # the parities of the hints of frames that no slot keeps
+    first_repeat, first_doubt, in_step = len(gop), len(gop), 0
+    for position, frame in enumerate(gop[1:], 1):
+        hint = hints[frame.used_slots[0]] if frame.shows_existing else frame.order_hint
+        if frame.is_shown:
+            step = (hint - shown) % period
+            if step == 0 and frame.shows_existing and gop[position - 1].is_shown:
+                first_doubt = min(first_doubt, unit_start)  # though a frame may be shown twice
+            elif not 0 < step < period // 2:
+                first_repeat = min(first_repeat, unit_start)
+            elif step == 1:
+                in_step += 1
+            elif step > 2 or (shown + 1) % period not in hints:
+                holes.append((unit_start, shown + 1))
+            if not (frame.refresh_flags or frame.shows_existing):
+                disposable.add(hint % 2)
+            shown, unit_start = hint, position + 1
+        if frame.refresh_flags:
+            hints = [hint if frame.refresh_flags >> slot & 1 else each for slot, each in enumerate(hints)]
+    if first_repeat < len(gop) and (
+        in_step or first_doubt < len(gop)
+    ):  # a lost keyframe, or a slot that a lost frame should have filled
+        return min([first_repeat, first_doubt, *(start for start, _ in holes)])
+    if 8 * len(holes) > in_step:  # a temporal layer was dropped, or the hints follow a clock
+        return len(gop)
+    return next((start for start, hint in holes if hint % 2 not in disposable), len(gop))
 
 
 def _obus(data: bytes) -> list[_Obu] | None:
@@ -198,28 +250,31 @@ def _parse_frame_header(header: bytes, sequence: _Sequence) -> _FrameHeader:
     if bits.bits(1):
         return _FrameHeader([bits.bits(3)], 0, shows_existing=True)
     frame_type, shown = bits.bits(2), bits.bits(1)
-    if frame_type == _KEY and shown:
-        return _FrameHeader((), 0xFF, is_key=True)
+    is_start = frame_type == _KEY and shown
     bits.bits(sequence.presentation_time_bits if shown else 1)  # or showable_frame
-    error_resilient = frame_type == _SWITCH or bits.bits(1)
+    error_resilient = is_start or frame_type == _SWITCH or bits.bits(1)
     bits.bits(1)  # disable_cdf_update
     uses_screen_tools = sequence.screen_content_tools
     if uses_screen_tools == _PER_FRAME:
         uses_screen_tools = bits.bits(1)
     if uses_screen_tools and sequence.integer_mv == _PER_FRAME:
         bits.bits(1)
-    # current_frame_id, frame_size_override_flag, order_hint
-    bits.bits(sequence.frame_id_bits + (frame_type != _SWITCH) + sequence.order_hint_bits)
+    bits.bits(sequence.frame_id_bits + (frame_type != _SWITCH))  # current_frame_id, frame_size_override_flag
+    hint = bits.bits(sequence.order_hint_bits)
+    if is_start:
+        return _FrameHeader((), 0xFF, is_key=True, order_hint=hint)
     if frame_type == _INTER and not error_resilient:
         bits.bits(3)  # primary_ref_frame
     if sequence.removal_time_bits is not None and bits.bits(1):
         bits.bits(sequence.removal_time_bits)
     refresh_flags = 0xFF if frame_type == _SWITCH else bits.bits(8)
-    if frame_type in (_KEY, _INTRA_ONLY):
-        return _FrameHeader((), refresh_flags, is_key=frame_type == _KEY)
-    if error_resilient:
-        bits.bits(len(_SLOTS) * sequence.order_hint_bits)  # ref_order_hint
-    if sequence.order_hint_bits and bits.bits(1):
-        return _FrameHeader(_SLOTS, refresh_flags)  # short signalling picks by the order hints of all slots
-    delta_bits = sequence.delta_frame_id_bits
-    return _FrameHeader([bits.bits(3 + delta_bits) >> delta_bits for _ in range(7)], refresh_flags)
+    used_slots: Sequence[int] = ()
+    if frame_type not in (_KEY, _INTRA_ONLY):
+        if error_resilient:
+            bits.bits(len(_SLOTS) * sequence.order_hint_bits)  # ref_order_hint
+        if sequence.order_hint_bits and bits.bits(1):
+            used_slots = _SLOTS  # short signalling picks by the order hints of all slots
+        else:
+            delta_bits = sequence.delta_frame_id_bits
+            used_slots = [bits.bits(3 + delta_bits) >> delta_bits for _ in range(7)]
+    return _FrameHeader(used_slots, refresh_flags, frame_type == _KEY, False, shown == 1, hint)

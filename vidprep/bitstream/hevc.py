@@ -4,7 +4,7 @@ That includes those kept only for later pictures: FFmpeg refuses a picture when 
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from vidprep.bitstream.bits import BitReader
 from vidprep.bitstream.hevc_parameters import (
     MAX_REFERENCES,
     Pps,
+    ReferenceSet,
     Sps,
     parse_pps,
     parse_short_term_set,
@@ -32,6 +33,8 @@ from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start
 _LEADING, _SKIPPABLE_LEADING = range(6, 10), (8, 9)
 _IDR, _CRA = (19, 20), 21
 _KEYFRAMES = (*_IDR, _CRA)
+_BROKEN_LINKS = (16, 17, 18)
+_RANDOM_ACCESS = (*_BROKEN_LINKS, *_KEYFRAMES)
 _VPS, _SPS, _PPS = _PARAMETER_SETS = (32, 33, 34)
 _END_OF_SEQUENCE = (36, 37)
 _DELIMITER, _FILLER = 35, 38  # SEI, reserved and unspecified types follow the filler
@@ -49,8 +52,11 @@ def _layer(nal_header: bytes) -> int:
 class HevcParser(Parser):
     shares_decoders = True
     reorders = True
+    conceals_missing_start = True
 
-    def __init__(self, extradata: bytes) -> None:
+    def __init__(self, extradata: bytes, *, is_lenient: bool = False) -> None:
+        """A lenient parser accepts streams whose frames it cannot count, and is good only for `losses`."""
+        self._is_lenient = is_lenient
         self._sets = ParameterSets()
         self._sequence_ended = False
         super().__init__(extradata)
@@ -81,15 +87,20 @@ class HevcParser(Parser):
             if nal_type < _VPS and end - start > 2:
                 if not header:
                     header = packet[start : min(end, start + _HEADER_BYTES)]
-                    self._check_picture(nal_type, header)
-                elif packet[start + 2] & 0x80:  # first_slice_segment_in_pic_flag
+                    if self._is_lenient:
+                        if self._sequence_ended and nal_type == _CRA:  # 8.1.3: it is then a broken link
+                            header = bytes([_BROKEN_LINKS[0] << 1]) + header[1:]
+                        self._sequence_ended = False
+                    else:
+                        self._check_picture(nal_type, header)
+                elif packet[start + 2] & 0x80 and not self._is_lenient:  # first_slice_segment_in_pic_flag
                     raise NotUnderstood("two pictures or layers in a packet")
             elif nal_type in _PARAMETER_SETS:
                 if self._keep(packet[start:end]) and header:
                     raise NotUnderstood("a parameter set changes inside a picture")
             elif nal_type in _END_OF_SEQUENCE:
                 self._sequence_ended = True
-        begins = Start.PROVEN if header and _nal_type(header[0]) in _KEYFRAMES else Start.NO
+        begins = Start.PROVEN if header and _nal_type(header[0]) in _RANDOM_ACCESS else Start.NO
         return [Unit(len(packet), begins, header, self._sets.framed, bool(header), bool(header))]
 
     def nal_roles(self, heads: NDArray[np.uint8]) -> NDArray[np.int64]:
@@ -101,7 +112,9 @@ class HevcParser(Parser):
         roles[(nal_types == _DELIMITER) | (nal_types >= _FILLER)] = NalRole.ASIDE
         return roles
 
-    def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
+    def link(
+        self, headers: Sequence[bytes], parameters: Sequence[bytes], starts: Sequence[int] = ()
+    ) -> Iterator[Link]:
         linker = _Linker()
         for header, framed in zip(headers, parameters, strict=True):
             if not header:
@@ -123,6 +136,8 @@ class HevcParser(Parser):
         if self._sets.holds(nal):
             return False
         if _layer(nal):
+            if self._is_lenient:
+                return False
             raise NotUnderstood("more than one layer")
         nal_type = _nal_type(nal[0])
         if nal_type == _VPS:
@@ -139,22 +154,39 @@ class _Linker:
     def __init__(self) -> None:
         self._orders: list[int] = []  # of every picture so far
         self._buffer: dict[int, int] = {}  # order count -> position
+        self._gop_orders: set[int] = set()
         self._keyframe = 0
+        self._skips_leading = True  # a decoder drops those of its leading pictures that need the GOP before
         self._anchors: list[int] = []  # pictures that can be prevTid0Pic (8.3.1)
         self._last_needed_anchor: list[int] = []  # for each picture, as a place in `_anchors`
 
     def link(self, header: bytes, sets: dict[int, tuple[Pps, Sps]]) -> Link:
         nal_type, position = _nal_type(header[0]), len(self._orders)
         bits, sps = _skip_to_order_count(header, sets)
+        is_orphan = is_splice = False
         if nal_type in _IDR:
             order, references = 0, set()
             self._buffer = {}
         else:
             previous = self._orders[self._anchors[-1]] if self._anchors else 0
             order = unwrap_order_count(bits.bits(sps.order_count_bits), sps.order_count_bits, previous)
-            references = self._references(bits, sps, nal_type, order)
-        if nal_type in _KEYFRAMES:
-            self._keyframe = position
+            wanted = _reference_set(bits, sps, order, self._buffer)
+            # 7.4.2.2: a keyframe is shown after all that precedes it, unless that is of another stream.
+            is_splice = nal_type in _RANDOM_ACCESS and order <= max(self._gop_orders, default=order - 1)
+            buffer = {} if is_splice else self._buffer
+            self._buffer = {each: buffer[each] for each in wanted if each in buffer}
+            if nal_type in _RANDOM_ACCESS:
+                references = set(self._anchors[-1:])
+            else:
+                references = self._references(sps, order)
+                # The count starts again at an IDR picture, so one that repeats shows that this was lost.
+                is_orphan = order in self._gop_orders or (
+                    len(self._buffer) < len(wanted) and self._lacks_reference(nal_type, wanted)
+                )
+        if nal_type in _RANDOM_ACCESS:
+            self._keyframe, self._gop_orders = position, set()
+            self._skips_leading = position == 0 or nal_type in _BROKEN_LINKS
+        self._gop_orders.add(order)
         self._buffer[order] = position
         self._orders.append(order)
         is_sublayer_non_reference = nal_type < 16 and nal_type % 2 == 0
@@ -165,19 +197,15 @@ class _Linker:
             self._last_needed_anchor.append(len(self._anchors) - 1)
         else:
             self._last_needed_anchor.append(max(self._last_needed_anchor[each] for each in references))
-        return Link(tuple(references), order)
+        return Link(tuple(references), order, is_orphan, is_splice)
 
-    def _references(self, bits: BitReader, sps: Sps, nal_type: int, order: int) -> set[int]:
-        wanted = [order + delta for delta in _short_term_deltas(bits, sps)]
-        wanted += _long_term_orders(bits, sps, order, list(self._buffer))
-        self._buffer = {each: self._buffer[each] for each in wanted if each in self._buffer}
-        if nal_type == _CRA:
-            return set(self._anchors[-1:])
+    def _lacks_reference(self, nal_type: int, wanted: ReferenceSet) -> bool:
+        is_skipped = nal_type in _SKIPPABLE_LEADING and self._skips_leading
+        return not is_skipped and any(wanted[each] for each in wanted.keys() - self._buffer.keys())
+
+    def _references(self, sps: Sps, order: int) -> set[int]:
         if not self._orders:
             raise NotUnderstood("the first picture is no keyframe")
-        precedes_the_start = nal_type in _SKIPPABLE_LEADING and self._keyframe == 0
-        if len(self._buffer) < len(wanted) and not precedes_the_start:
-            raise NotUnderstood("a reference picture is missing")
         references = {self._keyframe, *self._buffer.values()}
         # The decoder unwraps the order count from the last anchor that it was fed. That is the last one
         # needed or any later one, so unless all of those are near enough, insist on the true one.
@@ -193,7 +221,7 @@ def _skip_to_order_count(header: bytes, sets: dict[int, tuple[Pps, Sps]]) -> tup
     bits = payload_bits(header[2:])
     if not bits.bits(1):
         raise NotUnderstood("the picture's first slice is missing")
-    if _nal_type(header[0]) in _KEYFRAMES:
+    if _nal_type(header[0]) in _RANDOM_ACCESS:
         bits.bits(1)  # no_output_of_prior_pics_flag
     pps_id = bits.unsigned()
     if pps_id not in sets:
@@ -205,35 +233,38 @@ def _skip_to_order_count(header: bytes, sets: dict[int, tuple[Pps, Sps]]) -> tup
     return bits, sps
 
 
-def _short_term_deltas(bits: BitReader, sps: Sps) -> list[int]:
+def _reference_set(bits: BitReader, sps: Sps, order: int, buffered: Collection[int]) -> ReferenceSet:
     if bits.bits(1):
-        return sps.short_term_sets[_read_choice(bits, len(sps.short_term_sets))]
-    return parse_short_term_set(bits, sps.short_term_sets, in_slice=True)
+        deltas = sps.short_term_sets[_read_choice(bits, len(sps.short_term_sets))]
+    else:
+        deltas = parse_short_term_set(bits, sps.short_term_sets, in_slice=True)
+    wanted = {order + delta: is_used for delta, is_used in deltas.items()}
+    if sps.long_term_candidates is not None:
+        wanted |= _long_term_set(bits, sps, order, buffered)
+    return wanted
 
 
-def _long_term_orders(bits: BitReader, sps: Sps, order: int, buffered: list[int]) -> list[int]:
+def _long_term_set(bits: BitReader, sps: Sps, order: int, buffered: Collection[int]) -> ReferenceSet:
     """7.4.7.1, 8.3.2"""
-    candidates = sps.long_term_candidates
-    if candidates is None:
-        return []
+    candidates = sps.long_term_candidates or []
     from_sps = bits.unsigned(len(candidates)) if candidates else 0
     period = 1 << sps.order_count_bits
-    orders, cycles = [], 0
+    orders, cycles = {}, 0
     for number in range(from_sps + bits.unsigned(MAX_REFERENCES)):
         if number < from_sps:
-            low_bits = candidates[_read_choice(bits, len(candidates))]
+            low_bits, is_used = divmod(candidates[_read_choice(bits, len(candidates))], 2)
         else:
-            low_bits = bits.bits(sps.order_count_bits + 1) >> 1
+            low_bits, is_used = divmod(bits.bits(sps.order_count_bits + 1), 2)
         if number == from_sps:
             cycles = 0
         if bits.bits(1):  # delta_poc_msb_present_flag
             cycles += bits.unsigned()
-            orders.append(order - order % period - cycles * period + low_bits)
+            orders[order - order % period - cycles * period + low_bits] = is_used == 1
         else:
             matches = [each for each in buffered if each % period == low_bits]
-            if len(matches) != 1:
-                raise NotUnderstood("a long-term reference is missing or ambiguous")
-            orders += matches
+            if len(matches) > 1:
+                raise NotUnderstood("a long-term reference is ambiguous")
+            orders[matches[0] if matches else low_bits] = is_used == 1
     return orders
 
 

@@ -1,7 +1,7 @@
 """The parts of HEVC's parameter sets (ITU-T H.265, 7.3.2) that reference picture sets depend on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from vidprep.bitstream.bits import BitReader
 from vidprep.bitstream.nal import payload_bits
@@ -9,13 +9,18 @@ from vidprep.bitstream.parser import NotUnderstood
 
 MAX_REFERENCES = 16
 
+#: By order count, whether the current picture refers to it. The others are kept for later pictures.
+ReferenceSet: TypeAlias = dict[int, bool]
+
 
 class Sps(NamedTuple):
     set_id: int
     separate_planes: bool
     order_count_bits: int
-    short_term_sets: list[list[int]]
-    long_term_candidates: list[int] | None  # the low bits of their order counts; None if not allowed
+    short_term_sets: list[ReferenceSet]
+    long_term_candidates: (
+        list[int] | None
+    )  # the low bits of their order counts, and a used flag; or not allowed
 
 
 class Pps(NamedTuple):
@@ -55,35 +60,34 @@ def parse_sps(nal: bytes) -> Sps:
         bits.bits(8)
         _skip_codes(bits, 2)
         bits.bits(1)
-    short_term_sets: list[list[int]] = []
+    short_term_sets: list[ReferenceSet] = []
     for _ in range(bits.unsigned(64)):
         short_term_sets.append(parse_short_term_set(bits, short_term_sets, in_slice=False))
     long_term = None
     if bits.bits(1):
-        long_term = [bits.bits(order_count_bits + 1) >> 1 for _ in range(bits.unsigned(32))]
+        long_term = [bits.bits(order_count_bits + 1) for _ in range(bits.unsigned(32))]
     return Sps(set_id, separate_planes, order_count_bits, short_term_sets, long_term)
 
 
-def parse_short_term_set(bits: BitReader, earlier: Sequence[list[int]], *, in_slice: bool) -> list[int]:
+def parse_short_term_set(bits: BitReader, earlier: Sequence[ReferenceSet], *, in_slice: bool) -> ReferenceSet:
     """The order count of each picture in the set, relative to the current one (7.3.7, 7.4.8).
 
     They come in the standard's order: preceding pictures, then following ones, each nearest first.
     """
-    deltas = []
+    deltas = {}
     if earlier and bits.bits(1):  # inter_ref_pic_set_prediction_flag
         back = bits.unsigned(len(earlier) - 1) + 1 if in_slice else 1
         shift = (-1 if bits.bits(1) else 1) * (bits.unsigned() + 1)
         for delta in [*earlier[-back], 0]:
-            if (bits.bits(1) or bits.bits(1)) and delta + shift:  # used_by_curr_pic_flag, use_delta_flag
-                deltas.append(delta + shift)
-        deltas.sort(key=lambda delta: (delta > 0, abs(delta)))
-        return deltas
+            is_used = bits.bits(1) == 1
+            if (is_used or bits.bits(1)) and delta + shift:  # use_delta_flag
+                deltas[delta + shift] = is_used
+        return dict(sorted(deltas.items(), key=lambda entry: (entry[0] > 0, abs(entry[0]))))
     for direction, count in ((-1, bits.unsigned(MAX_REFERENCES)), (1, bits.unsigned(MAX_REFERENCES))):
         delta = 0
         for _ in range(count):
             delta += direction * (bits.unsigned() + 1)
-            bits.bits(1)  # used_by_curr_pic_flag
-            deltas.append(delta)
+            deltas[delta] = bits.bits(1) == 1
     return deltas
 
 

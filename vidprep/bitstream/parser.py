@@ -4,12 +4,16 @@ Parsing has two steps. `split` is cheap and sees every packet. `link` works on t
 kept, a GOP at a time, so a reader with no index pays only for the GOPs that it reads.
 """
 
+import bisect
+import contextlib
 import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+_GOPS_LINKED_AT_ONCE = 16
 
 
 class NotUnderstood(Exception):
@@ -48,6 +52,15 @@ class Unit(NamedTuple):
 class Link(NamedTuple):
     references: tuple[int, ...]  # earlier units that must be decoded first, counted from the first given
     display_order: int | None = None  # rises in output order within a GOP, where the codec says it
+    is_orphan: bool = False  # a picture that it may refer to is missing from the stream
+    is_splice: bool = False  # a keyframe whose GOP is open, but which does not continue the pictures before
+
+
+class Losses(NamedTuple):
+    """The positions of units, as for the fields of `Link`."""
+
+    orphans: set[int]
+    splices: set[int]
 
 
 class Parser:
@@ -57,6 +70,8 @@ class Parser:
     shares_decoders = False
     #: Whether frames can be shown in another order than they are stored in.
     reorders = False
+    #: Whether a decoder makes up frames for the pictures before the first start.
+    conceals_missing_start = False
 
     def __init__(self, extradata: bytes) -> None:
         self.decoder_options: dict[str, str] = {}
@@ -73,10 +88,44 @@ class Parser:
         """The `NalRole` for each row of a unit's first bytes, where units have lengths of four bytes."""
         return np.full(len(heads), NalRole.NOTABLE)
 
-    def link(self, headers: Sequence[bytes], parameters: Sequence[bytes]) -> Iterator[Link]:
+    def link(
+        self, headers: Sequence[bytes], parameters: Sequence[bytes], starts: Sequence[int] = ()
+    ) -> Iterator[Link]:
         """The links of consecutive units, of which the first starts a GOP.
 
         The keyframe of an open GOP refers to what must precede it when its leading pictures are wanted.
         From the unit where this stops or raises `NotUnderstood`, each one needs all before it.
         """
         return iter(())
+
+    def understood_links(
+        self, headers: Sequence[bytes], parameters: Sequence[bytes], starts: Sequence[int]
+    ) -> list[Link]:
+        links: list[Link] = []
+        with contextlib.suppress(NotUnderstood):
+            for link in self.link(headers, parameters, starts):
+                links.append(link)  # one by one, to keep those before a failure
+        return links
+
+    def losses(self, headers: Sequence[bytes], parameters: Sequence[bytes], starts: Sequence[int]) -> Losses:
+        """Of the whole stream, once it has been split."""
+        edges = [*(position for position, start in enumerate(starts) if start), len(starts)]
+        losses = Losses(set(), set())
+        if self.conceals_missing_start and edges[0]:
+            losses = Losses(set(range(edges[0])), {edges[0]})
+        gop, last = 0, len(edges) - 1
+        while gop < last:
+            end_gop = min(gop + _GOPS_LINKED_AT_ONCE, last)
+            first, end = edges[gop], edges[end_gop]
+            links = self.understood_links(headers[first:end], parameters[first:end], starts[first:end])
+            losses.orphans.update(place for place, each in enumerate(links, first) if each.is_orphan)
+            losses.splices.update(place for place, each in enumerate(links, first) if each.is_splice)
+            if first + len(links) < end:
+                gop = bisect.bisect_right(edges, first + len(links))
+            else:  # the last GOP is linked again, since the next one may depend on it
+                gop = end_gop - (end_gop < last)
+        return losses
+
+    def may_follow_keyframe(self, header: bytes, parameters: bytes) -> bool:
+        """Whether a keyframe could have been lost just before this unit without `link` noticing."""
+        return False

@@ -3,8 +3,10 @@
 These parsers only find keyframes and count frames, so that indexing need not decode.
 """
 
+from collections.abc import Sequence
+
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.parser import NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.parser import Losses, NotUnderstood, Parser, Start, Unit
 
 
 class OpaqueParser(Parser):
@@ -17,6 +19,37 @@ class OpaqueParser(Parser):
         return [Unit(len(packet), Start.CLAIMED if is_keyframe else Start.NO, malformed=is_blank)]
 
 
+class WatchedParser(OpaqueParser):
+    """A stream that its own parser refused. That one, made lenient, still looks for lost pictures."""
+
+    def __init__(self, lenient: Parser) -> None:
+        super().__init__(b"")
+        self._lenient = lenient
+        self._headers: list[bytes] = []
+        self._parameters: list[bytes] = []
+        self._starts = bytearray()
+
+    def split(self, packet: bytes, is_keyframe: bool) -> list[Unit]:
+        try:
+            (unit,) = self._lenient.split(packet, is_keyframe)
+        except NotUnderstood:
+            unit = Unit(len(packet), Start.CLAIMED if is_keyframe else Start.NO)
+        self._headers.append(unit.header)
+        self._parameters.append(unit.parameters)
+        self._starts.append(unit.start)
+        return super().split(packet, is_keyframe)
+
+    def losses(self, headers: Sequence[bytes], parameters: Sequence[bytes], starts: Sequence[int]) -> Losses:
+        return self._lenient.losses(self._headers, self._parameters, self._starts)
+
+
+class _UnnumberedParser(Parser):
+    """Its headers do not number the pictures, so only the container's times can show a loss."""
+
+    def may_follow_keyframe(self, header: bytes, parameters: bytes) -> bool:
+        return True
+
+
 class IntraParser(Parser):
     """One frame a packet, with no prediction. FFV1 still carries coder state between its keyframes."""
 
@@ -24,7 +57,7 @@ class IntraParser(Parser):
         return [Unit(len(packet), Start.PROVEN if is_keyframe else Start.NO)]
 
 
-class Vp8Parser(Parser):
+class Vp8Parser(_UnnumberedParser):
     """RFC 6386, 9.1"""
 
     def split(self, packet: bytes, is_keyframe: bool) -> list[Unit]:
@@ -34,7 +67,7 @@ class Vp8Parser(Parser):
         return [Unit(len(packet), Start.PROVEN if is_key else Start.NO, shown=bool(packet[0] & 0x10))]
 
 
-class Vp9Parser(Parser):
+class Vp9Parser(_UnnumberedParser):
     """VP9 Bitstream Specification, 6.2 and Annex B"""
 
     def split(self, packet: bytes, is_keyframe: bool) -> list[Unit]:
@@ -47,9 +80,10 @@ class Vp9Parser(Parser):
         return [Unit(len(packet), Start.PROVEN if frames[0][0] else Start.NO, shown=shown_count == 1)]
 
 
-class Mpeg4Parser(Parser):
+class Mpeg4Parser(_UnnumberedParser):
     """ISO/IEC 14496-2, 6.2.5, for the plain case: one coded I- or P-VOP in each packet."""
 
+    conceals_missing_start = True
     _VOP_START = b"\0\0\1\xb6"
     _LONGEST_UNCODED_VOP_BYTES = 10
 

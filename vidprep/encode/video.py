@@ -17,6 +17,7 @@ from vidprep.encode.program import Ffmpeg, find_ffmpeg
 from vidprep.encode.timeline import Timeline
 from vidprep.errors import EncodeError, UnreadableVideoError
 from vidprep.index.base import Index
+from vidprep.index.damage import damaged_positions
 from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import ScannedIndex, scan_fully
 from vidprep.index.times import describe_times
@@ -133,6 +134,7 @@ class VideoEncoder:
             or not (is_plain_file(self._source.name) or self._source.copy)
             or bool(look.crop or look.ignored_tags)
             or (look.quarter_turns % 2 == 1 and look.chroma not in ("420", "444"))
+            or bool(damaged_positions(self._index))  # ffmpeg would conceal a lost reference
         )
 
     def _audio(self) -> Audio:

@@ -26,7 +26,7 @@ CODED = 2  # it is decoded, rather than only showing an earlier picture
 LEADING = 4  # stored after its keyframe but shown before it, and in need of the GOP before
 REFERENCED = 8  # a later picture of its GOP needs it
 CONTINUED = 16  # its frame is whole only with the next picture, such as a second field
-DAMAGED = 32  # the decoder reported damage when the video was indexed by decoding
+DAMAGED = 32  # a picture that it refers to is lost, or the decoder reported damage while indexing
 MARKED = 64  # the container calls its packet a keyframe, rightly or not, and the decoder must be told
 
 

@@ -1,28 +1,44 @@
-"""Finds the frames that damage kept a decoder from showing, so that they keep their numbers."""
+"""For a scan that decodes: the frames that follow a loss, and those that damage kept from being shown."""
 
 import heapq
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise, takewhile
 
-from vidprep.bitstream.parser import Start
+from vidprep.bitstream.parser import Losses, Start
 from vidprep.index.base import OUTPUT
+from vidprep.index.cadence import after_lost_keyframes
 from vidprep.index.survey import NO_TIME, Survey
 
 _MAX_REORDER = 16
 
 
+def find_losses(found: Survey) -> Losses:
+    sets = list(found.parameter_sets)
+    losses = found.parser.losses(found.headers, [sets[each] for each in found.parameter_ids], found.starts)
+    for position in after_lost_keyframes(found):
+        while position < len(found.starts) and not found.starts[position]:
+            losses.orphans.add(position)
+            position += 1
+    return losses
+
+
 def restore_lost(
-    found: Survey, outputs: list[int], reported: set[int], reorder_depth: int
+    found: Survey, outputs: list[int], reported: set[int], losses: Losses, reorder_depth: int
 ) -> tuple[list[int], set[int]]:
     """The positions of all frames in display order, and those of them that cannot be trusted.
 
     `outputs` are the positions that gave frames, in the order they did; `reported`, what the decoder
-    complained of.
+    complained of; `losses`, what it may have concealed.
     """
     if not outputs:
         return outputs, set()
+    orphans = losses.orphans
     has_times = found.demuxer.stores_presentation_times and NO_TIME not in found.pts
+    # Where frames take two packets, there is no telling whether an orphan should have given one.
+    if found.parser.counts_frames or _has_one_frame_a_packet(found, set(outputs), orphans):
+        first_output = min(outputs)
+        reported = reported.union(each for each in orphans if each > first_output)
     lost = _find_lost(found, outputs, reported | found.malformed.difference(outputs), has_times)
-    damaged = reported.intersection(outputs).union(lost)
+    damaged = (reported | orphans).intersection(outputs).union(lost)
     if not damaged:
         return outputs, damaged
     gops = list(
@@ -35,11 +51,25 @@ def restore_lost(
     # Without times, a damaged picture may belong before any that the decoder was holding back when it came.
     rank = {position: place for place, position in enumerate(outputs)}
     doubtful: set[int] = set()
-    for position in damaged:
+    for position in damaged - orphans:  # the numbers after a loss are in doubt anyway
         recent = range(max(0, position - 2 * _MAX_REORDER), position)
         earlier = (each for each in recent if each in rank and gops[each] == gops[position])
         doubtful.update(heapq.nlargest(reorder_depth, earlier, key=rank.__getitem__))
-    return list(heapq.merge(outputs, lost)), damaged | doubtful
+    return _merge(outputs, lost, losses.splices), damaged | doubtful
+
+
+def _merge(outputs: list[int], lost: list[int], splices: set[int]) -> list[int]:
+    """Lost frames go where they are stored, but for those after a splice, which are its leading pictures."""
+    rest = set(lost)
+    leading = {
+        each: list(takewhile(rest.__contains__, count(each + 1))) for each in splices.intersection(outputs)
+    }
+    rest.difference_update(*leading.values())
+    return [
+        each
+        for position in heapq.merge(outputs, sorted(rest))
+        for each in (*leading.get(position, ()), position)
+    ]
 
 
 def _find_lost(found: Survey, outputs: list[int], reported: set[int], has_times: bool) -> list[int]:
@@ -77,8 +107,11 @@ def _tainted(found: Survey, outputs: list[int], damaged: set[int]) -> set[int]:
         if is_tainted or (position not in shown and not tainted.isdisjoint((position - 1, position - 2))):
             tainted.add(position)
     # Where frames take two packets, as fields do, there is no telling which packets were first halves.
-    has_one_frame_a_packet = 4 * len(shown - tainted) >= 3 * (len(found.starts) - len(tainted))
-    return tainted if has_one_frame_a_packet else damaged
+    return tainted if _has_one_frame_a_packet(found, shown, tainted) else damaged
+
+
+def _has_one_frame_a_packet(found: Survey, shown: set[int], tainted: set[int]) -> bool:
+    return 4 * len(shown - tainted) >= 3 * (len(found.starts) - len(tainted))
 
 
 def _is_dropped_by_design(found: Survey, position: int, outputs: list[int], has_times: bool) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vidprep.bitstream.parser import Start
 from vidprep.errors import UnreadableVideoError
 from vidprep.index.base import CONTINUED, DAMAGED, MARKED, OUTPUT
-from vidprep.index.losses import restore_lost
+from vidprep.index.losses import find_losses, restore_lost
 from vidprep.index.repair import MPEG_CLOCK_TICKS, Times, repair_times, without_false_wraps
 from vidprep.index.survey import NO_TIME, Survey
 from vidprep.media.decode import DecodedFrame, Decoder, PacketRejected, frame_checksum
@@ -68,10 +68,11 @@ def order_from_packets(found: Survey) -> Order | None:
 
 def order_from_decoding(source: ByteSource, found: Survey) -> Order:
     """Decodes the video from start to end, and takes what comes out as the truth."""
-    setup, checksums, reported = _decode_all(source, found)
+    losses = find_losses(found)
+    setup, checksums, reported = _decode_all(source, found, losses.splices)
     count = len(found.flags)
     reorder_depth = max(setup.reorder_depth, _reorder_depth(np.array(list(checksums), np.int64)))
-    outputs, damaged = restore_lost(found, list(checksums), reported, reorder_depth)
+    outputs, damaged = restore_lost(found, list(checksums), reported, losses, reorder_depth)
     flags = np.array(found.flags, np.uint8) & ~np.uint8(OUTPUT)
     flags[outputs] |= OUTPUT
     flags[list(damaged)] |= DAMAGED
@@ -144,7 +145,9 @@ def _pes_timestamps(found: Survey) -> list[int | None]:
     return [None if stamp == later else stamp for stamp, later in pairwise([*stamps, None])]
 
 
-def _decode_all(source: ByteSource, found: Survey) -> tuple[DecoderSetup, dict[int, int], set[int]]:
+def _decode_all(
+    source: ByteSource, found: Survey, splices: set[int]
+) -> tuple[DecoderSetup, dict[int, int], set[int]]:
     """The setup used, each output's checksum by position in output order, and the damaged positions."""
     checksums: dict[int, int] = {}
     damaged: set[int] = set()
@@ -177,6 +180,8 @@ def _decode_all(source: ByteSource, found: Survey) -> tuple[DecoderSetup, dict[i
                 end = start + found.sizes[position]
                 is_marked = bool(found.flags[position] & MARKED)
                 try:
+                    if position in splices:  # or the frames of the two parts would be sorted as one sequence
+                        note(decoder.restart())
                     note(decoder.decode(packet.data[start:end], position, is_marked, packet.side_data))
                 except PacketRejected:
                     damaged.add(position)

@@ -1,6 +1,6 @@
 """Builds an index in memory. References are parsed a GOP at a time, when its pictures are first asked for."""
 
-import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -8,8 +8,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.bitstream.parser import Link, NotUnderstood
+from vidprep.bitstream.parser import Link
 from vidprep.index.base import (
+    DAMAGED,
     LEADING,
     NO_FRAME,
     REFERENCED,
@@ -21,6 +22,7 @@ from vidprep.index.base import (
     Timing,
     VideoInfo,
 )
+from vidprep.index.cadence import after_lost_keyframes
 from vidprep.index.costs import measure_costs
 from vidprep.index.order import Order, nominal_rate, order_from_decoding, order_from_packets
 from vidprep.index.skim import skim
@@ -146,8 +148,15 @@ class ScannedIndex(Index):
             found.fill(first, end)
         links = self._links(first, end)
         numbers = self._frame_numbers[keyframe:end].tolist()
-        if not self.info.decoded:
-            _check_order(numbers, links[keyframe - first :])
+        all_flags = order.flags[keyframe:end].tolist()
+        if not self.info.decoded:  # or else its losses are flagged already
+            own = links[keyframe - first :]
+            orphans = [place for place, link in enumerate(own) if link.is_orphan]
+            orphans += (each - keyframe for each in self._after_lost_keyframes if keyframe < each < end)
+            for place in orphans:
+                all_flags[place] |= DAMAGED
+            sound = min(orphans, default=len(own))  # after a loss, the bitstream's order means nothing
+            _check_order(numbers[:sound], own[:sound])
         references = [
             tuple(first + each for each in _direct(link, links)) for link in links[keyframe - first :]
         ]
@@ -166,7 +175,7 @@ class ScannedIndex(Index):
             )
             for position, flags, early, number, needs in zip(
                 range(keyframe, end),
-                order.flags[keyframe:end].tolist(),
+                all_flags,
                 precedes,
                 numbers,
                 references,
@@ -174,14 +183,15 @@ class ScannedIndex(Index):
             )
         }
 
+    @functools.cached_property
+    def _after_lost_keyframes(self) -> set[int]:
+        return set() if self.info.timing.even else after_lost_keyframes(self._found)
+
     def _links(self, first: int, end: int) -> list[Link]:
         """What the parser understands of these pictures; from there on, each needs all before it."""
         found, sets = self._found, self.info.parameter_sets
-        links: list[Link] = []
-        with contextlib.suppress(NotUnderstood):
-            parameters = [sets[each] for each in found.parameter_ids[first:end]]
-            for link in found.parser.link(found.headers[first:end], parameters):
-                links.append(link)  # one by one, to keep those before a failure
+        parameters = [sets[each] for each in found.parameter_ids[first:end]]
+        links = found.parser.understood_links(found.headers[first:end], parameters, found.starts[first:end])
         if len(links) < end - first:
             links.append(Link(tuple(range(len(links)))))
             links += [Link((previous,)) for previous in range(len(links) - 1, end - first - 1)]

@@ -5,9 +5,8 @@ from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from vidprep.bitstream import parser_for
+from vidprep.bitstream import fallback_parser_for, parser_for
 from vidprep.bitstream.parser import NotUnderstood, Parser
-from vidprep.bitstream.simple import OpaqueParser
 from vidprep.errors import CutOffError, UnreadableVideoError
 from vidprep.index.base import CODED, MARKED, OUTPUT
 from vidprep.media.demux import Demuxer, Packet
@@ -75,7 +74,7 @@ def survey(source: ByteSource, stream_index: int | None, *, partial: bool = Fals
 def _survey(source: ByteSource, stream_index: int | None, *, parse: bool, partial: bool) -> Survey:
     with Demuxer(source, stream_index, quick=parse) as demuxer:
         setup = demuxer.setup
-        found = Survey(demuxer, parser_for(setup.codec, setup.extradata) if parse else OpaqueParser(b""))
+        found = Survey(demuxer, (parser_for if parse else fallback_parser_for)(setup.codec, setup.extradata))
         packet_offsets = _column()
         for packet in demuxer.packets(describe=True):
             if packet.side_data and packet.new_extradata and found.parser.shares_decoders:

@@ -101,6 +101,13 @@ class Decoder:
         except av.FFmpegError as error:
             raise PacketRejected(error.strerror) from error
 
+    def restart(self) -> list[DecodedFrame]:
+        """Drains it, and makes it ready for a keyframe."""
+        try:
+            return self.drain()
+        finally:
+            self._context.flush_buffers()
+
     def release(self) -> None:
         """Offers the decoder for reuse. The caller must not touch it again."""
         if self.setup.shareable and not self.inherited:

@@ -9,7 +9,7 @@ from vidprep.index.base import CONTINUED, DAMAGED, Index
 from vidprep.media.decode import AcquireDecoder, DecodedFrame, acquire_decoder
 from vidprep.read.decode_pass import DecodePass, Emit
 from vidprep.read.packets import open_fetcher
-from vidprep.read.plan import Run, join_runs, needed_positions, plan_runs, root_of
+from vidprep.read.plan import Run, dependencies, join_runs, needed_positions, plan_runs, root_of
 from vidprep.storage.source import ByteSource
 
 # Keeping a decoder going costs it some pictures of lookahead, which pays only if the next read is near:
@@ -143,17 +143,32 @@ class Cursor:
             self._begin_pass(run.root, self._threads)
         failed = self._run_pass(run.targets, positions, emit, keep_decoder=keep_decoder)
         if failed:
-            self._recover(Run(run.root, failed), emit, keep_decoder=keep_decoder)
+            # Pictures that are fed only to keep a decoder going may be what spoilt these frames.
+            met_damage = self._pass is not None and self._pass.met_damage
+            self._retry(failed, emit, keep_decoder=keep_decoder and not met_damage)
         if not (keep_decoder and self._pass and self._pass.is_live):
             self._end_pass()
+
+    def _retry(self, failed: dict[int, int], emit: Emit, *, keep_decoder: bool) -> None:
+        """Each frame gets the verdict that it would if it were read alone, whatever was decoded with it."""
+        index, by_root = self._index, dict[int, dict[int, int]]()
+        for number, position in sorted(failed.items()):
+            if damage := [
+                each for each in dependencies(index, position) if index.picture(each).flags & DAMAGED
+            ]:
+                raise self._damaged(number, damage)
+            by_root.setdefault(root_of(index, position), {})[number] = position
+        for root, targets in by_root.items():
+            if any(index.picture(each).flags & DAMAGED for each in range(root, max(targets.values()))):
+                self._begin_pass(root, threads=1)
+                needed = needed_positions(index, root, targets.values())
+                targets = self._run_pass(targets, needed, emit, keep_decoder=False)
+            if targets:
+                self._recover(Run(root, targets), emit, keep_decoder=keep_decoder)
 
     def _recover(self, run: Run, emit: Emit, *, keep_decoder: bool) -> None:
         """Decodes every picture: from the keyframe, then from earlier ones, and at last from the start."""
         index, failed = self._index, run.targets
-        for number, position in failed.items():
-            needed = needed_positions(index, root_of(index, position), [position])
-            if damage := [each for each in needed if index.picture(each).flags & DAMAGED]:
-                raise self._damaged(number, damage)
         for root in self._roots_back_from(run.root):
             last = max(failed.values())
             last += bool(index.picture(last).flags & CONTINUED)

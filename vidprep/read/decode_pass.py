@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from vidprep.index.base import DAMAGED, LEADING, MARKED, NO_FRAME, OUTPUT, REFERENCED, Index, Picture
 from vidprep.media.decode import AcquireDecoder, DecodedFrame, PacketRejected, frame_checksum
 from vidprep.read.packets import Fetcher
-from vidprep.read.plan import Run, needed_positions, root_of
+from vidprep.read.plan import Run, dependencies, needed_positions
 
 Emit = Callable[[int, DecodedFrame], None]
 
@@ -42,6 +42,10 @@ class DecodePass:
         """Whether it has more to give. Once drained, that is only the frames that came out last."""
         is_spent = self._drained and not self._ahead
         return not (is_spent or self._damaged or self._is_mixed or self._decoder.inherited)
+
+    @property
+    def met_damage(self) -> bool:
+        return bool(self._damaged)
 
     def continuation(self, run: Run) -> list[int] | None:
         """What is left to feed for `run`, or None if this pass cannot give it or would gain nothing."""
@@ -82,7 +86,7 @@ class DecodePass:
         while self._awaits(unseen, last_position):
             position = self._next_position
             can_continue = keep_decoder and position < min(lookahead_end, self._index.info.picture_count)
-            if can_continue and not self._is_foreign(position, self._index.picture(position)):
+            if can_continue and self._may_push_with(position):
                 self._next_position += 1
                 if self._is_useful(position, last_number, self._fed):
                     self._feed([position], take)
@@ -100,8 +104,7 @@ class DecodePass:
         """The damaged pictures among those that this one depends on, itself included."""
         if not self._damaged:
             return []
-        needed = needed_positions(self._index, root_of(self._index, position), [position])
-        return [each for each in needed if each in self._damaged]
+        return [each for each in dependencies(self._index, position) if each in self._damaged]
 
     def close(self) -> None:
         self._drained = True
@@ -112,6 +115,11 @@ class DecodePass:
     def _is_foreign(self, position: int, picture: Picture) -> bool:
         """A keyframe with other parameter sets. Decoders put its colour tags on any frame that has none."""
         return picture.parameters_id != self._start_parameters_id and position == picture.keyframe_position
+
+    def _may_push_with(self, position: int) -> bool:
+        """A damaged picture can make the decoder drop or reorder the sound frames that it holds."""
+        picture = self._index.picture(position)
+        return not (picture.flags & DAMAGED or self._is_foreign(position, picture))
 
     def _awaits(self, unseen: dict[int, int], last_position: int) -> bool:
         """A reference that is shown later tells of its damage only when it comes out, so those count too."""
@@ -133,7 +141,9 @@ class DecodePass:
         picture = self._index.picture(position)
         if picture.flags & (REFERENCED | OUTPUT) == OUTPUT and picture.frame_number <= last_number:
             return False
-        return all(each < self._root or each in known for each in picture.references)
+        return not picture.flags & DAMAGED and all(
+            each < self._root or each in known for each in picture.references
+        )
 
     def _feed(self, positions: Sequence[int], take: Emit) -> None:
         """Each decode evicts the interpreter from the CPU's caches, so this loop makes few calls."""

@@ -87,6 +87,18 @@ def needed_positions(
     return sorted(needed)
 
 
+def dependencies(index: Index, position: int) -> list[int]:
+    """The pictures whose damage would spoil this one, itself included."""
+    root = root_of(index, position)
+    # The leading pictures of the first GOP are fed only to keep the decoder's count.
+    pictures = ((each, index.picture(each)) for each in needed_positions(index, root, [position]))
+    return [
+        each
+        for each, picture in pictures
+        if not (picture.flags & LEADING and picture.keyframe_position == root)
+    ]
+
+
 def cost_of(index: Index, frame_numbers: Iterable[int]) -> Cost:
     runs = plan_runs(index, frame_numbers)
     positions = [each for run in runs for each in needed_positions(index, run.root, run.targets.values())]

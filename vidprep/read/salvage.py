@@ -5,7 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from vidprep.index.base import CONTINUED, DAMAGED, NO_FRAME, Index
+from vidprep.index.base import Index
+from vidprep.index.damage import damaged_positions, dependent_frames
 from vidprep.index.scan import scan
 from vidprep.storage.source import ByteSource
 
@@ -15,19 +16,17 @@ _MAX_REORDER = 16
 def salvage(source: ByteSource, stream: int | None, *, is_cut_off: bool) -> tuple[Index, list[int]]:
     """An index made by decoding, and the frames that depend on nothing damaged."""
     index = scan(source, stream, decode=True, partial=True)
-    count, tainted, readable = index.info.picture_count, set[int](), []
-    for position in range(count):
-        picture = index.picture(position)
-        flags = picture.flags | (index.picture(position + 1).flags if picture.flags & CONTINUED else 0)
-        is_torn = is_cut_off and picture.offset_bytes + picture.size_bytes >= source.size_bytes
-        # An open GOP's keyframe names what its leading pictures need, and needs none of that itself.
-        references = picture.references if position != picture.keyframe_position else ()
-        if flags & DAMAGED or is_torn or not tainted.isdisjoint(references):
-            tainted.add(position)
-        elif picture.frame_number != NO_FRAME:
-            readable.append(picture.frame_number)
+    damaged = damaged_positions(index)
+    if is_cut_off:
+        pictures = enumerate(map(index.picture, range(index.info.picture_count)))
+        damaged.update(
+            position
+            for position, each in pictures
+            if each.offset_bytes + each.size_bytes >= source.size_bytes
+        )
+    spoilt = dependent_frames(index, damaged)
     end = _end_of_certain_numbers(index) if is_cut_off else index.info.frame_count
-    return index, sorted(each for each in readable if each < end)
+    return index, [each for each in range(end) if each not in spoilt]
 
 
 def runs_of(frame_numbers: Sequence[int]) -> list[list[int]]:

@@ -4,13 +4,14 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from vidprep.commands.check.dependence import dependent_frames, forward_costs
+from vidprep.commands.check.dependence import forward_costs
 from vidprep.commands.check.facts import Declared, Facts, as_ranges
 from vidprep.commands.check.linear import decode_linearly
 from vidprep.commands.check.probing import Prober
 from vidprep.commands.check.rate import unevenness
 from vidprep.commands.check.stored import compare_with_stored
-from vidprep.index.base import DAMAGED, OUTPUT, Index
+from vidprep.index.base import OUTPUT, Index
+from vidprep.index.damage import damaged_frames
 from vidprep.index.order import order_from_decoding, order_from_packets
 from vidprep.index.scan import MisleadingTimes, ScannedIndex
 from vidprep.index.survey import Survey, survey
@@ -44,7 +45,7 @@ def examine(
         index = ScannedIndex(found, order_from_decoding(source, found), is_default_stream=True)
     info, timing = index.info, index.info.timing
 
-    with contextlib.closing(Prober(source, index, _damaged_frames(index))) as prober:
+    with contextlib.closing(Prober(source, index, damaged_frames(index))) as prober:
         sample_size = _KEYFRAMES_SAMPLED_DEEP if depth.deep else _KEYFRAMES_SAMPLED
         shapes = linear.shapes if linear else prober.keyframe_shapes(sample_size)
         mismatched = (
@@ -85,11 +86,6 @@ def _index_from_packets(found: Survey) -> ScannedIndex | None:
     except MisleadingTimes:
         return None
     return index
-
-
-def _damaged_frames(index: Index) -> set[int]:
-    positions = range(index.info.picture_count if index.info.decoded else 0)
-    return dependent_frames(index, {each for each in positions if index.picture(each).flags & DAMAGED})
 
 
 def _checksums(index: Index) -> Sequence[int]:

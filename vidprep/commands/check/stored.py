@@ -3,10 +3,10 @@
 import contextlib
 import zlib
 
-from vidprep.commands.check.dependence import dependent_frames
 from vidprep.commands.check.facts import StoredState, as_ranges
 from vidprep.errors import IndexFormatError, StorageError, UnreadableVideoError, collect_warnings
 from vidprep.index.base import Index
+from vidprep.index.damage import dependent_frames
 from vidprep.index.file_format import StoredIndex, open_stored
 from vidprep.index.lookup import find_index, open_sidecar
 from vidprep.index.survey import Survey
