@@ -57,6 +57,9 @@ def check(data: bytes) -> bool:
     except NotUnderstood:
         return False
     _check_losses(parser, units)
+    parser.possible_joins([place for place, unit in enumerate(units) if unit.start], _columns(units)[0])
+    for packet in packets[:2]:
+        parser.alter_end(packet)
     for first in [0, *(place for place, unit in enumerate(units) if place and unit.start)][:4]:
         for position, link in enumerate(parser.understood_links(*_columns(units[first:]))):
             assert all(0 <= each < position for each in link.references)

@@ -1,6 +1,8 @@
 """After a lost packet, each frame equals the whole file's or raises, however it is read."""
 
+import dataclasses
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -11,7 +13,10 @@ from tests.hard_inputs import X265
 from tests.read.dropping import outcomes, without
 from tests.read.exactness import assert_skim_is_a_scan, linear_digests
 from vidprep import api
+from vidprep.index.base import DAMAGED
 from vidprep.index.damage import damaged_frames
+from vidprep.index.forward import IndexView
+from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
 from vidprep.storage.source import LocalFile, MemoryBytes
 
@@ -148,6 +153,31 @@ def test_parts_that_are_joined_at_an_open_gop(tmp_path, name, suffix):
     assert [each for each in found if each] == linear_digests(first) + linear_digests(second)[8:]
 
 
+def concatenated(folder, first, second, frames):
+    """Only the first part's parameter sets are kept."""
+    make_clip(folder / "a.mp4", *x265(first), frames=frames, size=(128, 64))
+    make_clip(folder / "b.mp4", *x265(second), frames=frames, size=(128, 64), first=100)
+    (folder / "list").write_text("file a.mp4\nfile b.mp4\n")
+    ffmpeg("-f", "concat", "-i", folder / "list", "-c", "copy", folder / "joined.mp4")
+    return folder / "joined.mp4"
+
+
+@pytest.mark.parametrize("layout", ["keyint=250", "keyint=4", "keyint=4:open-gop=0"])
+@pytest.mark.parametrize(("other", "is_sound"), [("signhide=1", False), ("ctu=16", False), ("crf=20", True)])
+def test_hevc_parts_that_lack_their_parameter_sets(tmp_path, layout, other, is_sound):
+    path = concatenated(tmp_path, layout, f"{layout}:{other}", 6)
+    second = linear_digests(tmp_path / "b.mp4") if is_sound else [None] * 6
+    assert outcomes(MemoryBytes(path.read_bytes(), path.name)) == linear_digests(tmp_path / "a.mp4") + second
+
+
+def test_a_join_that_looks_like_any_keyframe_is_found_by_the_commands_that_decode(tmp_path):
+    path = concatenated(tmp_path, "keyint=4:open-gop=0", "keyint=4:open-gop=0:signhide=1", 8)
+    (result,) = api.check(path, deep=True, jobs=1)
+    assert [each.frames for each in result.findings if each.code == "damaged"] == [((8, 16),)]
+    (kept,) = api.transcode(path, tmp_path / "out", salvage=True, jobs=1)
+    assert numbers_in(vidprep.open(kept.output)) == list(range(8))
+
+
 @pytest.fixture(scope="module")
 def lost(tmp_path_factory):
     """Its frames 10 to 18 lack their keyframe."""
@@ -186,3 +216,23 @@ def test_transcode_fails_it_or_keeps_the_exact_frames(lost, tmp_path):
     video = vidprep.open(kept.output)
     assert numbers_in(video) == [*range(10), *range(20, 30)]
     assert np.allclose(video.timestamps[9:11], [0.36, 0.8])
+
+
+class ReleasedIndex(IndexView):
+    def picture(self, position):
+        picture = super().picture(position)
+        return picture._replace(flags=picture.flags & ~DAMAGED)
+
+
+def test_an_older_index_is_replaced_only_if_it_overlooks_a_loss(lost, tmp_path):
+    thinned = without(lost.with_name("whole.mp4"), {3}, "mp4")
+    (tmp_path / "thinned.mp4").write_bytes(thinned.read(0, thinned.size_bytes))
+    paths = [shutil.copy(lost, tmp_path), tmp_path / "thinned.mp4"]
+    for source in map(LocalFile, paths):
+        index = scan_fully(source)
+        save_index(ReleasedIndex(index, dataclasses.replace(index.info, revision=0)), source)
+        assert vidprep.open(source.name).is_indexed
+    assert [each.status for each in api.transcode(paths, tmp_path / "out", jobs=1)] == ["failed", "ok"]
+    assert [each.status for each in api.index(paths, jobs=1)] == ["ok", "skipped"]
+    with pytest.raises(vidprep.DamagedFrameError):
+        vidprep.open(paths[0])[12]

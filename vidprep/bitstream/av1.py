@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from vidprep.bitstream.bits import BitReader
-from vidprep.bitstream.parser import Link, NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.parser import Link, NotUnderstood, Parser, Start, Unit, new_row
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _FRAME = 1, 3, 6  # 6.2.2
 _KEY, _INTER, _INTRA_ONLY, _SWITCH = range(4)  # 6.8.2
@@ -114,7 +114,7 @@ class Av1Parser(Parser):
                 if frame.shows_existing and references <= hidden_keyframes:
                     refresh_flags = 0xFF  # 7.21: showing a hidden keyframe reloads every slot
                 references.add(keyframe)
-            yield Link(tuple(references), None, position in orphans)
+            yield new_row(Link, (tuple(references), None, position in orphans, False))
             for slot in _SLOTS:
                 if refresh_flags >> slot & 1:
                     slots[slot] = position
@@ -276,5 +276,8 @@ def _parse_frame_header(header: bytes, sequence: _Sequence) -> _FrameHeader:
             used_slots = _SLOTS  # short signalling picks by the order hints of all slots
         else:
             delta_bits = sequence.delta_frame_id_bits
-            used_slots = [bits.bits(3 + delta_bits) >> delta_bits for _ in range(7)]
+            fields = bits.bits(7 * (3 + delta_bits))
+            used_slots = [
+                fields >> shift & 7 for shift in range(delta_bits, 7 * (3 + delta_bits), 3 + delta_bits)
+            ]
     return _FrameHeader(used_slots, refresh_flags, frame_type == _KEY, False, shown == 1, hint)

@@ -23,8 +23,14 @@ class BitReader:
 
     def unsigned(self, limit: int = 2**32) -> int:
         """An Exp-Golomb code, ue(v), which may not exceed `limit`."""
-        zeros = self._left - (self._value & ((1 << self._left) - 1)).bit_length()
-        value = self.bits(2 * zeros + 1) - 1
+        rest = self._value & ((1 << self._left) - 1)
+        left = (
+            2 * rest.bit_length() - self._left - 1
+        )  # the code has as many bits after its first one as before
+        if left < 0:
+            raise NotUnderstood("the header ends early")
+        self._left = left
+        value = (rest >> left) - 1
         if value > limit:
             raise NotUnderstood("a field is out of range")
         return value

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vidprep.bitstream.h264_headers import IDR, PPS, SPS, Slice, parse_sps, read_slices
 from vidprep.bitstream.h264_losses import find_losses
 from vidprep.bitstream.nal import ParameterSets, counted_nal_units, nal_ranges, nal_units, payload_bits
-from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start, Unit, new_row
 
 _SLICE, _SEI = 1, 6  # Table 7-1
 _DELIMITER, _FILLER = 9, 12
@@ -99,7 +99,7 @@ class H264Parser(Parser):
             elif picture.follows_gap and not has_gap:
                 # 8.2.5.2: what stands in for the absent reference depends on all that was decoded.
                 needs, has_gap = tuple(range(keyframe, position)), True
-            yield Link(needs, picture.order, position in orphans, position in splices)
+            yield new_row(Link, (needs, picture.order, position in orphans, position in splices))
             if picture.is_reference or has_gap or position == 0:
                 needs = (position,)
 

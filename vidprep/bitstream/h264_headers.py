@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vidprep.bitstream.bits import BitReader
 from vidprep.bitstream.nal import nal_units, payload_bits, unwrap_order_count
-from vidprep.bitstream.parser import NotUnderstood
+from vidprep.bitstream.parser import NotUnderstood, new_row
 
 IDR, SPS, PPS = 5, 7, 8  # Table 7-1
 P_SLICE, B_SLICE, I_SLICE = range(3)  # Table 7-6
@@ -54,8 +54,8 @@ class Tail(NamedTuple):
 
 def read_slices(headers: Sequence[bytes], parameters: Sequence[bytes], length_bytes: int) -> Iterator[Slice]:
     """7.3.3, 7.4.3 and 8.2.1, for consecutive pictures. Stops at the first that cannot be read."""
-    reference: Slice | None = None
-    has_advanced = False
+    reference: Slice | None = None  # the last one, until it is known not to reset the counts
+    has_advanced = has_wrapped = False
     previous_frame_num = previous_order = previous_field = base_order = 0
     for position, (header, framed) in enumerate(zip(headers, parameters, strict=True)):
         if not header:
@@ -74,12 +74,12 @@ def read_slices(headers: Sequence[bytes], parameters: Sequence[bytes], length_by
         follows_wrap = follows_gap = False
         if is_idr or (frame_num <= 1 and reference and _may_reset(reference, frame_num, previous_frame_num)):
             base_order += _ORDERS_PER_SEQUENCE if position else 0
-            reference, previous_frame_num, previous_order = None, 0, base_order
+            has_wrapped, previous_frame_num, previous_order = False, 0, base_order
         elif position == 0:
             previous_frame_num = frame_num - 1
         elif step := (frame_num - previous_frame_num) % period:
             follows_gap, has_advanced = step > 1, True
-            follows_wrap = frame_num == step == 1 and reference is not None and not reference.is_idr
+            follows_wrap = frame_num == step == 1 and has_wrapped and (is_reference or kind != B_SLICE)
         else:  # right for a second field; some encoders also never advance it, or not for B-frames
             follows_gap = is_reference and has_advanced and field + previous_field != 3
         order = position if sps.order_type == 2 else None
@@ -87,13 +87,15 @@ def read_slices(headers: Sequence[bytes], parameters: Sequence[bytes], length_by
             if is_idr:
                 bits.unsigned()  # idr_pic_id
             order = unwrap_order_count(bits.bits(sps.order_count_bits), sps.order_count_bits, previous_order)
-        current = Slice(
-            kind, is_idr, is_reference, frame_num, follows_wrap, follows_gap, order, header, sps, pps
-        )
+        fields = (kind, is_idr, is_reference, frame_num, follows_wrap, follows_gap, order, header, sps, pps)
+        current = new_row(Slice, fields)
         yield current
         previous_field = field
         if is_reference:
             reference, previous_frame_num = current, frame_num
+            has_wrapped |= frame_num > 1
+        elif frame_num == 1:
+            reference = None
         if is_reference or position == 0:
             previous_order = order or 0
 

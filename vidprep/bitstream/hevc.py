@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.bitstream.bits import BitReader
+from vidprep.bitstream.hevc_joins import alter_slice, unscheduled_keyframes
 from vidprep.bitstream.hevc_parameters import (
     MAX_REFERENCES,
     Pps,
@@ -27,7 +28,7 @@ from vidprep.bitstream.nal import (
     payload_bits,
     unwrap_order_count,
 )
-from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start, Unit
+from vidprep.bitstream.parser import Link, NalRole, NotUnderstood, Parser, Start, Unit, new_row
 
 # Table 7-1
 _LEADING, _SKIPPABLE_LEADING = range(6, 10), (8, 9)
@@ -53,10 +54,12 @@ class HevcParser(Parser):
     shares_decoders = True
     reorders = True
     conceals_missing_start = True
+    conceals_garbled_slices = True
 
     def __init__(self, extradata: bytes, *, is_lenient: bool = False) -> None:
         """A lenient parser accepts streams whose frames it cannot count, and is good only for `losses`."""
         self._is_lenient = is_lenient
+        self._extradata = extradata
         self._sets = ParameterSets()
         self._sequence_ended = False
         super().__init__(extradata)
@@ -120,6 +123,18 @@ class HevcParser(Parser):
             if not header:
                 return
             yield linker.link(header, _sets_by_pps_id(framed, self._sets.length_bytes))
+
+    def possible_joins(self, keyframes: Sequence[int], headers: Sequence[bytes]) -> list[int]:
+        unscheduled = unscheduled_keyframes(self._extradata, keyframes)
+        return [each for each in unscheduled if _nal_type(headers[each][0]) in _IDR]
+
+    def alter_end(self, packet: bytes) -> tuple[bytes, bytes] | None:
+        if self._sets.length_bytes != 4:  # streams with start codes carry their own parameter sets
+            return None
+        for start, end in reversed(nal_ranges(packet, 4) or ()):
+            if _nal_type(packet[start]) < _VPS and not _layer(packet[start : start + 2]):
+                return alter_slice(packet, start, end)
+        return None
 
     def _check_picture(self, nal_type: int, header: bytes) -> None:
         """Refuses the cases in which a decoder drops pictures (8.1.3, C.5.2.2)."""
@@ -197,7 +212,7 @@ class _Linker:
             self._last_needed_anchor.append(len(self._anchors) - 1)
         else:
             self._last_needed_anchor.append(max(self._last_needed_anchor[each] for each in references))
-        return Link(tuple(references), order, is_orphan, is_splice)
+        return new_row(Link, (tuple(references), order, is_orphan, is_splice))
 
     def _lacks_reference(self, nal_type: int, wanted: ReferenceSet) -> bool:
         is_skipped = nal_type in _SKIPPABLE_LEADING and self._skips_leading

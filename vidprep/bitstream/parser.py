@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 _GOPS_LINKED_AT_ONCE = 16
 
+new_row = tuple.__new__  # a NamedTuple's own constructor is Python code, and takes twice as long
+
 
 class NotUnderstood(Exception):
     """Malformed bytes, or a feature that the parser does not model. The caller decodes more instead."""
@@ -72,6 +74,8 @@ class Parser:
     reorders = False
     #: Whether a decoder makes up frames for the pictures before the first start.
     conceals_missing_start = False
+    #: Whether a decoder says nothing of a slice that ends before or after its data does.
+    conceals_garbled_slices = False
 
     def __init__(self, extradata: bytes) -> None:
         self.decoder_options: dict[str, str] = {}
@@ -125,6 +129,14 @@ class Parser:
             else:  # the last GOP is linked again, since the next one may depend on it
                 gop = end_gop - (end_gop < last)
         return losses
+
+    def possible_joins(self, keyframes: Sequence[int], headers: Sequence[bytes]) -> list[int]:
+        """The keyframes that the first part's encoder would not have put there by itself."""
+        return []
+
+    def alter_end(self, packet: bytes) -> tuple[bytes, bytes] | None:
+        """The packet with bytes added to its last slice, and with that slice's last bytes changed."""
+        return None
 
     def may_follow_keyframe(self, header: bytes, parameters: bytes) -> bool:
         """Whether a keyframe could have been lost just before this unit without `link` noticing."""

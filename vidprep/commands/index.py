@@ -16,6 +16,7 @@ from vidprep.index.exports import EXPORTS, Keyframe, keyframe_table
 from vidprep.index.file_format import StoredIndex, open_stored
 from vidprep.index.identity import identify, is_current, stamp_of
 from vidprep.index.lookup import companion_path, open_sidecar, resolve_index_dir, save_index
+from vidprep.index.outdated import overlooks_losses
 from vidprep.index.scan import scan_fully
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -144,6 +145,8 @@ class _Indexing:
             if stored := whole_stored_index(source, self.index_dir, self.stream):
                 stack.callback(stored.close)
             current = stored if stored and not self.overwrite and is_current(stored, source) else None
+            if current and overlooks_losses(current, source):
+                current = None
             if is_web_url(source.name) and not self.index_dir and (self.exports or not current):
                 raise OutputError(
                     "nothing can be written beside a web address",

@@ -4,7 +4,9 @@ from fractions import Fraction
 from itertools import islice
 
 from vidprep.index.base import SCAN_REVISION, Index
+from vidprep.index.losses import find_losses
 from vidprep.index.repair import MPEG_CLOCK_TICKS
+from vidprep.index.survey import survey
 from vidprep.media.demux import MPEG_SYSTEMS, Demuxer
 from vidprep.storage.source import ByteSource
 
@@ -16,6 +18,19 @@ def why_outdated(index: Index, source: ByteSource) -> str | None:
     if index.info.revision >= SCAN_REVISION or index.provenance:
         return None
     return "wrong frame times" if _has_wrong_times(index, source) else None
+
+
+def overlooks_losses(index: Index, source: ByteSource) -> bool:
+    """Whether it dates from before lost references were found, and its video has some.
+
+    Nothing in an index shows that. So this reads a suspect local video, and is not for readers.
+    """
+    info = index.info
+    if info.revision >= SCAN_REVISION or index.provenance or source.is_remote:
+        return False
+    if info.timing.even and not info.decoded:  # a lost packet leaves a hole in the times
+        return False
+    return bool(find_losses(survey(source, info.stream_index)).orphans)
 
 
 def _has_wrong_times(index: Index, source: ByteSource) -> bool:

@@ -9,6 +9,7 @@ from operator import add
 
 import numpy as np
 
+from vidprep.bitstream.parser import new_row
 from vidprep.index.base import NO_FRAME, Frame, Picture
 
 ROWS_PER_PAGE = 256
@@ -16,7 +17,6 @@ ROWS_PER_PAGE = 256
 _COLUMN_HEAD = struct.Struct("<qB")
 _TYPE_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _NUMBERED = 128  # stored among the flags, so that unnumbered pictures do not widen the frame column
-_new_row = tuple.__new__  # a NamedTuple's own constructor is Python code, and takes twice as long
 
 
 def pack_pictures(first_position: int, pictures: Sequence[Picture]) -> bytes:
@@ -71,7 +71,7 @@ class PicturePage:
             parameter_ids[row],
             tuple(references),
         )
-        return _new_row(Picture, fields)
+        return new_row(Picture, fields)
 
     def keyframe_numbers(self) -> list[int]:
         rows = zip(*self._columns[2:5], strict=True)
@@ -102,7 +102,7 @@ class FramePage:
         pts = self.all_pts[row]
         if not -(2**63) < pts < 2**63:
             raise ValueError("a time is out of range")
-        return _new_row(Frame, (number + positions[row], pts, checksums[row], number + source_frames[row]))
+        return new_row(Frame, (number + positions[row], pts, checksums[row], number + source_frames[row]))
 
 
 def _pack_columns(*columns: Sequence[int]) -> bytes:

@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.bitstream.parser import Link
+from vidprep.bitstream.parser import Link, new_row
 from vidprep.index.base import (
     DAMAGED,
     LEADING,
@@ -24,6 +24,7 @@ from vidprep.index.base import (
 )
 from vidprep.index.cadence import after_lost_keyframes
 from vidprep.index.costs import measure_costs
+from vidprep.index.garbling import flag_garbled
 from vidprep.index.order import Order, nominal_rate, order_from_decoding, order_from_packets
 from vidprep.index.skim import skim
 from vidprep.index.survey import Survey, survey
@@ -38,10 +39,19 @@ class MisleadingTimes(Exception):
 
 
 def scan(
-    source: ByteSource, stream_index: int | None = None, *, decode: bool = False, partial: bool = False
+    source: ByteSource,
+    stream_index: int | None = None,
+    *,
+    decode: bool = False,
+    partial: bool = False,
+    thorough: bool = False,
 ) -> "ScannedIndex":
-    """Decodes only where the stream leaves no choice, or if told to. Using it may raise `MisleadingTimes`."""
+    """Decodes only where the stream leaves no choice, or if told to. Using it may raise `MisleadingTimes`.
+
+    `thorough` is for callers that will decode much anyway: see `flag_garbled`.
+    """
     found = survey(source, stream_index, partial=partial)
+    flag_garbled(source, found, thorough=thorough)
     order = (None if decode else order_from_packets(found)) or order_from_decoding(source, found)
     return ScannedIndex(found, order, is_default_stream=stream_index is None)
 
@@ -49,19 +59,23 @@ def scan(
 def scan_for_reading(source: ByteSource, stream_index: int | None = None) -> "ScannedIndex":
     """Like `scan`, but faster where the file is ordinary. The index then needs the source to stay open."""
     found = skim(source, stream_index)
+    if found:
+        flag_garbled(source, found, thorough=False)
     order = found and order_from_packets(found)
     if not (found and order):
         return scan(source, stream_index)
     return ScannedIndex(found, order, is_default_stream=stream_index is None)
 
 
-def scan_fully(source: ByteSource, stream_index: int | None = None) -> "ScannedIndex":
+def scan_fully(
+    source: ByteSource, stream_index: int | None = None, *, thorough: bool = False
+) -> "ScannedIndex":
     """Like `scan`, but with every GOP parsed and found in order."""
-    index = scan(source, stream_index)
+    index = scan(source, stream_index, thorough=thorough)
     try:
         index.costs()
     except MisleadingTimes:
-        return scan(source, stream_index, decode=True)
+        return scan(source, stream_index, decode=True, thorough=thorough)
     return index
 
 
@@ -158,30 +172,18 @@ class ScannedIndex(Index):
             sound = min(orphans, default=len(own))  # after a loss, the bitstream's order means nothing
             _check_order(numbers[:sound], own[:sound])
         references = [
-            tuple(first + each for each in _direct(link, links)) for link in links[keyframe - first :]
+            tuple([first + each for each in _direct(link, links)]) for link in links[keyframe - first :]
         ]
         referenced = set().union(*references)
         is_open = bool(references[0])
-        return {
-            position: Picture(
-                found.offsets[position],
-                found.sizes[position],
-                found.crcs[position],
-                flags | LEADING * (is_open and early) | REFERENCED * (position in referenced),
-                keyframe,
-                number,
-                found.parameter_ids[position],
-                needs,
-            )
-            for position, flags, early, number, needs in zip(
-                range(keyframe, end),
-                all_flags,
-                precedes,
-                numbers,
-                references,
-                strict=True,
-            )
-        }
+        flags = [
+            each | LEADING * (is_open and early) | REFERENCED * (position in referenced)
+            for position, each, early in zip(range(keyframe, end), all_flags, precedes, strict=True)
+        ]
+        stored = (each[keyframe:end] for each in (found.offsets, found.sizes, found.crcs))
+        parameter_ids = found.parameter_ids[keyframe:end]
+        rows = zip(*stored, flags, repeat(keyframe), numbers, parameter_ids, references, strict=False)
+        return {position: new_row(Picture, row) for position, row in enumerate(rows, keyframe)}
 
     @functools.cached_property
     def _after_lost_keyframes(self) -> set[int]:

@@ -15,7 +15,7 @@ _MAX_REORDER = 16
 
 def salvage(source: ByteSource, stream: int | None, *, is_cut_off: bool) -> tuple[Index, list[int]]:
     """An index made by decoding, and the frames that depend on nothing damaged."""
-    index = scan(source, stream, decode=True, partial=True)
+    index = scan(source, stream, decode=True, partial=True, thorough=True)
     damaged = damaged_positions(index)
     if is_cut_off:
         pictures = enumerate(map(index.picture, range(index.info.picture_count)))

@@ -12,6 +12,7 @@ from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex
 from vidprep.index.identity import is_current
 from vidprep.index.lookup import find_index, save_index
+from vidprep.index.outdated import overlooks_losses
 from vidprep.index.scan import scan_fully
 from vidprep.media.demux import Demuxer
 from vidprep.read.plan import cost_of
@@ -133,13 +134,15 @@ def index_for_work(source: Watched, index_dir: str | None, stream: int | None, c
     """
     kept_in = join(clips_in, _KEPT_INDEXES) if clips_in and is_url(clips_in) and source.is_remote else None
     stored = whole_stored_index(source, index_dir, stream)
-    if stored and stored.identity and not source.is_remote and not is_current(stored, source):
-        stored.close()  # the source was edited at the same size
+    # The source may have been edited at the same size.
+    is_stale = stored and stored.identity and not source.is_remote and not is_current(stored, source)
+    if stored and (is_stale or overlooks_losses(stored, source)):
+        stored.close()
         stored = None
     if stored := stored or (whole_stored_index(source, kept_in, stream) if kept_in else None):
         return stored
     source.download()
-    scanned = scan_fully(source, stream)
+    scanned = scan_fully(source, stream, thorough=True)
     if kept_in:
         save_index(scanned, source, kept_in)
     return scanned

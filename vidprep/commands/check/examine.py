@@ -12,6 +12,7 @@ from vidprep.commands.check.rate import unevenness
 from vidprep.commands.check.stored import compare_with_stored
 from vidprep.index.base import OUTPUT, Index
 from vidprep.index.damage import damaged_frames
+from vidprep.index.garbling import flag_garbled
 from vidprep.index.order import order_from_decoding, order_from_packets
 from vidprep.index.scan import MisleadingTimes, ScannedIndex
 from vidprep.index.survey import Survey, survey
@@ -34,6 +35,7 @@ def examine(
 ) -> Facts:
     """`packed` is its index from a shard. Raises a `VidprepError` if the reader would not open it."""
     found = survey(source, depth.stream)
+    flag_garbled(source, found, thorough=depth.deep)
     promised = index = _index_from_packets(found)
     linear = None
     if index and depth.deep and not found.malformed:
