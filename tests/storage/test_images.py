@@ -98,6 +98,13 @@ def test_formats_that_pillow_decodes_are_exact(extension):
         vidprep.open("v")
 
 
+@pytest.mark.parametrize("extension", ["jpg", "png", "bmp"])
+def test_a_frame_costs_one_image(extension):
+    save_frames("v", numbered("{}." + extension, range(20)))
+    video = vidprep.open("v")
+    assert (video.cost([19]).pictures, shown(video[[19, 3, 18]])) == (1, [19, 3, 18])
+
+
 def test_16_bit_tiff_keeps_its_values():
     os.mkdir("v")
     for number in range(2):

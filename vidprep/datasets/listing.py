@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from vidprep.datasets.file_kinds import FileKind, kind_by_name
+from vidprep.datasets.file_kinds import FileKind, is_video_name, kind_by_name
 from vidprep.errors import UnreadableVideoError, is_outage
 from vidprep.notes.note import FOLDER_NOTE
 from vidprep.storage import files
@@ -21,13 +21,15 @@ NOTABLE = re.compile(r"\.vidprep.*|manifest\.jsonl|(?i:metadata\.\w+|.*\.m3u8)",
 
 def sorted_entries(folder: str, *, in_memory: bool = False) -> tuple[Iterable[tuple[str, int]], list[str]]:
     """Each name that may be data, with its `FileKind`; and the few `NOTABLE` names."""
-    notable = []
+    notable, video = [], int(FileKind.VIDEO)
 
     def described(listing: Iterable[os.DirEntry[str]]) -> Iterator[tuple[str, int]]:
         for entry in listing:
             if NOTABLE.fullmatch(entry.name):
                 notable.append(entry.name)
-            if kind := _kind_of(entry):
+            if is_video_name(entry.name) and entry.is_file():  # nearly all, so they are spared the rest
+                yield entry.name, video
+            elif kind := _kind_of(entry):
                 yield entry.name, int(kind)
 
     with os.scandir(folder) as listing:

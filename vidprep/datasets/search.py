@@ -31,7 +31,7 @@ _OUTPUT_MARKER = re.compile(r"\.vidprep(-(.*\.jsonl|record|indexes|copies\.json|
 _WRITTEN_BACK_NOTE = re.compile(r"\.vidprep(-.*\.origin)?")
 _SHARD_MARKERS = (".vidprep-pack", ".vidprep")
 _OUTPUT_MANIFEST_START = b'{"version":'
-_SKIPPED_REMEDY = "name such files or folders to read them, and unpack archives"
+_SKIPPED_REMEDY = "name a file or folder to read it, unpack archives, and give each sequence its own folder"
 
 
 def is_output_manifest(location: str, *, if_empty: bool = False) -> bool:
@@ -152,6 +152,9 @@ class FolderSearch:
                 if not (images or FOLDER_NOTE in notable):
                     what = "image sequence| beside videos or folders"
                     self._skipped.add_images(what, name, map(itemgetter(0), run), beside_videos=True)
+                continue
+            if kind == FileKind.VIDEO and not self._segments:
+                yield from (Entry(prefix + each) for each, _ in run)
                 continue
             for each, _ in run:
                 if kind == FileKind.FOLDER:

@@ -102,6 +102,8 @@ class Demuxer:
             bits_per_coded_sample=context.bits_per_coded_sample,
             reorder_depth=context.reorder_depth,
         )
+        # IVF marks no keyframes, and FFmpeg assumes them for JPEG but not for PNG.
+        self._has_only_stills = self.format_name in ("ivf", "webp") and self.setup.codec == "png"
         self.appearance: Appearance | None = None
         for other in self._container.streams:
             if other.index != self.stream_index:
@@ -125,7 +127,7 @@ class Demuxer:
                         packet.pts,
                         packet.dts,
                         packet.duration or 0,
-                        packet.is_keyframe,
+                        packet.is_keyframe or self._has_only_stills,
                         packet.is_discard,
                         tuple(
                             each for each in packet.iter_sidedata() if each.data_type in _DECODER_SIDE_DATA

@@ -163,7 +163,8 @@ def test_a_folder_of_numbered_images_is_a_video(pattern):
     os.makedirs("raw/photos")
     for number in (3, 17, 940):
         shutil.copy(next(Path("raw/take.1").iterdir()), f"raw/photos/IMG_{number}{pattern[-4:]}")
-    _, result = api.transcode("raw", "out", fps=10)
+    with pytest.warns(match=r"1 image folder with gaps in the numbers \(photos\)"):
+        _, result = api.transcode("raw", "out", fps=10)
     assert (result.output, shown(result.output)) == ("out/take.1.mp4", list(range(12)))
     assert vidprep.open(result.output).fps == 10
     assert numbers_in(vidprep.open("raw/take.1").get_batch([11, 2])) == [11, 2]
