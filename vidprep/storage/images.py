@@ -144,7 +144,7 @@ class ImageSequence(IvfFrames):
         return data
 
     def _warn(self, concern: str) -> None:
-        warn(concern, path=self.name)
+        warn(concern, path=self.name, recurs=True)
 
     def _unreadable(self, error: OSError) -> UnreadableVideoError:
         return UnreadableVideoError(
