@@ -170,6 +170,11 @@ def test_hevc_parts_that_lack_their_parameter_sets(tmp_path, layout, other, is_s
     assert outcomes(MemoryBytes(path.read_bytes(), path.name)) == linear_digests(tmp_path / "a.mp4") + second
 
 
+def test_a_bare_stream_whose_second_part_lacks_its_parameter_sets(tmp_path):
+    joined = concatenated(tmp_path, "keyint=4:open-gop=0", "keyint=4:open-gop=0:signhide=1", 8)
+    assert outcomes(without(joined, (), "hevc")) == linear_digests(tmp_path / "a.mp4") + [None] * 8
+
+
 def test_a_join_that_looks_like_any_keyframe_is_found_by_the_commands_that_decode(tmp_path):
     path = concatenated(tmp_path, "keyint=4:open-gop=0", "keyint=4:open-gop=0:signhide=1", 8)
     (result,) = api.check(path, deep=True, jobs=1)

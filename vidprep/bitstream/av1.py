@@ -140,6 +140,8 @@ def _first_orphan(gop: Sequence[_FrameHeader], hint_bits: int) -> int:
         hint = hints[frame.used_slots[0]] if frame.shows_existing else frame.order_hint
         if frame.is_shown:
             step = (hint - shown) % period
+            if position == 1 and frame.shows_existing:  # 6.8.2: a keyframe may be shown only once
+                return position
             if step == 0 and frame.shows_existing and gop[position - 1].is_shown:
                 first_doubt = min(first_doubt, unit_start)  # though a frame may be shown twice
             elif not 0 < step < period // 2:

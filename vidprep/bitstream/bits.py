@@ -14,6 +14,10 @@ class BitReader:
         self._value = int.from_bytes(data)
         self._left = len(data) * 8
 
+    @property
+    def bits_left(self) -> int:
+        return self._left
+
     def bits(self, count: int) -> int:
         left = self._left - count
         if left < 0:

@@ -67,7 +67,9 @@ class H264Parser(Parser):
             elif nal_type in _PARTITIONS:
                 raise NotUnderstood("data partitioning")
         begins = _start_at(header, recovery, is_keyframe) if header else Start.NO
-        return [Unit(len(packet), begins, header, self._sets.framed, bool(header), bool(header))]
+        return [
+            new_row(Unit, (len(packet), begins, header, self._sets.framed, bool(header), bool(header), False))
+        ]
 
     def nal_roles(self, heads: NDArray[np.uint8]) -> NDArray[np.int64]:
         if self._sets.length_bytes != 4:

@@ -61,15 +61,17 @@ def read_slices(headers: Sequence[bytes], parameters: Sequence[bytes], length_by
         if not header:
             return
         is_idr, is_reference = header[0] & 31 == IDR, header[0] & 0x60 != 0
-        bits = payload_bits(header[1:])
-        bits.unsigned()  # first_mb_in_slice
-        kind = _SLICE_KINDS[bits.unsigned(9)]
-        sets = sets_by_pps_id(framed, length_bytes).get(bits.unsigned())
+        try:
+            kind, pps_id, used_bits = _leading_fields(header[1:3])
+        except NotUnderstood:  # they are longer than usual
+            kind, pps_id, used_bits = _leading_fields(header[1:])
+        sets = sets_by_pps_id(framed, length_bytes).get(pps_id)
         if sets is None:
             return
         sps, pps = sets
         period = 1 << sps.frame_num_bits
-        frame_num = bits.bits(2 * sps.separate_planes + sps.frame_num_bits) % period
+        bits = payload_bits(header[1:])
+        frame_num = bits.bits(used_bits + 2 * sps.separate_planes + sps.frame_num_bits) % period
         field = 1 + bits.bits(1) if sps.is_interlaced and bits.bits(1) else 0  # 1 is top, and 2 bottom
         follows_wrap = follows_gap = False
         if is_idr or (frame_num <= 1 and reference and _may_reset(reference, frame_num, previous_frame_num)):
@@ -98,6 +100,15 @@ def read_slices(headers: Sequence[bytes], parameters: Sequence[bytes], length_by
             reference = None
         if is_reference or position == 0:
             previous_order = order or 0
+
+
+@functools.lru_cache(maxsize=4096)
+def _leading_fields(escaped: bytes) -> tuple[int, int, int]:
+    """A slice's kind, the id of its PPS, and the bits up to there. A stream has few different ones."""
+    bits = payload_bits(escaped)
+    bit_count = bits.bits_left
+    bits.unsigned()  # first_mb_in_slice
+    return _SLICE_KINDS[bits.unsigned(9)], bits.unsigned(), bit_count - bits.bits_left
 
 
 def _may_reset(reference: Slice, frame_num: int, previous_frame_num: int) -> bool:

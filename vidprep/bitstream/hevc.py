@@ -104,7 +104,9 @@ class HevcParser(Parser):
             elif nal_type in _END_OF_SEQUENCE:
                 self._sequence_ended = True
         begins = Start.PROVEN if header and _nal_type(header[0]) in _RANDOM_ACCESS else Start.NO
-        return [Unit(len(packet), begins, header, self._sets.framed, bool(header), bool(header))]
+        return [
+            new_row(Unit, (len(packet), begins, header, self._sets.framed, bool(header), bool(header), False))
+        ]
 
     def nal_roles(self, heads: NDArray[np.uint8]) -> NDArray[np.int64]:
         if self._sets.length_bytes != 4:
@@ -129,11 +131,10 @@ class HevcParser(Parser):
         return [each for each in unscheduled if _nal_type(headers[each][0]) in _IDR]
 
     def alter_end(self, packet: bytes) -> tuple[bytes, bytes] | None:
-        if self._sets.length_bytes != 4:  # streams with start codes carry their own parameter sets
-            return None
-        for start, end in reversed(nal_ranges(packet, 4) or ()):
+        length_bytes = self._sets.length_bytes
+        for start, end in reversed(nal_ranges(packet, length_bytes) or ()):
             if _nal_type(packet[start]) < _VPS and not _layer(packet[start : start + 2]):
-                return alter_slice(packet, start, end)
+                return alter_slice(packet, start, end, length_bytes)
         return None
 
     def _check_picture(self, nal_type: int, header: bytes) -> None:

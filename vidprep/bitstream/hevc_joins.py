@@ -19,15 +19,15 @@ def unscheduled_keyframes(extradata: bytes, keyframes: Sequence[int]) -> list[in
     return [b for a, b in pairwise(keyframes) if is_open or (b - a < interval and not has_scene_cuts)]
 
 
-def alter_slice(packet: bytes, start: int, end: int) -> tuple[bytes, bytes] | None:
-    """As `Parser.alter_end`, for the NAL unit in this range, which has a length of four bytes before it."""
+def alter_slice(packet: bytes, start: int, end: int, length_bytes: int) -> tuple[bytes, bytes] | None:
+    """As `Parser.alter_end`, for the NAL unit in this range. `length_bytes` is 0 for start codes."""
     nal = packet[start:end].rstrip(b"\0\3")  # without cabac_zero_words
-    if len(nal) < _MIN_SLICE_BYTES:
+    if len(nal) < _MIN_SLICE_BYTES or length_bytes not in (0, 4):
         return None
     count = min(max(len(nal) // 8, _MIN_ALTERED_BYTES), _MAX_ALTERED_BYTES)
-    before, extended, scrambled = (
-        packet[: start - 4],
-        packet[start:end] + _NOISE,
-        nal[:-count] + _NOISE[:count],
-    )
-    return before + len(extended).to_bytes(4) + extended, before + len(nal).to_bytes(4) + scrambled
+    extended, scrambled = packet[start:end] + _NOISE, nal[:-count] + _NOISE[:count]
+
+    def framed(unit: bytes) -> bytes:
+        return packet[: start - length_bytes] + len(unit).to_bytes(4)[:length_bytes] + unit
+
+    return framed(extended), framed(scrambled)

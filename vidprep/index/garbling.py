@@ -23,7 +23,7 @@ def flag_garbled(source: ByteSource, found: Survey, *, thorough: bool) -> None:
         return
     keyframes = np.flatnonzero(np.frombuffer(found.starts, np.uint8)).tolist()
     sample = _sample(found.parser.possible_joins(keyframes, found.headers))
-    if thorough:
+    if thorough or not found.demuxer.stores_presentation_times:  # such a stream is about to be decoded whole
         sample = sorted({*sample, *_sample(keyframes[1:])})
     # If even the first fails, it may be that the encoder pads its slices.
     if any(_garbled(source, found, sample)) and not list(_garbled(source, found, keyframes[:1])):

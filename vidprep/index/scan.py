@@ -187,7 +187,12 @@ class ScannedIndex(Index):
 
     @functools.cached_property
     def _after_lost_keyframes(self) -> set[int]:
-        return set() if self.info.timing.even else after_lost_keyframes(self._found)
+        if self.info.timing.even:
+            return set()
+        steps = np.diff(
+            self._order.pts
+        )  # a clock of milliseconds makes most rates uneven, but leaves no holes
+        return after_lost_keyframes(self._found) if steps.max() > 1.5 * steps.min() else set()
 
     def _links(self, first: int, end: int) -> list[Link]:
         """What the parser understands of these pictures; from there on, each needs all before it."""
