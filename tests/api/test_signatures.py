@@ -85,6 +85,7 @@ def test_a_commands_options_are_its_functions_keywords():
         "--all",
         "--column",
         "--manifest-format",
+        "--show-manifest",
     }
     for name, command in typer.main.get_command(app).commands.items():
         if name not in ("profiles", "gpus"):

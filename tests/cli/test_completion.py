@@ -37,7 +37,7 @@ def ask(shell, line, action="get-args"):
         ("pack v --format ", ["tar", "lmdb", "tfrecord"]),
         ("extract v --format p", ["png"]),
         ("index v --export t", ["torchcodec"]),
-        ("index --manifest-format pa", ["parquet"]),
+        ("index --manifest-format par", ["parquet"]),
         ("check v --ignore costly", ["costly-gop"]),
         ("check v --reader to", ["torchcodec"]),
         ("recommend --gpu au", ["auto"]),

@@ -90,7 +90,7 @@ def test_the_rows_are_left_as_they_were(folder):
         (pandas.DataFrame(ROWS)[:0], "the DataFrame: it lists no videos"),
         (pandas.DataFrame({"label": [1]}), r"no column names the videos \(it has label\).*naming it after"),
         (pandas.DataFrame([["a.mp4", 1, 2]], columns=["path", "n", "n"]), "the column 'n' twice"),
-        (pandas.DataFrame(ROWS).assign(end=0.5), "the DataFrame, row 2: the clip ends at 0.5"),
+        (pandas.DataFrame(ROWS).assign(start=1, end=0.5), "the DataFrame, row 0: the clip ends at 0.5"),
         (pyarrow.table({"path": ["a.mp4"], "start": ["soon"]}), "the table, row 0: start 'soon' is no time"),
         (pyarrow.chunked_array([["a.mp4"]]), "it is one column"),
         ([{"path": "a.mp4", 1: 2}], "the key 1 is not text"),

@@ -12,6 +12,7 @@ import typer
 from vidprep.cli import completion, console, options
 from vidprep.cli.options import INPUTS, RUNNING, option
 from vidprep.errors import UsageError
+from vidprep.storage.locations import location_of
 
 _CROP = "Training's crop, as in VideoDataset"
 
@@ -41,11 +42,14 @@ class InputOptions(NamedTuple):
         str | None,
         option(
             "NAME",
-            "The manifest's format, where it cannot be told.",
+            "The manifest's format, such as csv, dali or ucf101, where it cannot be told.",
             INPUTS,
             complete=completion.manifest_formats,
         ),
     ] = None
+    show_manifest: Annotated[
+        bool, option("--show-manifest", "Show how each manifest is understood, and do nothing else.", INPUTS)
+    ] = False
     root: Annotated[
         str | None, option("DIR", "Where relative paths and the mirrored tree start.", INPUTS)
     ] = None
@@ -57,6 +61,18 @@ class InputOptions(NamedTuple):
         if manifests and "-" in (self.inputs or ()):
             paths, manifests = self._select_rows(list(paths), manifests)
         return {"inputs": paths, "manifest": manifests, "root": self.root}
+
+    def show(self, *, as_json: bool) -> None:
+        """Manifests and folders that are named as inputs are shown too."""
+        from vidprep.cli.show_manifest import show_manifests
+        from vidprep.datasets.manifests import read_manifests
+        from vidprep.datasets.resolve import Kind, resolve
+
+        found = (resolve(location_of(each), self.root) for each in self.inputs or () if each != "-")
+        named = [each.location for each in found if each.kind is not Kind.VIDEO]
+        if not (named or self.manifest):
+            raise UsageError("--show-manifest describes a --manifest", "give one")
+        show_manifests([*self._manifests(), *read_manifests(named, root=self.root)], as_json=as_json)
 
     def warn_of_output_as_input(self, *, has_output: bool) -> None:
         """`transcode videos out` is how cp and ffmpeg are used."""
@@ -163,7 +179,10 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**values: Any) -> None:
         given = {name: group(*map(values.pop, group._fields)) for name, group in groups.items()}
-        command(**given, **values)
+        for group in given.values():
+            if isinstance(group, InputOptions) and group.show_manifest:
+                return group.show(as_json=bool(values.get("as_json")))
+        return command(**given, **values)
 
     vars(run)["__signature__"] = inspect.Signature(
         [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]

@@ -121,6 +121,7 @@ def index(
             on_progress=on_progress,
             keep_results=keep_results,
             largest_first=False,
+            rejected=(IndexResult(name, "failed", str(error)) for name, error in table.bad_rows()),
         )
 
 

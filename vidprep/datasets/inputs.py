@@ -9,12 +9,14 @@ from typing import TypeAlias
 from vidprep.datasets.manifests import Manifest, read_manifests
 from vidprep.errors import warn
 from vidprep.storage.locations import StrPath, location_of
+from vidprep.text import count_text
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 #: Users' manifests, by path, or as `read_manifests` gives them when they need options.
 Manifests: TypeAlias = StrPath | Iterable[StrPath | Manifest]
 
 _MAX_SUGGESTED_PATHS = 4
+_MAX_LISTED_FAULTS = 100
 
 
 def each_path(paths: Paths) -> Iterator[StrPath]:
@@ -40,4 +42,20 @@ def open_manifests(given: Manifests, root: StrPath | None) -> list[Manifest]:
     manifests += read_manifests(paths, root=root) if paths else []
     for text in (text for each in manifests for text in each.warnings):
         warn(text, stacklevel=3)
-    return [dataclasses.replace(each, warnings=[]) for each in manifests]
+    for each in manifests:
+        if each.faults.found and not each.is_opened:
+            _warn_of_faults(each)
+    return [dataclasses.replace(each, warnings=[], is_opened=True) for each in manifests]
+
+
+def _warn_of_faults(manifest: Manifest) -> None:
+    faults = manifest.faults
+    lines, (_, first) = sorted({each.line for each in faults.found}), next(faults.errors())
+    listed = ", ".join(map(str, lines[:_MAX_LISTED_FAULTS])) + ", ..." * (len(lines) > _MAX_LISTED_FAULTS)
+    warn(
+        f"{count_text(len(faults.found), 'row')} left out for a fault ({faults.unit} {listed}). "
+        f"The first: {first.cause}",
+        f"{first.remedy}. A command's --show-manifest gives the cause of each",
+        path=manifest.path,
+        stacklevel=4,
+    )

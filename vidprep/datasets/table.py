@@ -13,6 +13,7 @@ from vidprep.datasets.manifests.folders import class_labels, subset_of
 from vidprep.datasets.naming import choose_names, siblings
 from vidprep.datasets.parts import parse_part
 from vidprep.datasets.tree import checked_root
+from vidprep.errors import UsageError
 from vidprep.phases import phase
 from vidprep.storage.database import from_blob, scratch_errors, to_blob
 from vidprep.storage.locations import StrPath, location_of, relative
@@ -31,12 +32,13 @@ class ItemTable:
         kinds: Those of all named inputs.
     """
 
-    def __init__(self, inventory: Inventory, found: Gathering, root: str | None, *, is_part: bool) -> None:
+    def __init__(self, inventory: Inventory, found: Gathering, root: str | None, part: str | None) -> None:
         self._inventory, self._folders, self._named_count = inventory, found.folders, found.named_count
         self._root, self._root_subset = root, root and subset_of(root)
         self.is_remote = inventory.has_urls
         self.manifests = found.manifests
-        self.is_partial = is_part or any(each.is_partial for each in found.manifests)
+        self._part = parse_part(part)
+        self.is_partial = part is not None or any(each.is_partial for each in found.manifests)
         self.searched_folders = [each.location for each in found.folders]
         self.lerobot, self.lerobot_folders = found.lerobot, found.lerobot_folders
         self.first_named, self.kinds = found.first_named, found.kinds
@@ -57,6 +59,11 @@ class ItemTable:
         for number, output, folder, subfolder, *columns in rows:
             video = input_from(*columns)
             yield Job(number, video, from_blob(output), self._items(number, video, folder, subfolder))
+
+    def bad_rows(self) -> Iterator[tuple[str, UsageError]]:
+        """Those of the manifests, each with its video or else its manifest. They fall to part 0."""
+        for manifest in self.manifests if self._part.index == 0 else ():
+            yield from ((video or str(manifest.path), error) for video, error in manifest.faults.errors())
 
     def inputs(self) -> Iterator[Input]:
         """All in their order, those of other parts too. No store is asked for the sizes of those."""
@@ -136,7 +143,7 @@ def open_items(
                     "INSERT INTO outputs VALUES (?, ?)",
                     ((to_blob(name), to_blob(output)) for name, output in chosen),
                 )
-        yield ItemTable(inventory, found, root, is_part=part is not None)
+        yield ItemTable(inventory, found, root, part)
 
 
 def find_items(

@@ -17,6 +17,8 @@ from vidprep.storage.atomic import remove_leftovers
 from vidprep.storage.files import concurrently
 from vidprep.storage.locations import is_url
 
+REJECTED_PLACE = 1 << 48  # after every item
+
 
 class Unit(Protocol):
     """What one task works on: a video (a `Job`), or several, such as the samples of a shard."""
@@ -76,6 +78,7 @@ def run_batch(
     on_progress: OnProgress | None = None,
     keep_results: bool = True,
     largest_first: bool = True,
+    rejected: Iterable[Result] = (),
 ) -> list[Result]:
     """Returns the results by place. `output` is the folder that tasks write to, if they do.
 
@@ -83,8 +86,10 @@ def run_batch(
 
     All jobs are settled before any is run, so that progress and threads are split across the real work only,
     and a batch that is done starts no worker. `largest_first` keeps a long job from starting last.
+    `rejected` are the results of a manifest's bad rows, which no job has.
     """
     results, progress = Results(on_result, keep=keep_results), ProgressCounter(on_progress)
+    results.add(enumerate(rejected, REJECTED_PLACE))
     settled, waiting, has_killed = _BitSet(), 0, False
     reads: list[str] = []
     with (

@@ -180,6 +180,8 @@ class Destination(contextlib.ExitStack):
 
 
 def check_may_prune(table: ItemTable, *, prune: bool) -> None:
+    for _, error in table.bad_rows() if prune else ():  # its outputs would look as if nothing asked for them
+        raise error.replace(remedy=f"{error.remedy}, since --prune needs every row")
     if prune and table.is_partial:
         raise UsageError(
             "--prune needs every input, and --part or a selection of rows has only some",

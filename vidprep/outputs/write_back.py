@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Iterable
 
-from vidprep.datasets.manifests.formats import OWN_FORMAT, write_table
+from vidprep.datasets.manifests.formats import write_table
+from vidprep.datasets.manifests.formats.output_manifest import OWN_FORMAT
 from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, Written
 from vidprep.datasets.manifests.writing import table_for_outputs
 from vidprep.errors import OutputError, UsageError

@@ -42,7 +42,7 @@ class PackedRows:
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         number = bisect.bisect_right(self._firsts, row) - 1
-        return self._block(number).row(row - self._firsts[number])
+        return self._block(number)[row - self._firsts[number]]
 
     def blocks(self) -> Iterator[Columns]:
         return map(self._block, range(len(self._firsts) - 1))

@@ -1,6 +1,7 @@
 """Lists on disk, and the outputs that a transcode would report for their rows."""
 
 import os
+from math import ceil
 from pathlib import Path
 
 from vidprep.datasets.manifests import Manifest, Shape, Written, read_manifests
@@ -17,6 +18,10 @@ def put(path: Path, content: str | bytes = b"") -> Path:
 def read(path: Path, content: str | bytes | None = None, **options) -> Manifest:
     (listing,) = read_manifests([path if content is None else put(path, content)], **options)
     return listing
+
+
+def faults(listing: Manifest) -> list[str]:
+    return [str(error) for _, error in listing.faults.errors()]
 
 
 def clips(listing: Manifest) -> list[tuple]:
@@ -41,6 +46,6 @@ def outputs(listing: Manifest) -> list[tuple]:
     for number, row in enumerate(listing.rows):
         span = row.span
         scale = 1 if span and span.unit == "frames" else 25
-        frames = range(int(span.start * scale), int(span.end * scale) if span.end else 2500) if span else None
+        frames = span and range(ceil(span.start * scale), ceil(span.end * scale) if span.end else 2500)
         done.append((row, output(f"{number}.mp4", frames or range(2500))))
     return done

@@ -6,7 +6,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from tests.datasets.manifests.samples import clips, output, put, read
+from tests.datasets.manifests.samples import clips, faults, output, put, read
 from vidprep.datasets.manifests import Span, labels_for, read_manifests
 from vidprep.errors import UsageError
 
@@ -87,8 +87,9 @@ def test_panda_gives_a_row_for_each_clip(tmp_path):
     assert labels(listing, "caption") == ["A dog.", "It's a cat.", "A bird."]
     assert labels(listing, "matching_score") == [0.4, 0.5, 0.6]
     assert labels(listing, "tags") == ["['x', 'y']"] * 3
-    with pytest.raises(UsageError, match="line 3: 'caption' is no list of 1"):
-        read(tmp_path / "panda.csv", PANDA.replace("['A bird.']", "[]"))
+    listing = read(tmp_path / "panda.csv", PANDA.replace("['A bird.']", "[]"))
+    assert len(listing.rows) == 2
+    assert "line 3: 'caption' is no list of 1" in faults(listing)[0]
 
 
 def test_llava_rows_without_a_video_are_left_out(tmp_path):

@@ -45,6 +45,20 @@ def test_a_date_is_no_time_in_the_video(tmp_path, date):
     assert labelled(tmp_path, {"timestamp": date}, output("a.mp4", range(50, 150))) == {"timestamp": date}
 
 
+@pytest.mark.parametrize(
+    ("fields", "doubtful"),
+    [
+        ({"frame": 300, "fps": 25}, "frame"),
+        ({"timestamp": 60, "num_frames": 2500}, "timestamp"),
+        ({"onset": 3, "duration": 0.5}, "duration"),
+        ({"x": 5, "y": 5, "width": 20}, "width"),
+    ],
+)
+def test_a_column_with_two_meanings_is_not_rewritten(tmp_path, fields, doubtful):
+    assert doubtful not in read(tmp_path / "list.jsonl", json.dumps({"video": "a.mp4"} | fields)).roles
+    assert doubtful in read(tmp_path / "list.jsonl", json.dumps({"video": "a.mp4", doubtful: 3})).roles
+
+
 @pytest.mark.parametrize("is_segment", [False, True])
 def test_captions_of_segments_are_marked(tmp_path, is_segment):
     found = labelled(tmp_path, {"caption": "A dog."}, output("a.mp4", range(50), is_segment=is_segment))

@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from tests.datasets.manifests.samples import clips, put, read
+from tests.datasets.manifests.samples import clips, faults, put, read
 from vidprep.datasets.manifests import labels_for, parse_columns
 from vidprep.errors import UsageError
 
@@ -46,7 +46,6 @@ def test_a_spelling_gives_the_clean_result(tmp_path, spelling):
     ("name", "content", "message"),
     [
         ("a.csv", "title\n\npath,start,end\na.mp4,soon,2\n", "line 4: start 'soon' is no time"),
-        ("a.csv", 'path,start,text\na.mp4,1,"x\ny"\nb.mp4,1:75,z\n', "line 4: start '1:75' is no time"),
         ("a.csv", "path,start,end\na.mp4,3,2\n", "line 2: the clip ends at 2, which is not after"),
         ("a.csv", "path,start,end\na.mp4,-1,2\n", "line 2: start '-1' is negative"),
         ("a.csv", 'path,start,end\na.mp4,"1,234",2000\n', "line 2: start '1,234' could have decimals or"),
@@ -55,10 +54,7 @@ def test_a_spelling_gives_the_clean_result(tmp_path, spelling):
         ("a.csv", "path,start,start_time\na.mp4,1,2\n", "line 2: start and start_time differ"),
         ("a.csv", "path,start,duration\na.mp4,1,2\n", "--column length=duration"),
         ("a.csv", "path,caption\na.mp4,one, two\n", "line 2: it has 3 cells for 2 columns"),
-        ("a.csv", 'path,caption\na.mp4,"open\nb.mp4,x\n', "line 2: a quote is out of place"),
-        ("a.csv", 'path,caption\na.mp4,"open\nb.mp4,6"\n', "line 2: a quote runs on"),
         ("a.csv", "path,label,label\na.mp4,x,y\n", "line 1: two columns are called 'label'"),
-        ("a.csv", "path,label\na.mp4,x\n,y\n", "line 3: 'path' is empty"),
         ("a.csv", "path,label\na.mp4,café\n".encode("cp1252"), "line 2: it is not UTF-8"),
         ("a.csv", "path,label\ncafé.mp4,x\n".encode("cp1252"), "line 2: it is not UTF-8"),
         ("a.csv", "path,label\na.mp4,x\n".encode("utf-16-le"), "line 1: it is not UTF-8"),
@@ -68,10 +64,8 @@ def test_a_spelling_gives_the_clean_result(tmp_path, spelling):
         ("a.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
         ("a.mp4", "", "it is a video"),
         ("a.parquet", b"PAR1 cut", "cannot be read as Parquet"),
-        ("a.jsonl", '{"video": "a.mp4"}\n\n{"video": \n', "line 3: it is not JSON"),
         ("a.jsonl", '{"video": "a.mp4", "video": "b.mp4"}\n', "line 1: an object has 'video' twice"),
         ("a.json", '[\n{"video": "a.mp4"},\n{video: 1}]', "line 3: it is not JSON"),
-        ("a.json", '[{"video": "a.mp4"}, 3]', "item 2: it is no object"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", '[{"video": "a.mp4", "x": ' + "[" * 600 + "]" * 600 + "}]", "nested too deeply"),
         ("a.txt", "a.mp4 0 1.0 -1.0\n", "line 1: end '-1.0' is negative"),
@@ -83,6 +77,79 @@ def test_a_fault_is_named_with_its_line(tmp_path, name, content, message):
         read(tmp_path / name, content)
     assert str(caught.value).startswith(str(tmp_path / name))
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", 'path,start,text\na.mp4,1,"x\ny"\nb.mp4,1:75,z\n', "line 4: start '1:75' is no time"),
+        ("a.csv", 'path,caption\na.mp4,"open\nb.mp4,x\n', "line 2: a quote is out of place"),
+        ("a.csv", 'path,caption\na.mp4,"open\nb.mp4,6"\n', "line 2: a quote is out of place (it runs on"),
+        ("a.csv", "path,label\na.mp4,x\n,y\n", "line 3: 'path' is empty"),
+        ("a.jsonl", '{"video": "a.mp4"}\n\n{"video": \n', "line 3: it is not JSON"),
+        ("a.json", '[{"video": "a.mp4"}, 3]', "item 2: it is no object"),
+        ("a.csv", "path,start,end\nb.mp4,2,2\na.mp4,1,2\n", "line 2: the clip ends at 2"),
+        ("a.csv", "path,caption\nb.mp4,one, two\na.mp4,one\n", "line 2: it has 3 cells"),
+        ("a.csv", "path,label\nb.mp4,café\na.mp4,x\n".encode("cp1252"), "line 2: it is not UTF-8"),
+        ("a.csv", 'id,start,text\nb,0,"Open\na,1,shut"\n', "line 2: a quote is out of place (it runs on"),
+        ("a.txt", "a.mp4 0\nb.mp4,1\n", "line 2: ',' follows the path"),
+        ("a.txt", "a 0 1##One.\nb 0 1 Two.\n", "line 2: it is not like"),
+        ("a.json", '{"a": {"segments": [[0, 1], [2, 2]]}}', "item 1: the clip ends at 2"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_row_fails_alone(tmp_path, name, content, message):
+    listing = read(tmp_path / name, content)
+    (fault,) = faults(listing)
+    assert len(listing.rows) == 1
+    assert fault.startswith(f"{tmp_path / name}, {message}")
+
+
+def test_lines_are_still_counted_after_stray_quotes(tmp_path):
+    content = 'path,text\na.mp4,"x\ny"\nb.mp4,"open\nc.mp4,ok\nd.mp4,"a" b\ne.mp4,"p\nq"\nf.mp4,z\n'
+    listing = read(tmp_path / "a.csv", content)
+    assert [(row.line, row.fields["text"]) for row in listing.rows] == [
+        (2, "x\ny"),
+        (5, "ok"),
+        (7, "p\nq"),
+        (9, "z"),
+    ]
+    assert [each.line for each in listing.faults.found] == [4, 6]
+
+
+def test_stray_quotes_swallow_no_rows_of_ids(tmp_path):
+    content = 'video_id\tsentence\na\t"First.\nb\tThen.\nc\tDone."\nd\tAll.\n'
+    assert [row.fields["sentence"] for row in read(tmp_path / "a.tsv", content).rows] == [
+        '"First.',
+        "Then.",
+        'Done."',
+        "All.",
+    ]
+    assert (
+        "line 2: a quoted cell spans lines"
+        in read(tmp_path / "a.csv", content.replace("\t", ",")).warnings[0]
+    )
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("name", ["list.csv", "list.txt"])
+@pytest.mark.parametrize("extension", ["", ".mkv"])
+def test_columns_are_numbered_without_a_header(tmp_path, name, separator, extension):
+    put(tmp_path / "v/abc.mkv"), put(tmp_path / "v/def.mkv")
+    content = f"cat,v/abc{extension},1,2.5\ndog,v/def{extension},3,4\n".replace(",", separator)
+    listing = read(tmp_path / name, content, columns={"label": "1", "path": "2", "start": "3", "end": "4"})
+    assert clips(listing) == [("v/abc.mkv", 1, 2.5), ("v/def.mkv", 3, 4)]
+    assert [labels_for(listing, row, None)["label"] for row in listing.rows] == ["cat", "dog"]
+    assert listing.warnings == []
+
+
+def test_whole_times_beside_a_frame_rate_are_warned_of(tmp_path):
+    path = put(tmp_path / "a.jsonl", '{"video": "a.mp4", "segment": [30, 90], "fps": 25}\n')
+    put(tmp_path / "a.mp4")
+    assert "--column span_frame=segment, or else --column span=segment" in read(path).warnings[0]
+    for role, unit in (("span_frame", "frames"), ("span", "seconds")):
+        listing = read(path, columns={role: "segment"})
+        assert (listing.rows[0].span.unit, listing.warnings) == (unit, [])
 
 
 def test_names_are_found_in_the_bytes_that_the_disk_has(tmp_path):

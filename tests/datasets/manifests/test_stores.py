@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from tests.datasets.manifests.samples import outputs, put, read
+from tests.datasets.manifests.samples import faults, outputs, put, read
 from vidprep.datasets.manifests import labels_for, read_manifests
 from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.errors import OutputError, StorageError, UsageError
@@ -135,8 +135,11 @@ def test_only_the_reader_gets_a_rows_secrets(tmp_path, name, content):
 
 
 def test_a_message_that_quotes_a_cell_has_no_secrets(tmp_path):
-    with pytest.raises(UsageError, match="line 3") as caught:
-        read(tmp_path / "a.csv", f"path,start,end\na.mp4,1,2\nb.mp4,{SIGNED},3\n")
+    (fault,) = faults(read(tmp_path / "a.csv", f"path,start,end\na.mp4,1,2\n{SIGNED},{SIGNED},3\n"))
+    assert "line 3" in fault
+    assert "SECRET" not in fault
+    with pytest.raises(UsageError, match="no column names") as caught:
+        read(tmp_path / "a.jsonl", json.dumps({SIGNED: 1}))
     assert "SECRET" not in str(caught.value)
 
 

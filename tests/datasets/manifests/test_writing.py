@@ -135,6 +135,47 @@ def test_nested_json_keeps_its_shape_and_drops_incomplete_rows(tmp_path):
     assert json.loads(path.read_text()) == {"about": "x", "data": [chat("0.mp4", "1.mp4")]}
 
 
+@pytest.mark.parametrize("name", ["list.json", "list.jsonl"])
+def test_rows_without_a_video_stay_in_their_places(tmp_path, name):
+    rows = [
+        {"text": "Hello."},
+        {"video": "a.mov"},
+        {"image": "x.jpg"},
+        {"video": "failed.mov"},
+        {"text": "Bye."},
+    ]
+    listing = read(
+        tmp_path / name, json.dumps(rows) if name == "list.json" else "\n".join(map(json.dumps, rows))
+    )
+    text = write_back(listing, outputs(listing)[:1], tmp_path / "out").read_text()
+    written = json.loads(text) if name == "list.json" else list(map(json.loads, text.splitlines()))
+    assert written == [rows[0], {"video": "0.mp4"}, rows[2], rows[4]]
+
+
+def test_times_inside_a_message_cut_their_own_video_once(tmp_path):
+    def chat(*parts):
+        return {"messages": [{"role": "user", "content": [*parts, {"text": "Compare."}]}]}
+
+    parts = (
+        {"video": "a.mov", "video_start": 2, "video_end": 4},
+        {"video": "b.mov"},
+        {"video": "a.mov", "video_end": 1},
+    )
+    listing = read(tmp_path / "chat.jsonl", json.dumps(chat(*parts)))
+    assert clips(listing) == [("a.mov", 2, 4), ("b.mov",), ("a.mov", 0, 1)]
+    path = write_back(listing, outputs(listing), tmp_path / "out")
+    assert json.loads(path.read_text()) == chat(*({"video": f"{at}.mp4"} for at in range(3)))
+    whole = read(tmp_path / "chat.jsonl", columns={"start": "", "end": ""})
+    assert clips(whole) == [("a.mov",), ("b.mov",), ("a.mov",)]
+
+
+def test_captions_of_one_clip_share_its_key(tmp_path):
+    document = {"v": {"timestamps": [[0, 2], [0, 2]], "sentences": ["One.", "Two."]}}
+    listing = read(tmp_path / "list.json", json.dumps(document))
+    path = write_back(listing, [(row, output("v.mp4", range(50))) for row in listing.rows], tmp_path / "out")
+    assert json.loads(path.read_text())["v"]["sentences"] == ["One.", "Two."]
+
+
 def test_json_keyed_by_video_stays_keyed(tmp_path):
     document = {"v": {"timestamps": [[0, 2], [3, 4]], "sentences": ["One.", "Two."]}}
     listing = read(tmp_path / "list.json", json.dumps(document))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from vidprep.commands.check.duplicates import Duplicates
 from vidprep.commands.check.examine import Depth
+from vidprep.commands.check.findings import finding
 from vidprep.commands.check.result import CheckResult, resolve_policy
 from vidprep.commands.check.steps import Invocation, Needs, NextStep, next_steps
 from vidprep.commands.check.summary import Summary, Totals, summarise
@@ -109,11 +110,24 @@ def check(
         if not {"duplicate", "duplicated"} <= policy.ignore:
             duplicates.find_lookalikes(execution)
         work = Checking(table, duplicates, episodes.by_video, depth, targets, policy, sample)
+        bad_rows = () if "bad-row" in policy.ignore else table.bad_rows()
         results = run_batch(
-            work, work, execution, on_result=take, on_progress=on_progress, keep_results=keep_results
+            work,
+            work,
+            execution,
+            on_result=take,
+            on_progress=on_progress,
+            keep_results=keep_results,
+            rejected=(_bad_row(error) for _, error in bad_rows),
         )
     asked = Invocation(table, given, root, depth, targets, execution, part)
     return CheckReport(results, next_steps(needs, asked), totals.summary())
+
+
+def _bad_row(error: UsageError) -> CheckResult:
+    """Its input is the row, since its video can have good rows too."""
+    found = finding("bad-row", error.cause, error.remedy or "")
+    return CheckResult(str(error.path), "failed", str(error), (found,), 0)
 
 
 class _Episodes:

@@ -37,6 +37,7 @@ KINDS = {
         "random reads differ from a linear one",
         "fetch it again, or re-encode it with `ffmpeg -i IN -c:v ffv1 OUT.mkv`",
     ),
+    "bad-row": Kind("error", "a manifest's row cannot be used", "correct or remove the row"),
     "empty-clip": Kind("error", "a row's clip lies after the end", _ROW),
     "episode-mismatch": Kind(
         "error",

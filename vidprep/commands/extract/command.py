@@ -147,6 +147,7 @@ def extract(
                 on_result=on_result,
                 on_progress=on_progress,
                 keep_results=keep_results,
+                rejected=(ExtractResult(name, None, "failed", str(e)) for name, e in table.bad_rows()),
             )
             results += destination.settle_stale(ExtractResult, on_result, keep_results=keep_results)
     return results

@@ -19,7 +19,7 @@ from vidprep.datasets.parts import Part, parse_part
 from vidprep.datasets.table import open_items
 from vidprep.errors import UsageError, is_outage, warn
 from vidprep.index.lookup import resolve_index_dir
-from vidprep.jobs.batch import Results, run_batch
+from vidprep.jobs.batch import REJECTED_PLACE, Results, run_batch
 from vidprep.jobs.executor import Execution, execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
@@ -116,6 +116,8 @@ def pack(
             buckets = survey.bucketing(worklist, groupings, execution, index_dir)
             layout = Layout(worklist, buckets, sizing, format)
         _report_failures(worklist, share, results)
+        rejected = (PackResult(name, "failed", str(error)) for name, error in table.bad_rows())
+        results.add(enumerate(rejected, REJECTED_PLACE))
         if not any(worklist.items()):  # a mistyped input must not clear the folder
             return results.by_place()
         survey.warn_of_contents(worklist, format)

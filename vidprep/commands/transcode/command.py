@@ -157,6 +157,7 @@ def transcode(
             on_result=on_result,
             on_progress=on_progress,
             keep_results=keep_results,
+            rejected=(TranscodeResult(name, None, "failed", str(error)) for name, error in table.bad_rows()),
         )
         results += destination.settle_stale(TranscodeResult, on_result, keep_results=keep_results)
     for each in table.manifests:

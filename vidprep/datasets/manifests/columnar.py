@@ -43,9 +43,9 @@ class Columns:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         if self.keys is None and self.cells:
             return (dict(zip(self.cells, row, strict=True)) for row in zip(*self.cells.values(), strict=True))
-        return map(self.row, range(self.length))
+        return map(self.__getitem__, range(self.length))
 
-    def row(self, at: int) -> dict[str, Any]:
+    def __getitem__(self, at: int) -> dict[str, Any]:
         return {name: self.cells[name][at] for name in (self.cells if self.keys is None else self.keys[at])}
 
     def column(self, name: str | None) -> Sequence[Any]:

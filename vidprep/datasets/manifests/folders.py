@@ -4,7 +4,7 @@ import functools
 import posixpath
 from collections.abc import Collection, Iterable, Mapping
 
-from vidprep.datasets.manifests.manifest import Table, records_of
+from vidprep.datasets.manifests.manifest import Faults, Table, records_of
 from vidprep.datasets.manifests.names import is_subset_name
 from vidprep.datasets.search import FolderSearch
 from vidprep.errors import UsageError
@@ -40,7 +40,7 @@ def class_table(folder: Place, names: Iterable[str]) -> Table:
         return {"file_name": name, **labels}
 
     records = records_of(enumerate(map(record, ordered), start=1))
-    return Table(folder, "csv", sorted(columns), records, unit="video")
+    return Table(folder, "csv", sorted(columns), records, Faults(folder, "video"))
 
 
 def manifests_in(search: FolderSearch, already_read: Collection[str] = ()) -> list[str]:

@@ -58,7 +58,7 @@ def _labels(
     cells = {column: _typed_column(manifest, column, [cell])[0] for column, cell in row.fields.items()}
     for column, cell in row.fields.items():
         if written and manifest.roles.get(column) == "path" and len(paths_in(cell, manifest.path_key)) == 1:
-            cells[column] = with_paths(cell, manifest.path_key, iter([written.name]))
+            cells[column] = with_paths(cell, manifest.path_key, iter([written.name]), manifest.inner_times)
     changed = rewritten(manifest, row, written) if written else {}
     inherited = is_inherited(row, written) if has_words(manifest) else None
     labels: Fields = values.strict_json(
@@ -138,7 +138,7 @@ def _typed_column(manifest: Manifest, column: str, cells: Sequence[Any]) -> Sequ
 
 
 def _typed(role: str | None, number_type: type | None, has_decimal_comma: bool, cell: Any) -> Any:
-    if role in _SECONDS_ROLES or role == "frame":
+    if role in _SECONDS_ROLES or role in ("frame", "clips_frame", "span_frame"):
         items = values.as_list(cell)
         if items is not None:
             return [_typed(role, number_type, has_decimal_comma, each) for each in items]

@@ -5,14 +5,15 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from vidprep.datasets.file_kinds import is_video_name
+from vidprep.datasets.manifests.manifest import RowPage
 from vidprep.datasets.search import FolderSearch
-from vidprep.errors import StorageError
+from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files
 from vidprep.storage.locations import (
     Place,
+    absolute,
     base_name,
     common_folder,
     is_url,
@@ -20,6 +21,7 @@ from vidprep.storage.locations import (
     join,
     location_of,
     parent,
+    path_or_url,
     relative,
     with_secrets,
 )
@@ -49,15 +51,24 @@ class Locator:
         found = next(filter(self.has, map(self._joined, spellings)), None)
         if found is None and not has_extension:
             path = self._joined(cleaned)
-            found = next(
-                (p for p in self._by_stem.get(os.path.basename(path), ()) if p.startswith(path)), None
-            )
-            found = found or next(iter(self.by_stems([cleaned])), None)
+            nearby = (each for each in self.by_stems([os.path.basename(path)]) if each.startswith(path))
+            found = next(nearby, None) or next(iter(self.by_stems([cleaned])), None)
         return found or self._joined(cleaned)
 
     def by_stems(self, stems: Iterable[str]) -> Sequence[str]:
         """The videos anywhere under the folder that have the first of these names that any has."""
         return next((self._by_stem[each] for each in stems if each in self._by_stem), ())
+
+    def search(self, stems: Iterable[str], folders: Iterable[object]) -> str | None:
+        """The one video with such a name. Of several, the one inside these folders is meant."""
+        found = self.by_stems(stems)
+        for folder in folders if len(found) > 1 else ():
+            found = [each for each in found if folder in each.split("/")] or found
+        if len(found) > 1:
+            raise UsageError(
+                f"it could mean {found[0]} or {found[1]}", "give --root the folder that is meant"
+            )
+        return found[0] if found else None
 
     def has(self, path: str) -> bool:
         """Cheap enough to ask for every row."""
@@ -80,10 +91,12 @@ class Locator:
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
+        frame_folders: dict[str, list[str]] = {}  # which count only where no video has their name
         for path in self._files:
-            if is_video_name(name := os.path.basename(path)):
-                found.setdefault(os.path.splitext(name)[0], []).append(self._joined(f"./{path}"))
-        return found
+            name = os.path.basename(path)
+            stem, kind = (os.path.splitext(name)[0], found) if is_video_name(name) else (name, frame_folders)
+            kind.setdefault(stem, []).append(self._joined(f"./{path}"))
+        return frame_folders | found
 
 
 class _RemoteLocator(Locator):
@@ -135,46 +148,28 @@ class TopFolder:
     """`start`, or the deepest folder that holds all the videos if some lie outside it."""
 
     def __init__(self, start: str) -> None:
-        self._start = start if is_url(start) else os.path.abspath(start)
-        self._seen: set[str] = set()
-        self._has_local = self._has_inside = self._has_remote_outside = False
-        self._outside: list[str] = []  # one folder that holds the local ones
-        self._remote: list[str] = []  # one that holds the URLs, or two that have nothing in common
+        self._start, self._seen = absolute(start), set[str]()
+        self._tops: dict[bool, str | None] = {}  # of the URLs and of the paths; None if they share no folder
 
-    def show(self, paths: Iterable[str]) -> None:
-        for folder, path in {path.rpartition("/")[0]: path for path in paths}.items():
-            if folder not in self._seen:
-                self._show(folder, path)
+    def show(self, page: RowPage) -> RowPage:
+        """It hands the page on, which spares a pass over the file that long manifests are kept in."""
+        for key, path in {path.rpartition("/")[0]: path for path in page.paths}.items():
+            if key not in self._seen:
+                self._seen = self._seen if len(self._seen) <= _MOST_REMEMBERED_FOLDERS else set()
+                self._seen.add(key)
+                self._widen(parent(path) if is_url(path) else os.path.abspath(key))
+        return page
 
-    def _show(self, folder: str, path: str) -> None:
-        if len(self._seen) > _MOST_REMEMBERED_FOLDERS:
-            self._seen.clear()
-        self._seen.add(folder)
-        if is_url(path):
-            self._show_remote(parent(path))
+    def _widen(self, folder: str) -> None:
+        is_remote = is_url(folder)
+        if f"{folder}/".startswith(os.path.join(self._start, "")):
+            folder = self._start
+        elif not (is_remote or os.path.isdir(folder)):  # a typing error moves nothing
             return
-        self._has_local, folder = True, os.path.abspath(folder)
-        if (folder + "/").startswith(os.path.join(self._start, "")):
-            self._has_inside = True
-        elif os.path.isdir(folder):  # a typing error moves nothing
-            self._outside = [os.path.commonpath([*self._outside, folder])]
+        if (top := self._tops.setdefault(is_remote, folder)) and top != folder:
+            self._tops[is_remote] = common_folder([top, folder])
 
     def place(self) -> Place:
-        start, outside, remote = self._start, self._outside, self._remote
-        if is_url(start):
-            if self._has_remote_outside:
-                return common_folder([start] * self._has_inside + remote) or start
-            return Path(outside[0]) if outside and not remote else start
-        if remote and not self._has_local and (shared := common_folder(remote)):
-            return shared
-        return Path(os.path.commonpath([*outside, start] if self._has_inside or not outside else outside))
-
-    def _show_remote(self, folder: str) -> None:
-        if is_url(self._start):
-            is_inside = relative(folder, self._start) is not None
-            self._has_inside |= is_inside
-            self._has_remote_outside |= not is_inside
-        if len(self._remote) < 2:
-            self._remote.append(folder)
-            if len(self._remote) == 2 and (shared := common_folder(self._remote)):
-                self._remote = [shared]
+        """Videos in the manifest's own kind of place decide, if it has any."""
+        is_remote = is_url(self._start)
+        return path_or_url(self._tops.get(is_remote, self._tops.get(not is_remote)) or self._start)

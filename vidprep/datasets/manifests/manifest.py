@@ -1,13 +1,15 @@
 """A manifest and its rows, and the table that they are read from."""
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import Columns, taken
+from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.datasets.manifests.spool import Spooled, pages_of, spooled
 from vidprep.errors import UsageError
 from vidprep.read.span import Span as Span
@@ -22,6 +24,35 @@ FACTS_COLUMN = "\0facts"  # carries them through a table, under a name that no f
 
 class NoVideoColumnError(UsageError):
     """The table is about something else than videos, or needs `--column`."""
+
+
+class Fault(NamedTuple):
+    """A row that cannot be used."""
+
+    line: int
+    cause: str
+    remedy: str | None
+    video: str | None
+
+
+@dataclass(slots=True)
+class Faults:
+    """The bad rows of a manifest. Each fails alone."""
+
+    path: Place
+    unit: str  # what the rows' numbers count
+    found: list[Fault] = field(default_factory=list)
+
+    def add(self, line: int, cause: str, remedy: str | None, video: str | None = None) -> None:
+        self.found.append(Fault(line, without_credentials(cause), remedy, video and str(video)))
+
+    def error(self, line: int | None, cause: str, remedy: str | None, video: str | None = None) -> UsageError:
+        place = self.path if line is None else f"{self.path}, {self.unit} {line}"
+        return UsageError(without_credentials(cause) + f" (in {video})" * bool(video), remedy, path=place)
+
+    def errors(self) -> Iterator[tuple[str | None, UsageError]]:
+        """In the order of the rows, each with its video if that is known."""
+        return ((each.video, self.error(*each)) for each in sorted(self.found, key=lambda each: each.line))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,21 +70,19 @@ class ManifestRow:
 #: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
 #: start, end and length. Exact parsing would be most of the cost of reading, so it waits until a row is used.
 PackedSpan: TypeAlias = Span | tuple[str, bool, Any, Any, Any] | None
+_UNITS: tuple[Literal["seconds"], Literal["frames"]] = ("seconds", "frames")
 
 
 def unpack_span(packed: PackedSpan) -> Span | None:
     if not isinstance(packed, tuple):
         return packed
     kind, has_decimal_comma, *cells = packed
-    parse = values.EDGE_PARSERS[kind]
+    parse, unit = values.EDGE_PARSERS[kind], _UNITS[kind == "start_frame"]
     start, end, length = (None if each is None else parse(each, has_decimal_comma) for each in cells)
-    start = start or Fraction(0)
-    return Span(
-        start, end if length is None else start + length, "frames" if kind == "start_frame" else "seconds"
-    )
+    return Span(start or Fraction(0), end if length is None else (start or 0) + length, unit)
 
 
-def unpack_row(packed: tuple[Any, ...]) -> ManifestRow:
+def unpack_row(packed: Sequence[Any]) -> ManifestRow:
     path, span, *others = packed
     return ManifestRow(path, unpack_span(span), *others)
 
@@ -73,16 +102,9 @@ class RowPage:
 
     @classmethod
     def of(cls, rows: Sequence[ManifestRow]) -> Self:
-        return cls(
-            [row.path for row in rows],
-            [row.span for row in rows],
-            [row.subset for row in rows],
-            [row.line for row in rows],
-            Columns.of([row.fields for row in rows]),
-            [row.part for row in rows],
-            [row.per_clip for row in rows],
-            [row.facts for row in rows],
-        )
+        columns: list[Any] = [list(map(operator.attrgetter(each), rows)) for each in ManifestRow.__slots__]
+        columns[4] = Columns.of(columns[4])
+        return cls(*columns)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -91,21 +113,18 @@ class RowPage:
         return map(unpack_row, self.packed())
 
     def __getitem__(self, at: int) -> ManifestRow:
-        span, fields = unpack_span(self.spans[at]), self.fields.row(at)
-        others = (self.subsets[at], self.lines[at], fields, self.parts[at], self.per_clip[at])
-        return ManifestRow(self.paths[at], span, *others, self.facts[at])
+        return unpack_row([each[at] for each in _COLUMNS_OF(self)])
 
     def take(self, places: Sequence[int]) -> "RowPage":
-        before = (self.paths, self.spans, self.subsets, self.lines)
-        after = (self.parts, self.per_clip, self.facts)
-        columns: list[Any] = [taken(each, places) for each in before]
-        columns += [self.fields.take(places), *(taken(each, places) for each in after)]
+        columns: Any = (e.take(places) if e is self.fields else taken(e, places) for e in _COLUMNS_OF(self))
         return RowPage(*columns)
 
     def packed(self) -> Iterator[tuple[Any, ...]]:
         """Each row in plain values, which are pickled many times faster than dataclasses and fractions."""
-        columns = (self.paths, self.spans, self.subsets, self.lines, self.fields, self.parts, self.per_clip)
-        return zip(*columns, self.facts, strict=True)
+        return zip(*_COLUMNS_OF(self), strict=True)
+
+
+_COLUMNS_OF: Callable[[RowPage], Any] = operator.attrgetter(*RowPage.__slots__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,27 +141,45 @@ class RecordPage:
         return zip(self.lines, self.fields, strict=True)
 
     def __getitem__(self, at: int) -> tuple[int, Fields]:
-        return self.lines[at], self.fields.row(at)
+        return self.lines[at], self.fields[at]
 
     def take(self, places: Sequence[int]) -> "RecordPage":
         return RecordPage(taken(self.lines, places), self.fields.take(places))
+
+    def with_fields(self, fields: Columns) -> "RecordPage":
+        return RecordPage(self.lines, fields)
 
 
 Records: TypeAlias = Spooled[tuple[int, Fields], RecordPage]
 
 
-def records_of(records: Iterable[tuple[int, Fields]]) -> Records:
+def pages_from(records: Iterable[tuple[int, Fields]]) -> Iterator[RecordPage]:
     columns = (zip(*page, strict=True) for page in pages_of(records))
-    return spooled(RecordPage(lines, Columns.of(fields)) for lines, fields in columns)
+    return (RecordPage(lines, Columns.of(fields)) for lines, fields in columns)
+
+
+def records_of(records: Iterable[tuple[int, Fields]]) -> Records:
+    return spooled(pages_from(records))
+
+
+def columns_of(pages: Iterable[RecordPage]) -> tuple[list[str], Records]:
+    """Keeps the pages, and gives every column that any has."""
+    seen: Fields = {}
+
+    def noted(page: RecordPage) -> RecordPage:
+        seen.update(dict.fromkeys(page.fields.cells))
+        return page
+
+    records = spooled(map(noted, pages))
+    return list(seen), records
 
 
 def record_pages(columns: Sequence[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[RecordPage]:
     """From rows that have a line and a cell for each column."""
     for page in pages_of(rows):
         lines, cells = zip(*page, strict=True)
-        yield RecordPage(
-            lines, Columns(len(lines), dict(zip(columns, zip(*cells, strict=True), strict=True)))
-        )
+        by_name = zip(columns, zip(*cells, strict=True), strict=True)
+        yield RecordPage(lines, Columns(len(lines), dict(by_name)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,10 +211,10 @@ class Dialect:
     """How a file is spelt, so that it can be written the same way."""
 
     encoding: str = "utf-8"
-    has_bom: bool = False
     newline: str = "\n"
     delimiter: str = ","
     has_header: bool = True
+    is_text: bool = False  # numbers and lists are spelt out in the cells
     has_decimal_comma: bool = False
     path_columns: tuple[str, ...] = ()  # known only when writing
     envelope: Any = None  # what a format keeps around its rows: a Parquet schema, an outer JSON object
@@ -191,17 +228,14 @@ class Table:
     format: str
     columns: Sequence[str]
     records: Records
+    faults: Faults
     dialect: Dialect = Dialect()
-    unit: str = "line"  # what the records' numbers count
-    is_text: bool = False  # numbers and lists are spelt out in the cells
     has_stray_bytes: bool = False  # that are not UTF-8, and were read as file names are
     warnings: Sequence[str] = ()
+    known: str = ""  # the dataset's own format that it is in
 
     def cells(self, column: str) -> Iterator[Any]:
         return itertools.chain.from_iterable(page.fields.column(column) for page in self.records.pages())
-
-    def fault(self, line: int, message: str) -> UsageError:
-        return UsageError(f"{self.path}, {self.unit} {line}: {message}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,12 +248,17 @@ class Manifest:
     format: str
     columns: Sequence[str]
     roles: Mapping[str, str]  # of each column that has one
+    faults: Faults  # the rows that are not among `rows` because they cannot be used
+    known: str = ""  # the dataset's own format that it is in
+    other_rows: Sequence[tuple[int, Fields]] = ()  # that name no video, with their lines
     dialect: Dialect = Dialect()
     path_key: str | None = None  # under which a nested path column holds its paths
+    inner_times: Sequence[str] = ()  # the keys beside such a path that cut its video
     number_columns: Mapping[str, type] = field(default_factory=dict)  # text, but all int or all float
     arguments: Sequence[tuple[str, str]] = ()  # the options and values with which a command reads it
     output_folder: str | None = None  # that its rows start from, if they are an output manifest's
     is_partial: bool = False  # only some of its rows were selected
+    is_opened: bool = False  # its faults have been warned of
 
     def paths(self) -> Iterator[str]:
         """Of the rows, without the cost of building those of a long manifest."""
@@ -229,7 +268,3 @@ class Manifest:
 
     def pages(self) -> Iterator[RowPage]:
         return self.rows.pages() if isinstance(self.rows, Spooled) else map(RowPage.of, pages_of(self.rows))
-
-    def path_column(self, fields: Mapping[str, Any]) -> str | None:
-        """The one that this row fills. None if the manifest gives only ids or URLs."""
-        return next((each for each, role in self.roles.items() if role == "path" and fields.get(each)), None)

@@ -27,9 +27,9 @@ _USUAL_NAMES = {
     "end_ms": "end_ms end_time_ms",
     "start_frame": "start_frame frame_start start_frame_idx start_frame_index",
     "end_frame": "end_frame frame_end end_frame_idx end_frame_index stop_frame",
-    "length": "",
     "clips": "timestamp timestamps clips segments",
     "span": "segment span time_range",
+    **dict.fromkeys(("length", "clips_frame", "span_frame"), ""),
     "label": "label labels class class_name category action class_id label_id",
     "caption": "caption captions text description sentence sentences prompt narration",
     "subset": "subset split partition set",
@@ -44,6 +44,7 @@ _USUAL_NAMES = {
     "resolution": "resolution",
 }
 ROLES = tuple(_USUAL_NAMES)
+LOCATING_ROLES = ("path", "id", "url")
 
 _SUBSET = "trainval|training|train|validation|validate|valid|val|dev|testing|test|eval"
 _SUBSET_IN_NAME = re.compile(f"(?<![a-z])({_SUBSET})(?:list|set)?(?![a-z])")
@@ -60,14 +61,17 @@ def snake_case(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()))
 
 
+@functools.lru_cache(maxsize=4096)
 def squeezed(name: str) -> str:
     """The same for `Start time`, `start_time` and `startTime`."""
     return snake_case(name).replace("_", "")
 
 
+#: The keys that cut a video inside a message, as Qwen's `video_start` does, with their roles.
+INNER_TIMES = {name: r for r in ROLES if r.startswith(("start", "end")) for name in _USUAL_NAMES[r].split()}
 USUAL_NAMES = {role: tuple(map(squeezed, names.split())) for role, names in _USUAL_NAMES.items()}
 KNOWN_NAMES = frozenset(name for names in USUAL_NAMES.values() for name in names)
-LOCATING_NAMES = frozenset(USUAL_NAMES["path"] + USUAL_NAMES["id"] + USUAL_NAMES["url"])
+LOCATING_NAMES = frozenset(name for role in LOCATING_ROLES for name in USUAL_NAMES[role])
 
 
 def is_subset_name(folder_name: str) -> bool:

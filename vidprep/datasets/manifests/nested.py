@@ -1,6 +1,6 @@
 """The paths in a cell: one, a list of them, or those under some key of nested objects, as in a chat."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Any
 
@@ -19,12 +19,22 @@ def paths_in(value: Any, key: str | None) -> list[str]:
     return [str(value)] if key is None and _is_path(value) else []
 
 
-def with_paths(value: Any, key: str | None, paths: Iterator[str]) -> Any:
-    """A copy in which the next of `paths` replaces each of `paths_in`."""
+def holders_in(value: Any, key: str) -> list[dict[str, Any]]:
+    """For each of `paths_in`, the object that has it under `key`."""
     if isinstance(value, list):
-        return [with_paths(each, key, paths) for each in value]
+        return [holder for each in value for holder in holders_in(each, key)]
+    items = value.items() if isinstance(value, dict) else ()
+    found = ([value] * len(paths_in(v, None)) if k == key else holders_in(v, key) for k, v in items)
+    return list(chain.from_iterable(found))
+
+
+def with_paths(value: Any, key: str | None, paths: Iterator[str], dropped: Collection[str] = ()) -> Any:
+    """A copy in which the next of `paths` replaces each of `paths_in`, and `dropped` keys beside it go."""
+    if isinstance(value, list):
+        return [with_paths(each, key, paths, dropped) for each in value]
     if isinstance(value, dict) and key is not None:
-        return {name: with_paths(each, None if name == key else key, paths) for name, each in value.items()}
+        kept = (name for name in value if name not in dropped or key not in value)
+        return {name: with_paths(value[name], None if name == key else key, paths, dropped) for name in kept}
     return next(paths) if key is None and _is_path(value) else value
 
 

@@ -1,24 +1,25 @@
 """From the files and folders given as `--manifest` to manifests."""
 
 import collections
-import contextlib
 import dataclasses
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from vidprep.datasets.lerobot.episodes import episode_rows
 from vidprep.datasets.listing import names_under
 from vidprep.datasets.manifests import folders
 from vidprep.datasets.manifests.credentials import without_credentials
-from vidprep.datasets.manifests.formats import OWN_FORMAT, checked_format, memory, output_manifest, read_table
-from vidprep.datasets.manifests.locate import Locator, TopFolder, best_locator
-from vidprep.datasets.manifests.manifest import Manifest, NoVideoColumnError, RowPage, Table
+from vidprep.datasets.manifests.formats import checked_format, known, memory, output_manifest, read_table
+from vidprep.datasets.manifests.formats.output_manifest import OWN_FORMAT
+from vidprep.datasets.manifests.locate import TopFolder, best_locator
+from vidprep.datasets.manifests.manifest import Manifest, NoVideoColumnError, Table
 from vidprep.datasets.manifests.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.datasets.manifests.nested import paths_in
-from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checked_columns
-from vidprep.datasets.manifests.rows import RowMaker, check_encoding
+from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checked_columns, with_defaults
+from vidprep.datasets.manifests.rows import RowMaker
 from vidprep.datasets.manifests.selection import selected
 from vidprep.datasets.manifests.spool import Spool
 from vidprep.datasets.resolve import Kind, Resolved, resolve
@@ -68,10 +69,11 @@ def read_manifests(
         only: Keep only the rows of these videos, such as those that passed `check`.
 
     Returns:
-        One manifest for each file, and for each metadata file of a folder.
+        One manifest for each file, and for each metadata file of a folder. A row that cannot be used is in
+        its `faults`, and not among its `rows`.
 
     Raises:
-        UsageError: A manifest cannot be read, or has a faulty row.
+        UsageError: A manifest cannot be read, or none of its rows can.
     """
     reader = ManifestReader(checked_root(root), checked_columns(columns or {}), checked_format(format))
     options = [("--column", f"{role}={name}") for role, name in (columns or {}).items()]
@@ -80,21 +82,10 @@ def read_manifests(
     for each in [manifests] if isinstance(manifests, str | os.PathLike) else manifests:
         for manifest in reader.read_resolved(resolve(location_of(each))):
             arguments = [("--manifest", str(location_of(each))), *options]
-            by_identity.setdefault(
-                resolved(manifest.path), dataclasses.replace(manifest, arguments=arguments)
-            )
+            manifest = dataclasses.replace(manifest, arguments=arguments)
+            by_identity.setdefault(resolved(manifest.path), manifest)
     found = with_unique_names(list(by_identity.values()))
     return found if only is None else selected(found, only, reader.root)
-
-
-@contextlib.contextmanager
-def _credentials_hidden() -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:  # it may quote a cell
-        if without_credentials(str(error)) == str(error):
-            raise
-        raise error.replace(*without_credentials((error.cause, error.remedy))) from None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -111,25 +102,21 @@ class ManifestReader:
         kind, location = found
         if kind is Kind.SHARDS:
             raise UsageError("it holds shards, and is no manifest", "name it as an input", path=location)
-        with _credentials_hidden():
-            if kind is Kind.LEROBOT:
-                table = dataclasses.replace(memory.read(episode_rows(location)), path=path_or_url(location))
-                manifests = [self._manifest(table, [location], None, path_or_url(location))]
-            elif kind is Kind.FOLDER:
-                manifests = self._folder(location, list_folder)
-            else:
-                manifests = [self._file(path_or_url(location), None, ())]
+        if kind is Kind.LEROBOT:
+            table = dataclasses.replace(memory.read(episode_rows(location)), path=path_or_url(location))
+            manifests = [self._manifest(table, [location], None, table.path)]
+        elif kind is Kind.FOLDER:
+            manifests = self._folder(location, list_folder)
+        else:
+            manifests = [self._file(location, None, ())]
         return [dataclasses.replace(each, arguments=[("--manifest", str(location))]) for each in manifests]
 
     def read_in_memory(self, source: object) -> Manifest:
         """From a DataFrame, an Arrow table or dicts. Paths start from the root or the working directory."""
         starts = [os.curdir] if self.root is None else [self.root, os.curdir]
+        table = memory.read(source)
         try:
-            with _credentials_hidden():
-                table = memory.read(source)
-                if output_manifest.is_own(table, ()):
-                    return self._outputs(table, starts, None, None)
-                return self._manifest(table, starts, None, None)
+            return (self._outputs if output_manifest.is_own(table, ()) else self._manifest)(table, starts)
         except NoVideoColumnError as error:
             raise error.replace(remedy="give a column the role `path` by naming it after the role") from None
 
@@ -137,12 +124,8 @@ class ManifestReader:
         """The manifests that a search found, and warnings of such files as are not about videos."""
         manifests, warnings = [], []
         for name in names:
-            *inner, _ = name.split("/")
             try:
-                with _credentials_hidden():
-                    manifests.append(
-                        self._file(path_or_url(search.path_of(name)), path_or_url(search.folder), inner)
-                    )
+                manifests.append(self._file(search.path_of(name), search.folder, name.split("/")[:-1]))
             except NoVideoColumnError as error:
                 if self.named:
                     raise
@@ -153,9 +136,7 @@ class ManifestReader:
     def _folder(self, location: str, list_folder: Callable[[str], Iterable[str]]) -> list[Manifest]:
         folder, search = path_or_url(location), FolderSearch(location, in_memory=True)
         if files.is_file(join(location, MANIFEST_NAME)) and not any(map(_is_metadata, list_folder(location))):
-            return [
-                self._file(path_or_url(join(folder, MANIFEST_NAME)), folder, ())
-            ]  # without holding all names
+            return [self._file(join(folder, MANIFEST_NAME), folder, ())]  # without holding all names
         videos = [each.name for each in search if each.name not in search.unreadable]
         manifests, warnings = self.read_found(search, folders.manifests_in(search))
         if manifests:
@@ -172,10 +153,10 @@ class ManifestReader:
         manifests[0].warnings.extend([*search.warnings(), *warnings])
         return manifests
 
-    def _file(self, path: Place, dataset: Place | None, inner: Sequence[str]) -> Manifest:
+    def _file(self, location: str, dataset: Place | None, inner: Sequence[str]) -> Manifest:
         """`inner` are the folders between `dataset` and the file."""
-        table = read_table(path, None if dataset else self.format, self.named.values())
-        home, name = path_or_url(parent(absolute(os.fspath(path)))), base_name(os.fspath(path))
+        path, home, name = path_or_url(location), parent(absolute(location)), base_name(location)
+        table = read_table(path, None if dataset else self.format, self.named, self.root)
         named_subset = subset_in(Path(name).stem)
         subset_folder = next((each for each in (*inner, name_of(home)) if is_subset_name(each)), None)
         subset = named_subset or (subset_folder and subset_folder.lower())
@@ -194,104 +175,99 @@ class ManifestReader:
         if subset and not named_subset:
             # The folder goes into the name and the tree, or the written manifest would lose its subset.
             is_top = self.root is None and str(manifest.base) == str(home)
-            base = path_or_url(parent(os.fspath(home))) if is_top else manifest.base
+            base = path_or_url(parent(home)) if is_top else manifest.base
             return dataclasses.replace(manifest, name=f"{name_of(home)}/{name}", base=base)
         return dataclasses.replace(manifest, name=name)
 
     def _outputs(
-        self, table: Table, starts: list[str], subset: str | None, dataset: Place | None
+        self, table: Table, starts: list[str], subset: str | None = None, dataset: Place | None = None
     ) -> Manifest:
         folder = output_manifest.output_folder_of(table, starts)
         manifest = self._manifest(output_manifest.labels_of(table), [folder], subset, dataset)
         return dataclasses.replace(manifest, output_folder=folder)
 
     def _manifest(
-        self, table: Table, starts: list[str], subset: str | None, dataset: Place | None
+        self, table: Table, starts: list[str], subset: str | None = None, dataset: Place | None = None
     ) -> Manifest:
         if not table.records:
-            raise UsageError("it lists no videos", "check that it is the right file", path=table.path)
+            raise _no_rows(table)
         is_own = table.format == OWN_FORMAT
-        named = {**self.named, "path": "output"} if is_own else self.named
+        table = table if is_own else known.recognised(table, None if dataset else self.format)
+        named = with_defaults(self.named, known.of(table).roles) | ({"path": "output"} if is_own else {})
         roles, path_key = assign_roles(table, named)
         # Times that vidprep has applied have their originals beside them.
-        unapplied = [
-            c for c, role in roles.items() if role in CUTTING_ROLES and f"source_{c}" not in table.columns
-        ]
-        has_times = not CUTTING_ROLES.isdisjoint(roles.values())
-        is_cut = is_own or (has_times and not unapplied and is_our_file(os.fspath(table.path)))
-        if is_own:
-            roles = {column: role for column, role in roles.items() if column not in unapplied}
+        times = [column for column, role in roles.items() if role in CUTTING_ROLES]
+        unapplied = [each for each in times if f"source_{each}" not in table.columns]
+        is_cut = is_own or bool(times and not unapplied and is_our_file(os.fspath(table.path)))
+        roles = {column: role for column, role in roles.items() if not (is_own and column in unapplied)}
         path_column = next((column for column, role in roles.items() if role == "path"), None)
         spread = table.records[:: len(table.records) // _SAMPLE_SIZE + 1]
         paths = [each for _, fields in spread for each in paths_in(fields.get(path_column or ""), path_key)]
         locator = best_locator(starts, paths)
-        maker = RowMaker(table, roles, named, path_key, locator)
-        top = TopFolder(os.fspath(dataset or locator.folder))
-        made = maker.pages(subset, is_cut=is_cut)
-        kept = self.spool.keep(_shown(made, top) if self.root is None else made)
+        is_lost = bool(table.known and paths) and not locator.has_any(map(locator.by_path, paths))
+        maker = RowMaker(table, roles, self.named, path_key, locator, is_cut=is_cut, searches=is_lost)
+        top, pages = TopFolder(os.fspath(dataset or locator.folder)), maker.pages(subset)
+        kept = self.spool.keep(map(top.show, pages) if self.root is None else pages)
+        if not kept:
+            raise _no_rows(table)
         rows = list(kept) if kept.is_in_memory else kept
-        if table.has_stray_bytes:
-            check_encoding(table, rows, roles)
-        base = top.place() if self.root is None else path_or_url(absolute(self.root))
-        missing = _all_missing(
-            table, roles, locator, [row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]]
-        )
+        is_found = locator.has_any([row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]])
+        missing = [] if is_found else [_not_found(table, roles, locator.folder)]
         return Manifest(
             path=table.path,
-            name=base_name(os.fspath(table.path)),
-            base=base,
+            name=base_name(table.path),
+            base=top.place() if self.root is None else path_or_url(absolute(self.root)),
             rows=rows,
-            warnings=without_credentials([*table.warnings, *maker.warnings, *missing]),
+            warnings=without_credentials([*table.warnings, *maker.warnings(), *missing]),
             format=table.format,
             columns=table.columns,
             roles=roles,
+            faults=table.faults,
+            known=table.known,
+            other_rows=self.spool.keep(maker.pages_without_videos()),
             dialect=table.dialect,
             path_key=path_key,
+            inner_times=maker.inner_times,
             number_columns=_number_columns(table, roles),
         )
+
+
+def _no_rows(table: Table) -> UsageError:
+    for _, error in table.faults.errors():
+        more = f" (all {len(table.faults.found):,} rows fail)" * (len(table.faults.found) > 1)
+        return error.replace(error.cause + more)
+    return UsageError("it lists no videos", "check that it is the right file", path=table.path)
 
 
 def _is_metadata(name: str) -> bool:
     return name.rpartition("/")[2].lower() in METADATA_NAMES
 
 
-def _shown(pages: Iterable[RowPage], top: TopFolder) -> Iterator[RowPage]:
-    """Spares a pass over the file that long manifests are kept in."""
-    for page in filter(len, pages):
-        top.show(page.paths)
-        yield page
-
-
-def _all_missing(table: Table, roles: Mapping[str, str], locator: Locator, paths: list[str]) -> list[str]:
-    if locator.has_any(paths):
-        return []
+def _not_found(table: Table, roles: Mapping[str, str], folder: str) -> str:
     way_out = "say where with --root"
     urls = [each for each in table.columns if squeezed(each) in USUAL_NAMES["url"]]
     if urls and not {"path", "url"}.intersection(roles.values()):
         way_out += f", or read them from their URLs with --column url={urls[0]}"
-    return [f"{table.path}: its videos are not in {absolute(locator.folder)}; {way_out}"]
+    return f"{table.path}: its videos are not in {absolute(folder)}; {way_out}"
 
 
 def _number_columns(table: Table, roles: Mapping[str, str]) -> dict[str, type]:
     """Judged by whole columns, so that a column has one type."""
-    columns = table.columns if table.is_text else ()
-    known = {"path", "id", "caption", "subset"}
+    columns = table.columns if table.dialect.is_text else ()
+    settled = {"path", "id", "caption", "subset"}
     if not table.dialect.has_decimal_comma:  # with which 1.234 is a number, but no time
-        known |= CUTTING_ROLES
-    found: dict[str, type] = {each: int for each in columns if roles.get(each) not in known}
-    for page in table.records.pages():
-        if not found:
-            break
+        settled |= CUTTING_ROLES
+    found: dict[str, type] = {each: int for each in columns if roles.get(each) not in settled}
+    for page in itertools.takewhile(lambda _: found, table.records.pages()):
         for column, kind in list(found.items()):
             # Cells hold no NUL, so one search can check them all.
             cells = filter(None, page.fields.column(column))
-            text = "\0".join(map(str, cells) if table.format == OWN_FORMAT else cells) + "\0"
-            if table.dialect.has_decimal_comma:
-                text = text.replace(",", ".")
-            if not _NUMBER_PATTERNS[kind].fullmatch(text):
+            text = "\0".join(map(str, cells) if table.format == OWN_FORMAT or table.known else cells) + "\0"
+            text = text.replace(",", ".") if table.dialect.has_decimal_comma else text
+            if kind is int and not _NUMBER_PATTERNS[int].fullmatch(text):
                 found[column] = float
-                if not _NUMBER_PATTERNS[float].fullmatch(text):
-                    del found[column]
+            if found[column] is float and not _NUMBER_PATTERNS[float].fullmatch(text):
+                del found[column]
     return found
 
 

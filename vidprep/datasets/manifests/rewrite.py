@@ -98,6 +98,7 @@ _WHOLES: dict[str, Callable[[Any, Written], Any]] = {
     "length": _duration,
     "clips": lambda cell, written: [0.0, _duration(cell, written)],
     "span": lambda cell, written: [0.0, _duration(cell, written)],
+    **dict.fromkeys(("clips_frame", "span_frame"), lambda _, written: [0, written.shape.frames]),
     "frames": lambda _, written: written.shape.frames,
     "fps": lambda _, written: round(written.shape.fps, _DECIMALS),
     "duration": _duration,

@@ -1,27 +1,38 @@
 """Decides what each column means: as the user says, or else by its name if its values agree."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from vidprep.datasets.manifests import values
+from vidprep.datasets.manifests.credentials import without_credentials
 from vidprep.datasets.manifests.manifest import NoVideoColumnError, Table
-from vidprep.datasets.manifests.names import ROLES, USUAL_NAMES, VIDEO_NAME_END, squeezed
+from vidprep.datasets.manifests.names import LOCATING_ROLES, ROLES, USUAL_NAMES, squeezed
 from vidprep.datasets.manifests.nested import keys_in, paths_in
 from vidprep.errors import UsageError, suggest
 
 #: The roles that say where a clip starts and ends, in order of preference.
 SPAN_ROLES = (("start", "end"), ("start_ms", "end_ms"), ("start_frame", "end_frame"))
-CUTTING_ROLES = frozenset({"clips", "span", "length", *itertools.chain(*SPAN_ROLES)})
+#: The roles of `[start, end]` and of lists of those, with the role of a start in their unit.
+PAIR_ROLES = {"clips": "start", "span": "start", "clips_frame": "start_frame", "span_frame": "start_frame"}
+CUTTING_ROLES = frozenset({"length", *PAIR_ROLES, *itertools.chain(*SPAN_ROLES)})
 RESOLUTION = re.compile(r"\s*[0-9]+(\s*[xX*\u00d7]\s*)[0-9]+\s*")
 
 _REPEATABLE = ("time", "frame")
 _ONE_COLUMN = ("label", "caption", "subset")
-_LOCATING = ("path", "id", "url")
 _NESTED_PATH_KEYS = ("video", "video_path", "path", "file_name")
 _SAMPLE_ROWS = 200
 _LONGEST_VIDEO_SECONDS = 10**6  # larger "timestamps" are dates
+_BOX = {"x", "y", "x1", "y1", "xmin", "ymin", "left", "top", "cx", "cy", "xcenter", "ycenter"}
+#: Beside these columns a name has a second meaning: the size of a box, a frame count, an event's length.
+_DOUBTFUL_BESIDE = {
+    "width": _BOX,
+    "height": _BOX,
+    "frame": {"fps", "framerate", "duration", "seconds"},
+    "duration": {"time", "onset", "eventtime"},
+}
 
 
 def parse_columns(options: Iterable[str]) -> dict[str, str]:
@@ -67,26 +78,42 @@ def assign_roles(table: Table, named: Mapping[str, str]) -> tuple[dict[str, str]
         for each in filter(None, name.split(",") if is_several else [name]):
             column = _named_column(table, role, each)
             if roles.setdefault(column, role) != role:
-                raise UsageError(
-                    f"--column {role}={each}: that column is the {roles[column]}", "name another"
-                )
-    if not any(role in _LOCATING for role in roles.values()):
+                raise UsageError(f"--column {role}={each}: that is the {roles[column]}", "name another")
+    if not any(role in LOCATING_ROLES for role in roles.values()):
         column, role, path_key = _locating_column(table, [c for c in table.columns if c not in roles], named)
         roles[column] = role
         if role == "path":
             roles.update(dict.fromkeys(_alternatives(table, column, roles), role))
+    names = set(map(squeezed, table.columns))
     for role in ROLES:
-        if role not in named and role not in _LOCATING:
+        if role not in named and role not in LOCATING_ROLES:
             usual = [each for each in _usual(table.columns, role) if each not in roles]
-            fitting = [each for each in usual if _fits(table, each, role)]
+            certain = [each for each in usual if names.isdisjoint(_DOUBTFUL_BESIDE.get(squeezed(each), ()))]
+            fitting = [each for each in certain if _fits(table, each, role)]
             roles.update(dict.fromkeys(fitting[:1] if role in _ONE_COLUMN else fitting, role))
-    return roles, path_key
+    doubtful = [] if "time" in named else [c for c, role in roles.items() if role == "time"]
+    return {c: r for c, r in roles.items() if not (c in doubtful and may_count_frames(table, c))}, path_key
+
+
+def may_count_frames(table: Table, column: str) -> bool:
+    """Whether its times name no unit, and are whole numbers in a table that speaks of frames."""
+    counts = _usual(table.columns, "fps") + _usual(table.columns, "frames")
+    if not counts or re.search("(_s|secs?|seconds|_?time)$", column.lower()):
+        return False
+    times = values.leaves([values.as_list(each) or each for each in sample(table, column)])
+    return all(str(each).isdecimal() for each in times)
+
+
+def with_defaults(named: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    """A known format's roles hold for the columns that the user gives none."""
+    taken = {squeezed(each) for each in named.values() if each}
+    return {role: name for role, name in defaults.items() if squeezed(name) not in taken} | dict(named)
 
 
 def _called(table: Table, name: str) -> list[str]:
-    if name in table.columns:
-        return [name]
-    return [each for each in table.columns if squeezed(each) == squeezed(name) != ""]
+    return [name] * (name in table.columns) + [
+        e for e in table.columns if squeezed(e) == squeezed(name) != ""
+    ]
 
 
 def _named_column(table: Table, role: str, name: str) -> str:
@@ -94,7 +121,8 @@ def _named_column(table: Table, role: str, name: str) -> str:
         return found[0]
     if name.isdecimal() and 1 <= int(name) <= len(table.columns):
         return table.columns[int(name) - 1]
-    raise UsageError(f"--column {role}={name}: no such column", suggest(name, table.columns), path=table.path)
+    remedy = without_credentials(suggest(name, table.columns))
+    raise UsageError(f"--column {role}={name}: no such column", remedy, path=table.path)
 
 
 def _usual(columns: Iterable[str], role: str) -> list[str]:
@@ -103,27 +131,27 @@ def _usual(columns: Iterable[str], role: str) -> list[str]:
 
 
 def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) -> tuple[str, str, str | None]:
-    by_name = {role: [] if role in named else _usual(free, role) for role in _LOCATING}
+    by_name = {role: [] if role in named else _usual(free, role) for role in LOCATING_ROLES}
     others = [] if "path" in named else [each for each in free if each not in by_name["url"]]
+
+    def has_videos(column: str, key: str | None, *, as_urls: bool) -> bool:
+        paths = [
+            e for cell in sample(table, column) for e in paths_in(cell, key) if as_urls or "://" not in e
+        ]
+        return 2 * sum(map(values.ends_as_video, paths)) > len(paths)
+
     for column in by_name["path"] + others:
-        cells = sample(table, column)
-        keys = {key for cell in cells for key in keys_in(cell)}
+        keys = set(keys_in(sample(table, column)))
         for key in (None, *(each for each in _NESTED_PATH_KEYS if each in keys)):
-            paths = [path for cell in cells for path in paths_in(cell, key)]
-            if column not in by_name["path"]:
-                paths = [each for each in paths if "://" not in each]
-            if 2 * sum(map(_ends_as_video, paths)) > len(paths):
+            if has_videos(column, key, as_urls=column in by_name["path"]):
                 return column, "path", key
-    for role in _LOCATING:
-        for column in by_name[role]:
-            if any(paths_in(cell, None) for cell in sample(table, column)):
-                return column, role, None
-    for column in others:  # URLs under a name of the user's own
-        paths = [path for cell in sample(table, column) for path in paths_in(cell, None)]
-        if 2 * sum(map(_ends_as_video, paths)) > len(paths):
-            return column, "path", None
+    for role, column in ((r, c) for r, columns in by_name.items() for c in columns):
+        if paths_in(sample(table, column), None):
+            return column, role, None
+    for column in (each for each in others if has_videos(each, None, as_urls=True)):
+        return column, "path", None
     raise NoVideoColumnError(
-        f"no column names the videos (it has {', '.join(table.columns[:20])})",
+        without_credentials(f"no column names the videos (it has {', '.join(table.columns[:20])})"),
         "say which does with --column path=NAME",
         path=table.path,
     )
@@ -136,35 +164,21 @@ def _alternatives(table: Table, path_column: str, taken: Mapping[str, str]) -> l
         for column in _usual(table.columns, "path")
         if column not in taken
         and not any(map(all, zip(table.cells(column), table.cells(path_column), strict=True)))
-        and any(_ends_as_video(path) for cell in sample(table, column) for path in paths_in(cell, None))
+        and any(map(values.ends_as_video, paths_in(sample(table, column), None)))
     ]
-
-
-def _ends_as_video(path: str) -> bool:
-    return any(match.end() == len(path.rstrip()) for match in VIDEO_NAME_END.finditer(path))
 
 
 def _fits(table: Table, column: str, role: str) -> bool:
     """Most values decide, so that one bad cell is reported and does not change its column's meaning."""
-    if role not in _TESTS:
-        return True
-    cells = sample(table, column)
-    passed = 0
+    cells, passed = sample(table, column) if role in _TESTS else [], 0
     for cell in cells:
-        try:
+        with contextlib.suppress(ValueError):
             passed += _TESTS[role](cell, table.dialect.has_decimal_comma)
-        except ValueError:
-            continue
-    return 2 * passed > len(cells)
+    return role not in _TESTS or 2 * passed > len(cells)
 
 
 def _is_pair(cell: object, comma: bool) -> bool:
     return len([values.seconds(each, comma) for each in values.as_list(cell) or ()]) == 2
-
-
-def _are_pairs(cell: object, comma: bool) -> bool:
-    pairs = values.as_list(cell)
-    return pairs is not None and all(_is_pair(each, comma) for each in pairs)
 
 
 def _items(cell: object) -> list[Any]:
@@ -172,19 +186,13 @@ def _items(cell: object) -> list[Any]:
     return [cell] if items is None else [each for each in items if each is not None]
 
 
-def _is_rate(cell: object, comma: bool) -> bool:
-    return all(values.number(each, comma) >= 0 for each in str(cell).split("/"))
-
-
 _TESTS: dict[str, Callable[[Any, bool], bool]] = {
-    "clips": _are_pairs,
+    "clips": lambda cell, comma: all(_is_pair(each, comma) for each in _items(cell)),
     "span": _is_pair,
     "time": lambda cell, comma: all(values.seconds(t, comma) < _LONGEST_VIDEO_SECONDS for t in _items(cell)),
     "frame": lambda cell, comma: all(values.whole_number(each, comma) >= 0 for each in _items(cell)),
-    "frames": lambda cell, comma: values.number(cell, comma) >= 0,
-    "width": lambda cell, comma: values.number(cell, comma) >= 0,
-    "height": lambda cell, comma: values.number(cell, comma) >= 0,
-    "fps": _is_rate,
+    **dict.fromkeys(("frames", "width", "height"), lambda cell, comma: values.number(cell, comma) >= 0),
+    "fps": lambda cell, comma: all(values.number(each, comma) >= 0 for each in str(cell).split("/")),
     "duration": lambda cell, comma: values.seconds(cell, comma) >= 0,
     "resolution": lambda cell, _: RESOLUTION.fullmatch(str(cell)) is not None,
     "subset": lambda cell, _: isinstance(cell, str | int),

@@ -1,51 +1,35 @@
-"""Turns a table's records into rows: one for each video or clip."""
+"""Turns a table's records into rows: one for each video or clip. Those that cannot be used become faults."""
 
-import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.columnar import map_distinct, repeated, taken, types_in
+from vidprep.datasets.file_kinds import is_video_name
+from vidprep.datasets.manifests import spans, values
+from vidprep.datasets.manifests.columnar import Columns, map_distinct, repeated, taken, types_in
 from vidprep.datasets.manifests.credentials import column_without_credentials
+from vidprep.datasets.manifests.formats import known
+from vidprep.datasets.manifests.formats.content import UNDECODED
 from vidprep.datasets.manifests.locate import Locator
-from vidprep.datasets.manifests.manifest import (
-    FACTS_COLUMN,
-    Fields,
-    ManifestRow,
-    PackedSpan,
-    RecordPage,
-    RowPage,
-    Table,
-)
-from vidprep.datasets.manifests.names import is_subset_name, squeezed
-from vidprep.datasets.manifests.nested import paths_in
-from vidprep.datasets.manifests.roles import CUTTING_ROLES
-from vidprep.datasets.manifests.spans import SpanReader, is_named_after
+from vidprep.datasets.manifests.manifest import FACTS_COLUMN, Fields, PackedSpan, RecordPage, RowPage, Table
+from vidprep.datasets.manifests.names import INNER_TIMES, LOCATING_ROLES, is_subset_name
+from vidprep.datasets.manifests.nested import holders_in, paths_in
+from vidprep.datasets.manifests.roles import CUTTING_ROLES, may_count_frames
 from vidprep.errors import UsageError
 from vidprep.storage.locations import is_url
 from vidprep.text import count_text
 
-_KINETICS_COLUMNS = ("youtubeid", "timestart", "timeend")
 _EXTENSION = re.compile(r"\.\w{2,4}$")
 _FOOTER_SAMPLE_ROWS = 50
-_UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-class _Lines:
-    """As much of some lines as a warning needs."""
-
-    count = first = 0
-
-    def add(self, line: int) -> None:
-        self.first = self.first if self.count else line
-        self.count += 1
+_LEFT_OUT = "left out for naming no video or clip"
+_CUT_ALREADY = "not cut, since the file is named after its times and so is cut already"
 
 
 class RowMaker:
+    """With `is_cut`, vidprep has cut the clips already. With `searches`, paths are matched as ids are."""
+
     def __init__(
         self,
         table: Table,
@@ -53,180 +37,182 @@ class RowMaker:
         named: Mapping[str, str],
         path_key: str | None,
         locator: Locator,
+        *,
+        is_cut: bool,
+        searches: bool,
     ) -> None:
-        self.warnings: list[str] = []
-        self._table = table
-        self._path_key = path_key
-        self._locator = locator
-        self._spans = SpanReader(table, roles, named)
-        column_of = {role: column for column, role in roles.items()}
-        self._role = next(role for role in ("path", "id", "url") if role in column_of)
+        self._table, self._roles, self._path_key, self._locator = table, roles, path_key, locator
+        self._known, column_of = known.of(table), {role: column for column, role in roles.items()}
+        self._role = next(role for role in LOCATING_ROLES if role in column_of)
         self._columns = [column for column, role in roles.items() if role == self._role]
-        self._subset_column = column_of.get("subset")
-        by_name = {squeezed(each): each for each in table.columns}
-        is_kinetics = all(each in by_name for each in _KINETICS_COLUMNS)
-        self._kinetics_times = [by_name[each] for each in _KINETICS_COLUMNS[1:]] if is_kinetics else []
+        self._subset_column, self._searches = column_of.get("subset"), searches or self._role == "id"
         self._must_cut = any(named.get(role) for role in CUTTING_ROLES)
-        self._left_out, self._named_after, self._startless = _Lines(), _Lines(), _Lines()
+        self._is_cut = is_cut or (self._known.is_trimmed and not self._must_cut)
+        self._spans = spans.SpanReader(roles, named, table.dialect.has_decimal_comma)
+        self._clips = next((c for c, role in roles.items() if role in ("clips", "clips_frame")), None)
+        self._per_clip = spans.per_clip_columns(table, roles, self._clips) if self._clips else []
+        inner = {key: role for key, role in INNER_TIMES.items() if path_key and named.get(role) != ""}
+        self.inner_times, self._inner_spans = tuple(inner), spans.SpanReader(inner, {}, False)
+        self._notes: dict[str, tuple[int, int]] = {}  # by what is said of rows: the first line, and how many
+        self._doubts = [] if is_cut else self._doubts_about_times()
 
-    def pages(self, subset: str | None, *, is_cut: bool) -> Iterator[RowPage]:
-        """`is_cut` says that the manifest describes clips which vidprep has cut already."""
-        table = self._table
-        is_trimmed = bool(self._kinetics_times) and not self._must_cut
-        if not is_cut:
-            self._spans.check_length()
-        footer = _Lines()
-        count = left = self._count_above_footer()
-        for line, _ in table.records[count:]:
-            footer.add(line)
-        self._warn(footer, "left out as a footer")
-        for page in table.records.pages():
+    def _doubts_about_times(self) -> list[str]:
+        table, roles = self._table, self._roles
+        for column in self._spans.doubtful_length:
+            cause = f"it has a start and no end, and '{column}' could be the clip's or the video's"
+            remedy = f"add --column length={column} for the clip's, or --column end= to cut to the end"
+            raise UsageError(cause, remedy, path=table.path)
+        times = [column for column, role in roles.items() if role in ("start", "end", "clips", "span")]
+        seconds, frames = (" ".join(f"--column {roles[c]}{u}={c}" for c in times) for u in ("", "_frame"))
+        if times and self._is_cut and self._role == "path":
+            return [f"as it is {table.known}, its videos count as trimmed already; {seconds} cuts them"]
+        if times and not (self._must_cut or self._is_cut) and all(may_count_frames(table, c) for c in times):
+            return [f"its times could be frames, and are read as seconds; add {frames}, or else {seconds}"]
+        return []
+
+    def warnings(self) -> list[str]:
+        unit, notes = self._table.faults.unit, self._notes.items()
+        texts = [f"{count_text(n, 'row')} {what} (the first is {unit} {line})" for what, (line, n) in notes]
+        return [f"{self._table.path}: {each}" for each in texts + self._doubts]
+
+    def pages(self, subset: str | None) -> Iterator[RowPage]:
+        left = self._count_above_footer()
+        for line, _ in self._table.records[left:]:
+            self._note("left out as a footer", line)
+        for page in self._table.records.pages():
             if left > 0:
-                records = page if len(page) <= left else page.take(range(left))
-                yield self._page(records, subset, has_spans=not (is_cut or is_trimmed))
+                yield self._page(page if len(page) <= left else page.take(range(left)), subset)
             left -= len(page)
-        if self._left_out.count == count:
-            raise UsageError("it lists no videos", "check that it is the right file", path=table.path)
-        self._warn(self._left_out, "left out for naming no video or clip")
-        self._warn(
-            self._named_after, "not cut, since the file is named after its times and so is cut already"
-        )
-        self._warn(self._startless, "cut from the first frame, for having an end and no start")
-        if is_trimmed and not is_cut and self._role == "path":
-            self.warnings.append(
-                f"{table.path}: it has Kinetics' columns, so its videos count as trimmed already; "
-                f"to cut them add --column start={self._kinetics_times[0]}"
-            )
 
-    def _page(self, records: RecordPage, subset: str | None, *, has_spans: bool) -> RowPage:
+    def pages_without_videos(self) -> Iterator[RecordPage]:
+        """After `pages`: such records as a fine-tuning file has for text and images."""
+        for page in self._table.records.pages() if _LEFT_OUT in self._notes else ():
+            cells = enumerate(self._cells(page.fields))
+            yield page.take([at for at, cell in cells if not paths_in(cell, self._path_key)])
+
+    def _note(self, what: str, line: int) -> None:
+        first, count = self._notes.get(what, (line, 0))
+        self._notes[what] = first, count + 1
+
+    def _page(self, records: RecordPage, subset: str | None) -> RowPage:
         """A record gives a row for each of its clips and videos."""
+        faults, known_faults = self._table.faults, len(self._table.faults.found)
         cells = records.fields.column(self._subset_column)
         subsets: Sequence[str | None] = map_distinct(lambda cell: _subset(cell) or subset, cells)
         paths = self._paths(records, subsets)
-        clips, places, per_clip = self._spans.clips(records)
+        clips, places, per_clip = self._clips_in(records, paths)
         paths, subsets = taken(paths, places), taken(subsets, places)
-        spans = self._spans_to_cut(clips, paths) if has_spans else [None] * len(clips)
         places = repeated(list(map(len, paths)))
-        rows = clips.take(places)
-        parts = [0] * len(rows)
+        rows, parts = clips.take(places), [0] * len(places)
         if rows.lines != records.lines:
             parts = [part for _, same in itertools.groupby(rows.lines) for part, _ in enumerate(same)]
-            for line in sorted(set(records.lines).difference(rows.lines)):
-                self._left_out.add(line)
+            rejected = (each.line for each in faults.found[known_faults:])
+            for line in sorted(set(records.lines).difference(rows.lines, rejected)):
+                self._note(_LEFT_OUT, line)
+        videos, errors = list(itertools.chain.from_iterable(paths)), dict[int, UsageError]()
+        found = [None] * len(rows) if self._is_cut else self._spans_to_cut(rows, videos, parts, errors)
+        for at, (_, cells_of_row) in enumerate(rows if self._table.has_stray_bytes else ()):
+            # Bytes that are not UTF-8 are right only in the name of a file that exists.
+            names = self._columns if self._role == "path" and os.path.lexists(videos[at]) else ()
+            others = [[column, cell] for column, cell in cells_of_row.items() if column not in names]
+            if UNDECODED.search("".join(map(str, values.leaves(others)))):
+                errors[at] = UsageError("it is not UTF-8 text", "save the manifest as UTF-8")
+        for at, error in errors.items():
+            faults.add(rows.lines[at], error.cause, error.remedy, videos[at])
         # Cells are carried into output manifests and shards. Only a row's `path` needs its secrets.
-        fields = rows.fields.without([FACTS_COLUMN]) if FACTS_COLUMN in rows.fields.cells else rows.fields
-        cleaned = {name: column_without_credentials(each) for name, each in fields.cells.items()}
-        return RowPage(
-            list(itertools.chain.from_iterable(paths)),
-            taken(spans, places),
-            taken(subsets, places),
-            rows.lines,
-            dataclasses.replace(fields, cells=cleaned),
-            parts,
-            taken(per_clip, places),
-            rows.fields.column(FACTS_COLUMN),
-        )
+        fields = rows.fields.without([FACTS_COLUMN])
+        fields.cells.update({name: column_without_credentials(each) for name, each in fields.cells.items()})
+        rest = parts, taken(per_clip, places), rows.fields.column(FACTS_COLUMN)
+        page = RowPage(videos, found, taken(subsets, places), rows.lines, fields, *rest)
+        return page.take([at for at in range(len(page)) if at not in errors]) if errors else page
 
-    def _spans_to_cut(self, clips: RecordPage, paths: Sequence[list[str]]) -> list[PackedSpan]:
-        spans = self._spans.spans(clips)
-        for at in itertools.compress(range(len(spans)), spans):
-            if len(paths[at]) > 1:
-                message = "it has times and several videos; give each video its own row"
-                raise self._table.fault(clips.lines[at], message)
-            if paths[at] and not self._must_cut and is_named_after(paths[at][0], spans[at]):
-                spans[at] = None
-                self._named_after.add(clips.lines[at])
-        for at in self._spans.startless(clips, spans):
-            self._startless.add(clips.lines[at])
-        return spans
+    def _clips_in(
+        self, page: RecordPage, paths: Sequence[list[str]]
+    ) -> tuple[RecordPage, Sequence[int], Sequence[tuple[str, ...]]]:
+        """A record for each clip, the place of its own in `page`, and its fields that came out of lists."""
+        if self._clips is None:
+            return page, range(len(page)), [()] * len(page)
+        clips: list[Any] = []
+        for at, (line, fields) in enumerate(page):
+            try:
+                clips += [(at, *each) for each in spans.clips_of(fields, self._clips, self._per_clip)]
+            except UsageError as error:
+                self._table.faults.add(line, error.cause, error.remedy, *paths[at][:1])
+        places, records, per_clip = ([each[part] for each in clips] for part in range(3))
+        return RecordPage(taken(page.lines, places), Columns.of(records)), places, per_clip
+
+    def _spans_to_cut(
+        self, rows: RecordPage, videos: list[str], parts: list[int], errors: dict[int, UsageError]
+    ) -> list[PackedSpan]:
+        """Times beside a video inside a message come before those of its row. It adds to `errors`."""
+        found, rest = self._spans.plain_spans(rows.fields)
+        cells, inner = self._cells(rows.fields), dict[int, Fields]()
+        for at, cell in enumerate(cells if self.inner_times else ()):
+            holders = holders_in(cell, self._path_key or "")
+            if not (holder := holders[parts[at] % len(holders)]).keys().isdisjoint(self.inner_times):
+                inner[at] = holder
+        for at in sorted({*rest, *inner}):
+            reader, fields = (self._inner_spans, inner[at]) if at in inner else (self._spans, rows.fields[at])
+            try:
+                found[at] = reader.span_of(fields)
+            except UsageError as error:
+                found[at], errors[at] = None, error
+            if found[at] and at not in inner and reader.lacks_start(fields):
+                self._note("cut from the first frame, for having an end and no start", rows.lines[at])
+        for at in itertools.compress(range(len(found)), found):
+            if type(cells[at]) is not str and at not in inner and paths_in(cells[at], self._path_key)[1:]:
+                errors[at] = UsageError("it has times and several videos", "give each video its own row")
+            elif not self._must_cut and spans.is_named_after(videos[at], found[at]):
+                found[at] = None
+                self._note(_CUT_ALREADY, rows.lines[at])
+        return found
 
     def _count_above_footer(self) -> int:
         """A spreadsheet's totals and notes come last, and are no file name where all the others are."""
-        records = self._table.records
-        if not self._table.is_text or self._role != "path":
-            return len(records)
-        cells = [fields[self._columns[0]].strip() for _, fields in records[-_FOOTER_SAMPLE_ROWS:]]
-        names = list(itertools.takewhile(lambda each: _EXTENSION.search(each) or is_url(each), cells))
-        footer = cells[len(names) :]
-        if not names or any(
-            not each
-            or _EXTENSION.search(each)
-            or "/" in each
-            or self._locator.has(self._locator.by_path(each))
-            for each in footer
-        ):
-            return len(records)
-        return len(records) - len(footer)
+        records, locator = self._table.records, self._locator
+        last = records[-_FOOTER_SAMPLE_ROWS:] if self._table.dialect.is_text and self._role == "path" else ()
+        cells = [fields[self._columns[0]].strip() for _, fields in last]
+        footer = list(itertools.dropwhile(lambda each: _EXTENSION.search(each) or is_url(each), cells))
+        rows = (not e or "/" in e or _EXTENSION.search(e) or locator.has(locator.by_path(e)) for e in footer)
+        return len(records) if footer == cells or any(rows) else len(records) - len(footer)
 
-    def _warn(self, lines: _Lines, what: str) -> None:
-        if lines.count:
-            self.warnings.append(
-                f"{self._table.path}: {count_text(lines.count, 'row')} {what} "
-                f"(the first is {self._table.unit} {lines.first})"
-            )
-
-    def _paths(self, records: RecordPage, subsets: Sequence[str | None]) -> Sequence[list[str]]:
-        cells, *others = map(records.fields.column, self._columns)
+    def _cells(self, fields: Columns) -> Sequence[Any]:
+        cells, *others = map(fields.column, self._columns)
         for other in others:
             cells = [a or b for a, b in zip(cells, other, strict=True)]
+        return cells
+
+    def _paths(self, records: RecordPage, subsets: Sequence[str | None]) -> Sequence[list[str]]:
+        """A record that is rejected has none."""
+        cells, by_path = self._cells(records.fields), self._locator.by_path
         paths = [paths_in(cell, self._path_key) for cell in cells]
-        if not all(paths) or dict in types_in(cells) or "\0" in "".join(itertools.chain(*paths)):
-            for each in zip(records.lines, cells, paths, strict=True):
-                self._check_paths(*each)
-        if self._role == "id":
-            return [
-                [self._by_id(line, each.strip(), record, subset) for each in ids]
-                for (line, record), ids, subset in zip(records, paths, subsets, strict=True)
-            ]
-        by_path = self._locator.by_path
-        return [[by_path(each[0])] if len(each) == 1 else list(map(by_path, each)) for each in paths]
+        is_plain = all(paths) and dict not in types_in(cells) and "\0" not in "".join(itertools.chain(*paths))
+        if is_plain and not self._searches:
+            return [[by_path(each[0])] if len(each) == 1 else list(map(by_path, each)) for each in paths]
+        for at, ((line, fields), cell, names) in enumerate(zip(records, cells, paths, strict=True)):
+            try:
+                if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
+                    raise UsageError("the video is stored in the manifest", "save the videos as files first")
+                if not names and self._table.dialect.is_text:
+                    raise UsageError(f"'{self._columns[0]}' is empty", "name a video, or remove the row")
+                if "\0" in "".join(names):
+                    raise UsageError("its path holds a NUL character", "correct or remove the row")
+                paths[at] = [self._locate(each, fields, subsets[at]) for each in names]
+            except UsageError as error:
+                paths[at] = []
+                self._table.faults.add(line, error.cause, error.remedy)
+        return paths
 
-    def _check_paths(self, line: int, cell: Any, written: list[str]) -> None:
-        if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
-            raise self._table.fault(
-                line, "the video is stored in the manifest; save the videos as files first"
-            )
-        if not written and self._table.is_text:
-            raise self._table.fault(line, f"'{self._columns[0]}' is empty; name a video, or remove the row")
-        if "\0" in "".join(written):
-            raise self._table.fault(line, "its path holds a NUL character; correct or remove the row")
-
-    def _by_id(self, line: int, video_id: str, record: Fields, subset: str | None) -> str:
-        stems = [video_id]
-        try:
-            times = [int(values.number(record.get(each))) for each in self._kinetics_times]
-        except ValueError:
-            raise self._table.fault(line, "its times are not numbers; write whole seconds") from None
-        if times:
-            stems.insert(0, f"{video_id}_{times[0]:06}_{times[1]:06}")
-        found = self._locator.by_stems(stems)
-        if len(found) > 1:
-            found = [each for each in found if subset in Path(each).parts] or found
-        if len(found) > 1:
-            raise self._table.fault(
-                line, f"'{video_id}' could be {found[0]} or {found[1]}; give --root the folder that is meant"
-            )
-        return found[0] if found else self._locator.by_path(f"{stems[0]}.mp4")
+    def _locate(self, name: str, fields: Fields, subset: str | None) -> str:
+        if not self._searches:
+            return self._locator.by_path(name)
+        folder, file_name = os.path.split(name := name.strip())
+        stem = os.path.splitext(file_name)[0] if is_video_name(file_name) else name
+        stems = self._known.stems(stem, fields)
+        found = self._locator.search(stems, (subset, fields.get("label"), os.path.basename(folder)))
+        return found or self._locator.by_path(name if self._role == "path" else f"{stems[0]}.mp4")
 
 
 def _subset(cell: object) -> str | None:
-    if values.is_blank(cell):
-        return None
-    text = str(cell).strip()
-    return text.lower() if is_subset_name(text) else text
-
-
-def check_encoding(table: Table, rows: Iterable[ManifestRow], roles: Mapping[str, str]) -> None:
-    """Bytes that are not UTF-8 are right only in the name of a file that exists."""
-    for row in rows:
-        for column, cell in row.fields.items():
-            if not _UNDECODED.search(f"{column}{cell}" if isinstance(cell, str) else _all_text(cell)):
-                continue
-            if roles.get(column) != "path" or is_url(row.path) or not os.path.lexists(row.path):
-                raise table.fault(row.line, "it is not UTF-8 text; save the manifest as UTF-8")
-
-
-def _all_text(cell: object) -> str:
-    if isinstance(cell, dict):
-        cell = list(cell.values())
-    return "".join(map(_all_text, cell)) if isinstance(cell, list) else str(cell)
+    text = None if values.is_blank(cell) else str(cell).strip()
+    return text.lower() if text and is_subset_name(text) else text

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from vidprep.datasets.manifests.manifest import Manifest, RowPage
+from vidprep.datasets.manifests.manifest import Faults, Manifest, RowPage
 from vidprep.datasets.manifests.spool import Spool
 from vidprep.datasets.tree import anchored
 from vidprep.errors import UsageError
@@ -33,7 +33,8 @@ def selected(manifests: Sequence[Manifest], paths: Iterable[StrPath], root: str 
         for manifest in manifests:
             kept = spool.keep(map(wanted_rows, manifest.pages()))
             rows = list(kept) if kept.is_in_memory else kept
-            found.append(dataclasses.replace(manifest, rows=rows, is_partial=True))
+            faults = Faults(manifest.path, manifest.faults.unit)  # they are not among the selected
+            found.append(dataclasses.replace(manifest, rows=rows, faults=faults, is_partial=True))
         count, first = database.execute("SELECT count(*), min(path) FROM wanted WHERE NOT has_row").fetchone()
     if count:
         raise UsageError(

@@ -1,234 +1,156 @@
-"""Which parts of its video a record asks for."""
+"""Which parts of its video a record asks for. A record with bad times raises UsageError."""
 
-import functools
+import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from itertools import repeat
 from typing import Any, NamedTuple
 
 from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.columnar import Columns, scatter, taken
-from vidprep.datasets.manifests.manifest import Fields, PackedSpan, RecordPage, Table, unpack_span
-from vidprep.datasets.manifests.roles import SPAN_ROLES, sample
+from vidprep.datasets.manifests.columnar import Columns
+from vidprep.datasets.manifests.manifest import Fields, PackedSpan, Table, unpack_span
+from vidprep.datasets.manifests.roles import PAIR_ROLES, SPAN_ROLES, sample
 from vidprep.errors import UsageError
 
 _SAMPLE_ROWS = 1000
 _TIMES_IN_NAME = re.compile(r"_([0-9]{6})_([0-9]{6})")
 _EXPECTED = {
-    "start": "time; write it like 16.3 or 0:00:16.300",
-    "start_ms": "number; write it like 16300",
-    "start_frame": "frame number; write it like 120",
+    "start": ("time", "16.3 or 0:00:16.300"),
+    "start_ms": ("number", "16300"),
+    "start_frame": ("frame number", "120"),
 }
 
 
-class _Edges(NamedTuple):
-    """The starts, ends or lengths of a page's records."""
-
-    cells: Sequence[Any]
-    numbers: Sequence[Any]  # floats, in seconds or frames; None for a blank cell
+class _Edge(NamedTuple):
+    cell: Any = None
+    value: Fraction | None = None  # in seconds or frames
 
 
 class SpanReader:
-    def __init__(self, table: Table, roles: Mapping[str, str], named: Mapping[str, str]) -> None:
-        self._table = table
-        self._roles = roles
-        self._pairs = [
-            (start, self._columns(start), self._columns(end))
-            for start, end in SPAN_ROLES
-            if self._columns(start) or self._columns(end)
-        ]
+    def __init__(self, roles: Mapping[str, str], named: Mapping[str, str], has_decimal_comma: bool) -> None:
+        self._roles, self._comma = roles, has_decimal_comma
+        pairs = ((start, self._columns(start), self._columns(end)) for start, end in SPAN_ROLES)
+        self._pairs = [each for each in pairs if each[1] or each[2]]
         # What the user named comes before what was only recognised.
         self._pairs.sort(key=lambda pair: not any(named.get(roles[each]) for each in pair[1] + pair[2]))
+        self._lists = [column for role in PAIR_ROLES for column in self._columns(role)]
         self._length = self._columns("length")
-        self._span = self._columns("span")
-        self._clips = next(iter(self._columns("clips")), None)
-        self._per_clip = self._per_clip_columns(self._clips) if self._clips else []
-        self._has_open_ends = "end" in named
+        is_open = (
+            any(kind == "start" and not ends for kind, _, ends in self._pairs[:1]) and "end" not in named
+        )
+        #: A column that could be the clips' length, or the videos'.
+        self.doubtful_length = self._columns("duration")[:1] if is_open and not self._length else []
 
-    def check_length(self) -> None:
-        durations = self._columns("duration")
-        is_open = any(kind == "start" and not ends for kind, _, ends in self._pairs[:1])
-        if durations and is_open and not (self._length or self._has_open_ends):
-            raise UsageError(
-                f"it has a start and no end, and '{durations[0]}' could be the clip's or the video's",
-                f"add --column length={durations[0]} for the clip's, or --column end= to cut to the end of "
-                "each video",
-                path=self._table.path,
-            )
+    def plain_spans(self, fields: Columns) -> tuple[list[PackedSpan], list[int]]:
+        """Those of plain numbers, a column at a time, and the places of the records that need `span_of`."""
+        count = fields.length
+        kind, starts, ends = self._pairs[0] if self._pairs else ("", [], [])
+        if self._lists or len(starts) != 1 or len(ends) > 1 or self._length:
+            return [None] * count, list(range(count if self._lists or self._pairs else 0))
+        first, last = fields.column(starts[0]), fields.column(ends[0] if ends else None)
+        stops = values.plain_floats(last, self._comma) if ends else [math.inf] * count
+        numbers = enumerate(zip(values.plain_floats(first, self._comma), stops, strict=True))
+        in_frames = kind == "start_frame"
+        rest = [
+            at for at, (a, b) in numbers if a is None or b is None or b <= a or (in_frames and a % 1 + b % 1)
+        ]
+        return [(kind, self._comma, a, b, None) for a, b in zip(first, last, strict=True)], rest
 
-    def clips(self, page: RecordPage) -> tuple[RecordPage, Sequence[int], Sequence[tuple[str, ...]]]:
-        """A record for each clip, the place of its own in `page`, and its fields that came out of lists."""
-        if self._clips is None:
-            return page, range(len(page)), [()] * len(page)
-        clips: list[Any] = [(at, *clip) for at, record in enumerate(page) for clip in self._clips_of(*record)]
-        places, fields, per_clip = ([each[part] for each in clips] for part in range(3))
-        return RecordPage(taken(page.lines, places), Columns.of(fields)), places, per_clip
-
-    def _clips_of(self, line: int, fields: Fields) -> Iterator[tuple[Fields, tuple[str, ...]]]:
-        if self._clips is None or values.is_blank(cell := fields.get(self._clips)):
-            yield fields, ()
-            return
-        pairs = values.as_list(cell)
-        if pairs is None:
-            raise self._table.fault(line, f"'{self._clips}' is no list of times; write it like [[0, 2.5]]")
-        lists = {self._clips: pairs}
-        for column in self._per_clip:
-            items = values.as_list(fields.get(column))
-            if items is not None and len(items) == len(pairs):
-                lists[column] = items
-            elif not values.is_blank(fields.get(column)):
-                raise self._table.fault(
-                    line, f"'{column}' is no list of {len(pairs)}, as '{self._clips}' is; give each clip one"
+    def span_of(self, fields: Mapping[str, Any]) -> PackedSpan:
+        """From the first columns in which it has times."""
+        for column in self._lists:
+            if not values.is_blank(cell := fields.get(column)):
+                if len(pair := values.as_list(cell) or []) != 2:
+                    raise UsageError(f"{column} '{cell}' is no start and end", "write it like [0, 2.5]")
+                kind = PAIR_ROLES[self._roles[column]]
+                return self._packed(
+                    kind, self._edge(kind, column, pair[0]), self._edge(kind, column, pair[1])
                 )
-        names = tuple(lists)
-        for items_of_clip in zip(*lists.values(), strict=True):
-            yield fields | dict(zip(names, items_of_clip, strict=True)), names
+        for kind, starts, ends in self._pairs:
+            start, end = self._agreed(kind, starts, fields), self._agreed(kind, ends, fields)
+            length = self._agreed(kind, self._length if end.value is None else [], fields)
+            if any(each.value is not None for each in (start, end, length)):
+                return self._packed(kind, start, end, length)
+        return None
 
-    def spans(self, page: RecordPage) -> list[PackedSpan]:
-        """For each record, from the first columns in which it has times."""
-        lists = [self._clips, *self._span] if self._clips else self._span
-        readers: list[Callable[[RecordPage], list[PackedSpan]]] = [
-            *(functools.partial(self._from_list, column) for column in lists),
-            *(functools.partial(self._from_pair, *pair) for pair in self._pairs),
-        ]
-        spans: list[PackedSpan] = [None] * len(page)
-        places: Sequence[int] = range(len(page))
-        for read in readers:
-            scatter(spans, places, read(page.take(places)))
-            places = [at for at in places if spans[at] is None]
-        return spans
-
-    def startless(self, page: RecordPage, spans: Sequence[PackedSpan]) -> list[int]:
-        """The places of the records whose span starts at 0 because their start is blank."""
-        columns = [page.fields.column(column) for _, starts, _ in self._pairs for column in starts]
-        return [
-            at
-            for at, packed in enumerate(spans if columns else ())
-            if isinstance(packed, tuple)
-            and packed[2] is None
-            and all(values.is_blank(e[at]) for e in columns)
-        ]
+    def lacks_start(self, fields: Mapping[str, Any]) -> bool:
+        columns = [column for _, starts, _ in self._pairs for column in starts]
+        return bool(columns) and all(values.is_blank(fields.get(each)) for each in columns + self._lists)
 
     def _columns(self, role: str) -> list[str]:
         return [column for column, its_role in self._roles.items() if its_role == role]
 
-    def _per_clip_columns(self, clips: str) -> list[str]:
-        """Those whose lists are as long as the list of clips. Captions in a list have to be."""
-        records = [fields for _, fields in self._table.records[:_SAMPLE_ROWS]]
-        found = []
-        for column in self._table.columns:
-            cells = sample(self._table, column)
-            if column == clips or not cells or values.as_list(cells[0]) is None:
-                continue
-            if self._roles.get(column) == "caption" or all(
-                len(values.as_list(each[column]) or ()) == len(values.as_list(each.get(clips)) or ())
-                for each in records
-                if not values.is_blank(each.get(column))
-            ):
-                found.append(column)
-        return found
+    def _agreed(self, kind: str, columns: list[str], fields: Mapping[str, Any]) -> _Edge:
+        """From the columns that have one role."""
+        edges = [
+            edge for each in columns if (edge := self._edge(kind, each, fields.get(each))).value is not None
+        ]
+        if any(each.value != edges[0].value for each in edges[1:]):
+            remedy = f"say which one cuts with --column {self._roles[columns[0]]}=NAME"
+            raise UsageError(f"{' and '.join(columns)} differ", remedy)
+        return edges[0] if edges else _Edge()
 
-    def _from_list(self, column: str, page: RecordPage) -> list[PackedSpan]:
-        starts, ends, is_filled = [], [], []
-        for line, cell in zip(page.lines, page.fields.column(column), strict=True):
-            is_filled.append(not values.is_blank(cell))
-            pair = values.as_list(cell) if is_filled[-1] else [None, None]
-            if pair is None or len(pair) != 2:
-                raise self._table.fault(
-                    line, f"{column} '{cell}' is no start and end; write it like [0, 2.5]"
-                )
-            starts.append(pair[0])
-            ends.append(pair[1])
-        edges = (self._edges(page, "start", column, each) for each in (starts, ends, [None] * len(page)))
-        spans = self._checked(page, "start", *edges)
-        whole = ("start", False, None, None, None)
-        return [span or (whole if filled else None) for span, filled in zip(spans, is_filled, strict=True)]
-
-    def _from_pair(self, kind: str, starts: list[str], ends: list[str], page: RecordPage) -> list[PackedSpan]:
-        start, end = self._agreed(page, kind, starts), self._agreed(page, kind, ends)
-        return self._checked(page, kind, start, end, self._agreed(page, kind, self._length, unless=end))
-
-    def _agreed(
-        self, page: RecordPage, kind: str, columns: list[str], unless: _Edges | None = None
-    ) -> _Edges:
-        """From the columns that have one role. Records that have an edge in `unless` are passed over."""
-        found = None
-        for column in columns:
-            cells = page.fields.column(column)
-            if unless:
-                cells = [a if b is None else None for a, b in zip(cells, unless.numbers, strict=True)]
-            edges = self._edges(page, kind, column, cells)
-            if found:
-                for line, a, b in zip(page.lines, found.numbers, edges.numbers, strict=True):
-                    if a != b and None not in (a, b):
-                        way_out = f"say which one cuts with --column {self._roles[column]}=NAME"
-                        raise self._table.fault(line, f"{' and '.join(columns)} differ; {way_out}")
-                edges = _Edges(*map(_first_given, found, edges))
-            found = edges
-        return found or _Edges([None] * len(page), [None] * len(page))
-
-    def _edges(self, page: RecordPage, kind: str, column: str, cells: Sequence[Any]) -> _Edges:
-        numbers = values.plain_floats(cells, self._table.dialect.has_decimal_comma)
-        if kind == "start_ms":
-            numbers = [each and each / 1000 for each in numbers]
-        elif kind == "start_frame":
-            numbers = [None if each and each % 1 else each for each in numbers]
-        cells = list(cells)
-        for at in [at for at, each in enumerate(numbers) if each is None]:
-            if values.is_blank(cells[at]):
-                cells[at] = None
-            else:
-                numbers[at] = float(self._parse(page.lines[at], kind, column, cells[at]))
-        return _Edges(cells, numbers)
-
-    def _parse(self, line: int, kind: str, column: str, cell: object) -> Fraction:
+    def _edge(self, kind: str, column: str, cell: object) -> _Edge:
+        if values.is_blank(cell):
+            return _Edge()
         try:
-            value = values.EDGE_PARSERS[kind](cell, self._table.dialect.has_decimal_comma)
+            value = values.EDGE_PARSERS[kind](cell, self._comma)
         except values.AmbiguousNumberError:
-            raise self._table.fault(
-                line,
-                f"{column} '{cell}' could have decimals or thousands; "
-                "save the manifest with decimal points and no thousands separators",
-            ) from None
+            remedy = "save the manifest with decimal points and no thousands separators"
+            raise UsageError(f"{column} '{cell}' could have decimals or thousands", remedy) from None
         except ValueError:
-            raise self._table.fault(
-                line,
-                f"{column} '{cell}' is no {_EXPECTED[kind]}, or add --column {self._roles[column]}= "
-                "if the column is not for cutting",
-            ) from None
-        if value.numerator < 0:
-            raise self._table.fault(
-                line, f"{column} '{cell}' is negative; count from the video's start, or leave it empty"
+            what, example = _EXPECTED[kind]
+            remedy = (
+                f"write it like {example}, or add --column {self._roles[column]}= if it is not for cutting"
             )
-        return value
+            raise UsageError(f"{column} '{cell}' is no {what}", remedy) from None
+        if value.numerator < 0:
+            raise UsageError(
+                f"{column} '{cell}' is negative", "count from the video's start, or leave it empty"
+            )
+        return _Edge(cell, value)
 
-    def _checked(
-        self, page: RecordPage, kind: str, starts: _Edges, ends: _Edges, lengths: _Edges
-    ) -> list[PackedSpan]:
-        comma = self._table.dialect.has_decimal_comma
-        spans: list[PackedSpan] = list(
-            zip(repeat(kind), repeat(comma), starts.cells, ends.cells, lengths.cells)
+    def _packed(self, kind: str, start: _Edge, end: _Edge, length: _Edge = _Edge()) -> PackedSpan:  # noqa: B008
+        first = start.value or 0
+        last = end.value if length.value is None else first + length.value
+        if last is not None and last <= first:
+            cause = f"the clip ends at {float(last):g}, which is not after its start at {float(first):g}"
+            raise UsageError(cause, "correct or remove the row")
+        return kind, self._comma, start.cell, end.cell, length.cell
+
+
+def per_clip_columns(table: Table, roles: Mapping[str, str], clips: str) -> list[str]:
+    """Those whose lists are as long as the list of clips. Captions in a list have to be."""
+    records = [fields for _, fields in table.records[:_SAMPLE_ROWS]]
+
+    def is_per_clip(column: str) -> bool:
+        if column == clips or all(values.as_list(each) is None for each in sample(table, column)[:1]):
+            return False
+        return roles.get(column) == "caption" or all(
+            len(values.as_list(each[column]) or ()) == len(values.as_list(each.get(clips)) or ())
+            for each in records
+            if not values.is_blank(each.get(column))
         )
-        for at, (start, end, length) in enumerate(
-            zip(starts.numbers, ends.numbers, lengths.numbers, strict=True)
-        ):
-            if length is not None:
-                end = (start or 0) + length
-            if end is None and start is None:
-                spans[at] = None
-            elif end is not None and end <= (start or 0):
-                raise self._table.fault(
-                    page.lines[at],
-                    f"the clip ends at {end:g}, which is not after its start at {start or 0:g}; "
-                    "correct or remove the row",
-                )
-        return spans
+
+    return list(filter(is_per_clip, table.columns))
 
 
-def _first_given(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
-    return [b if a is None else a for a, b in zip(first, second, strict=True)]
+def clips_of(fields: Fields, clips: str, per_clip: Sequence[str]) -> Iterator[tuple[Fields, tuple[str, ...]]]:
+    """A record for each of the times listed under `clips`, with the columns that came out of lists."""
+    if values.is_blank(fields.get(clips)):
+        return iter([(fields, ())])
+    if (pairs := values.as_list(fields[clips])) is None:
+        raise UsageError(f"'{clips}' is no list of times", "write it like [[0, 2.5]]")
+    lists = {clips: pairs}
+    for column in (each for each in per_clip if not values.is_blank(fields.get(each))):
+        if (items := values.as_list(fields[column])) is None or len(items) != len(pairs):
+            raise UsageError(f"'{column}' is no list of {len(pairs)}, as '{clips}' is", "give each clip one")
+        lists[column] = items
+    names = tuple(lists)
+    return (
+        (fields | dict(zip(names, each, strict=True)), names) for each in zip(*lists.values(), strict=True)
+    )
 
 
 def is_named_after(path: str, packed: PackedSpan) -> bool:

@@ -59,24 +59,17 @@ class Spool:
         self._latest: tuple[int, Any] = (-1, None)
 
     def keep(self, pages: Iterable[_Page]) -> "Spooled[Any, _Page]":
-        rest = filter(len, pages)
-        first: list[_Page] = []
-        firsts = array("q", [0])
-        for page in rest:
-            first.append(page)
+        held: list[_Page] = []
+        firsts, start = array("q", [0]), len(self._edges) - 1
+        for page in filter(len, pages):
+            held.append(page)
             firsts.append(firsts[-1] + len(page))
-            if firsts[-1] > self._room:
-                break
-        else:
-            self._room -= firsts[-1]
-            return Spooled(first.__getitem__, firsts, is_in_memory=True)
-        start = len(self._edges) - 1
-        while first:
-            self._write(first.pop(0))
-        for page in rest:
-            self._write(page)
-            firsts.append(firsts[-1] + len(page))
-        return Spooled(lambda number: self._read(start + number), firsts, is_in_memory=False)
+            while held and firsts[-1] > self._room:
+                self._write(held.pop(0))
+        if firsts[-1] > self._room:
+            return Spooled(lambda number: self._read(start + number), firsts, is_in_memory=False)
+        self._room -= firsts[-1]
+        return Spooled(held.__getitem__, firsts, is_in_memory=True)
 
     def _read(self, number: int) -> Any:
         """Safe in threads and after a fork, since it moves no position in the file."""
@@ -137,10 +130,5 @@ class Spooled(Sequence[Item], Generic[Item, _Page]):
             return NotImplemented
         return len(self) == len(other) and all(map(operator.eq, self, other))
 
-    __hash__ = None  # type: ignore[assignment]
-
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} items in {'memory' if self.is_in_memory else 'a temporary file'}>"

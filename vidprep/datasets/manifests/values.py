@@ -2,17 +2,19 @@
 
 import ast
 import base64
+import contextlib
 import datetime
 import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from vidprep.datasets.manifests.columnar import types_in
+from vidprep.datasets.manifests.names import VIDEO_NAME_END
 from vidprep.datasets.manifests.nested import is_too_deep
 
 _BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
@@ -24,6 +26,7 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PLAIN = re.compile(r"[0-9]{1,15}+(?:\.[0-9]{1,30}+)?+")
 _PLAIN_LINES = re.compile(rf"(?:{_PLAIN.pattern}\n)*+")
 _PLAIN_RANGE = (1e-4, 1e15)  # in which a float is spelt without an exponent
+_LITERAL_ERRORS = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 class AmbiguousNumberError(ValueError):
@@ -40,13 +43,7 @@ def number(value: object, has_decimal_comma: bool = False) -> Fraction:
     """Exactly the decimal that was written: as a float, 0.04 would lie after the frame at 0.04 s."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError(value)
-    if not isinstance(value, str):
-        return _number(str(value), False)
-    return _number(value, has_decimal_comma)
-
-
-def _number(text: str, has_decimal_comma: bool) -> Fraction:
-    text = text.strip()
+    text, has_decimal_comma = str(value).strip(), has_decimal_comma and isinstance(value, str)
     if ("." if has_decimal_comma else ",") in text and _MAYBE_THOUSANDS.fullmatch(text):
         raise AmbiguousNumberError(text)
     if (grouped := _GROUPED.fullmatch(text)) and not _MAYBE_THOUSANDS.fullmatch(text):
@@ -55,6 +52,16 @@ def _number(text: str, has_decimal_comma: bool) -> Fraction:
     if not _NUMBER.fullmatch(text):
         raise ValueError(text)
     return Fraction(*Decimal(text).as_integer_ratio())
+
+
+def has_decimal_comma(cells: Iterable[str], *, if_in_doubt: bool) -> bool:
+    found = [match for each in cells if (match := re.fullmatch(r"\s*-?([0-9]+([.,])[0-9]+)\s*", each))]
+    certain = {each[2] for each in found if not _MAYBE_THOUSANDS.fullmatch(each[1])}
+    return certain == {","} if certain else if_in_doubt and any(each[2] == "," for each in found)
+
+
+def ends_as_video(text: str) -> bool:
+    return any(match.end() == len(text.rstrip()) for match in VIDEO_NAME_END.finditer(text))
 
 
 def whole_number(value: object, has_decimal_comma: bool = False) -> Fraction:
@@ -81,14 +88,10 @@ def seconds(value: object, has_decimal_comma: bool = False) -> Fraction:
     return number(value, has_decimal_comma)
 
 
-def _milliseconds(value: object, has_decimal_comma: bool) -> Fraction:
-    return number(value, has_decimal_comma) / 1000
-
-
 #: For the start, end and length of a span, by the role of its start.
 EDGE_PARSERS: dict[str, Callable[[Any, bool], Fraction]] = {
     "start": seconds,
-    "start_ms": _milliseconds,
+    "start_ms": lambda value, has_decimal_comma: number(value, has_decimal_comma) / 1000,
     "start_frame": whole_number,
 }
 
@@ -130,18 +133,20 @@ def as_list(value: object) -> list[Any] | None:
         try:
             value = json.loads(text.replace("'", '"') if is_simple else text)
         except (ValueError, RecursionError):
-            value = _python_literal(text)
+            # Python warns of odd escapes.
+            with warnings.catch_warnings(action="ignore"), contextlib.suppress(*_LITERAL_ERRORS):
+                value = ast.literal_eval(text)
         if isinstance(value, list) and len(text) > 200 and is_too_deep(value):
             return None
     return list(value) if isinstance(value, list | tuple) else None
 
 
-def _python_literal(text: str) -> object:
-    with warnings.catch_warnings(action="ignore"):  # about odd escapes
-        try:
-            return ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return None
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from leaves(each)
+    else:
+        yield value
 
 
 def strict_json(value: Any) -> Any:

@@ -1,49 +1,51 @@
-"""One module a format: bytes to a table, and back."""
+"""One module a syntax: bytes to a table, and back. `known` has the datasets' own formats."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import IO
 
-from vidprep.datasets.manifests.formats import delimited, jsons, parquet, spaced
-from vidprep.datasets.manifests.formats.content import Content
-from vidprep.datasets.manifests.formats.output_manifest import OWN_FORMAT
+from vidprep.datasets.manifests.formats import delimited, jsons, known, parquet, spaced
+from vidprep.datasets.manifests.formats.content import Content, open_content
 from vidprep.datasets.manifests.manifest import Table
 from vidprep.errors import UsageError, suggest
 from vidprep.storage.locations import Place
 
-__all__ = ["FORMAT_NAMES", "OWN_FORMAT", "checked_format", "read_table", "write_table"]
-
-_FORMATS: dict[str, tuple[Callable[[Content], Table], Callable[[Table, IO[bytes]], None]]] = {
+_SYNTAXES: dict[str, tuple[Callable[[Content], Table], Callable[[Table, IO[bytes]], None]]] = {
     "csv": (delimited.read, delimited.write),
-    "tsv": (delimited.read_tabs, delimited.write),
+    "tsv": (partial(delimited.read, delimiters="\t"), delimited.write),
     "json": (jsons.read_document, jsons.write_document),
     "jsonl": (jsons.read_lines, jsons.write_lines),
     "parquet": (parquet.read, parquet.write),
-    "kinetics": (spaced.read_kinetics, spaced.write),
-    "dali": (spaced.read_dali, spaced.write),
-    "dali-frames": (spaced.read_dali_frames, spaced.write),
+    **{name: (partial(spaced.read, format=name), spaced.write) for name in ("kinetics", *spaced.DALI_SPANS)},
 }
-FORMAT_NAMES = tuple(_FORMATS)
+FORMAT_NAMES = (*_SYNTAXES, *known.FORMATS)
 
 
 def checked_format(name: str | None) -> str | None:
-    if name is not None and name.lower() not in _FORMATS:
-        raise UsageError(f"--manifest-format: '{name}' is no format", suggest(name, _FORMATS))
+    if name is not None and name.lower() not in FORMAT_NAMES:
+        raise UsageError(f"--manifest-format: '{name}' is no format", suggest(name, FORMAT_NAMES))
     return name and name.lower()
 
 
-def read_table(path: Place, format: str | None, named_columns: Collection[str]) -> Table:
-    with Content.open(path, named_columns) as content:
-        return _FORMATS[format][0](content) if format else _read_by_content(content)
+def read_table(path: Place, format: str | None, named: Mapping[str, str], root: str | None) -> Table:
+    """Extensions mislead: many a `train.csv` has spaces for commas, and many a `.json` one object a line."""
+    with open_content(path, named, root) as content:
+        if format == "kinetics" and "youtube_id" in "".join(content.head[:1]):  # the dataset's own CSV
+            format = None
+        if format in _SYNTAXES:
+            return _SYNTAXES[format][0](content)
+        if content.start.startswith(parquet.MAGIC) or content.extension == ".parquet":
+            return parquet.read(content)
+        if jsons.is_json(content):
+            return jsons.read(content)
+        if table := known.read_lines(content, format):
+            return table
+        return delimited.read(content) if delimited.is_delimited(content) else spaced.read(content)
 
 
 def write_table(table: Table, file: IO[bytes]) -> None:
-    _FORMATS[table.format][1](table, file)
-
-
-def _read_by_content(content: Content) -> Table:
-    """Extensions mislead: many a `train.csv` has spaces for commas, and many a `.json` one object a line."""
-    if content.start.startswith(parquet.MAGIC) or content.extension == ".parquet":
-        return parquet.read(content)
-    if jsons.is_json(content):
-        return jsons.read(content)
-    return delimited.read(content) if delimited.is_delimited(content) else spaced.read(content)
+    entry = known.of(table)
+    if entry.template:
+        spaced.write(table, file, entry.template)
+    else:
+        _SYNTAXES[table.format][1](entry.fold(table), file)

@@ -1,39 +1,30 @@
 """CSV and TSV, as scripts and spreadsheets write them."""
 
 import csv
-import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
-from vidprep.datasets.manifests.columnar import Columns
+from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.formats.content import Content, text_writer
-from vidprep.datasets.manifests.formats.formulas import guarded, guarded_path, unguarded
-from vidprep.datasets.manifests.manifest import (
-    Dialect,
-    Fields,
-    NoVideoColumnError,
-    RecordPage,
-    Records,
-    Table,
-    record_pages,
+from vidprep.datasets.manifests.manifest import Dialect, NoVideoColumnError, Records, Table, record_pages
+from vidprep.datasets.manifests.names import (
+    KNOWN_NAMES,
+    LOCATING_NAMES,
+    LOCATING_ROLES,
+    VIDEO_NAME_END,
+    squeezed,
 )
-from vidprep.datasets.manifests.names import KNOWN_NAMES, LOCATING_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.datasets.manifests.spool import spooled
-from vidprep.errors import UsageError
 
 _DELIMITERS = ",;\t|"
 _LONGEST_CELL = 2**30
-_NUMBER = re.compile(r"[-0-9.\s]*")
-_DECIMAL_COMMA = re.compile(r"\s*-?[0-9]+,[0-9]+\s*")
-_DECIMAL_POINT = re.compile(r"\s*-?[0-9]+\.[0-9]+\s*")
-_MAYBE_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
+_NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
 
-@dataclass(frozen=True, slots=True)
-class _Layout:
+class _Layout(NamedTuple):
     delimiter: str
     first_line: int  # from 0: the header, or else the first row
     cells: list[str]
@@ -41,58 +32,45 @@ class _Layout:
 
 
 def is_delimited(content: Content) -> bool:
-    layout = _layout(content, _DELIMITERS)
     is_named_so = content.extension in (".csv", ".tsv")
-    if layout is None:  # perhaps one whose header has no name that is known
+    if (layout := _layout(content, _DELIMITERS)) is None:  # perhaps its header has no name that is known
         text = "".join(content.head)
         return is_named_so and not VIDEO_NAME_END.search(text) and any(each in text for each in _DELIMITERS)
-    is_spaced_with_tabs = layout.delimiter == "\t" and all(map(_NUMBER.fullmatch, layout.cells[1:]))
+    is_spaced_with_tabs = layout.delimiter == "\t" and re.fullmatch(r"[-0-9.\s]*", "".join(layout.cells[1:]))
     return is_named_so or layout.has_header or not is_spaced_with_tabs
-
-
-def read_tabs(content: Content) -> Table:
-    return read(content, "\t")
 
 
 def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    layout = _layout(content, delimiters)
-    if layout is None:
-        raise NoVideoColumnError(
-            "no header names a column of videos", "add --column path=NAME", path=content.path
-        )
+    if (layout := _layout(content, delimiters)) is None:
+        remedy = "add --column path=NAME, or its number from 1 if there is no header"
+        raise NoVideoColumnError("no header names a column of videos", remedy, path=content.path)
     columns = _columns(content, layout)
     try:
-        records = _records(content, layout, columns, has_quotes=True)
-    except UsageError:
-        if layout.delimiter != "\t":
-            raise
-        # as many TSV writers mean them
-        records = _records(content, layout, columns, has_quotes=False)
-    margins = [  # of a spreadsheet
-        column
-        for column, cell in zip(columns, layout.cells, strict=True)
-        if not cell.strip()
-        and not any("".join(page.fields.cells[column]).strip() for page in records.pages())
+        records = _records(content, layout, columns, csv.QUOTE_MINIMAL)
+    except csv.Error:  # to many writers of TSV, quotes are plain text
+        content.faults.found.clear()
+        records = _records(content, layout, columns, csv.QUOTE_NONE)
+    unnamed = (column for column, cell in zip(columns, layout.cells, strict=True) if not cell.strip())
+    margins = [
+        c for c in unnamed if not any("".join(page.fields.cells[c]).strip() for page in records.pages())
     ]
-    if margins:
+    if margins:  # of a spreadsheet
         columns = [each for each in columns if each not in margins]
-        records = spooled(RecordPage(page.lines, page.fields.without(margins)) for page in records.pages())
-    dialect = dataclasses.replace(
-        content.dialect,
-        delimiter=layout.delimiter,
-        has_header=layout.has_header,
-        has_decimal_comma=_has_decimal_comma(records, layout.delimiter),
-    )
-    warnings = []
-    if not layout.has_header and len(columns) > 2:
-        warnings.append(
+        records = spooled(page.with_fields(page.fields.without(margins)) for page in records.pages())
+    if not (layout.has_header or content.numbered) and len(columns) > 2:
+        content.warnings.append(
             f"{content.path}: it has no header, so only its paths are understood; "
             "name other columns by number, like --column start=2"
         )
-    format = "tsv" if layout.delimiter == "\t" else "csv"
-    return Table(
-        content.path, format, columns, records, dialect, "line", True, content.has_stray_bytes, warnings
+    cells = (cell for _, fields in itertools.islice(records, 1000) for cell in fields.values())
+    return content.table(
+        "tsv" if layout.delimiter == "\t" else "csv",
+        columns,
+        records,
+        delimiter=layout.delimiter,
+        has_header=layout.has_header,
+        has_decimal_comma=values.has_decimal_comma(cells, if_in_doubt=layout.delimiter == ";"),
     )
 
 
@@ -100,148 +78,144 @@ def _layout(content: Content, delimiters: str) -> _Layout | None:
     """The header is the line above the first video that has the most known names. Titles are above it."""
     if content.extension == ".tsv" and "\t" in delimiters:
         delimiters = "\t" + delimiters
-    named = {squeezed(each) for each in content.named_columns if each and not each.isdecimal()}
-    lines = content.head
-    first_video = next((at for at, line in enumerate(lines) if VIDEO_NAME_END.search(line)), len(lines))
-    if header := _header(lines, range(first_video), delimiters, named, least_known=1):
-        return header
-    if first_video == len(lines):
-        return None
-    below = [at for at in range(first_video, len(lines)) if not VIDEO_NAME_END.search(lines[at])]
-    # A title can mention a file.
-    return _layout_by_row(lines, first_video, delimiters) or _header(
-        lines, below, delimiters, named, least_known=2
-    )
+    lines, named = content.head, {squeezed(e) for e in content.named.values() if e and not e.isdecimal()}
+    is_located = not content.numbered.keys().isdisjoint(LOCATING_ROLES)
+    videos = [at for at, line in enumerate(lines) if VIDEO_NAME_END.search(line)]
+
+    def header(places: Iterable[int], least_known: int) -> _Layout | None:
+        best, best_score = None, (least_known, 0)
+        for at, delimiter in itertools.product(places, delimiters):
+            cells = _cells(lines[at], delimiter)
+            names = [squeezed(each) for each in cells if each.strip()]
+            score = (sum(each in KNOWN_NAMES or each in named for each in names), len(names))
+            is_header = (is_located and score[0] > 1) or not (LOCATING_NAMES | named).isdisjoint(names)
+            if is_header and score > best_score:
+                best, best_score = _Layout(delimiter, at, cells, has_header=True), score
+        return best
+
+    found = header(range(videos[0] if videos else len(lines)), 1)
+    if videos and not found:  # a title can mention a file, and so have the header below it
+        below = (at for at in range(videos[0], len(lines)) if at not in videos)
+        found = _layout_by_row(lines, videos, delimiters) or header(below, 2)
+    if found or not is_located:
+        return found
+    first = next((at for at, line in enumerate(lines) if line.strip() and not line.startswith("# ")), None)
+    for delimiter in () if first is None else (each for each in "\t;|, " if each in delimiters):
+        if len(cells := _cells(lines[first or 0], delimiter)) >= max(2, *content.numbered.values()):
+            return _Layout(delimiter, first or 0, cells, has_header=False)
+    return None
 
 
-def _header(
-    lines: list[str], places: Iterable[int], delimiters: str, named: set[str], least_known: int
-) -> _Layout | None:
-    best, best_score = None, (least_known, 0)
-    for at, delimiter in itertools.product(places, delimiters):
-        cells = _cells(lines[at], delimiter)
-        names = [squeezed(each) for each in cells if each.strip()]
-        score = (sum(each in KNOWN_NAMES or each in named for each in names), len(names))
-        if score > best_score and any(each in LOCATING_NAMES or each in named for each in names):
-            best, best_score = _Layout(delimiter, at, cells, has_header=True), score
-    return best
-
-
-def _layout_by_row(lines: list[str], first_video: int, delimiters: str) -> _Layout | None:
+def _layout_by_row(lines: list[str], videos: list[int], delimiters: str) -> _Layout | None:
+    first = videos[0]
     for delimiter in delimiters:
-        cells = _cells(lines[first_video], delimiter)
-        ends = [(cell, match.end()) for cell in cells for match in VIDEO_NAME_END.finditer(cell)]
-        is_path = [end == len(cell.rstrip()) for cell, end in ends]
-        is_one_name = len(cells) == 1 and not lines[first_video].startswith('"')
-        if not any(is_path) or is_one_name:
+        cells = _cells(lines[first], delimiter)
+        if not any(map(values.ends_as_video, cells)) or (len(cells) == 1 and lines[first][0] != '"'):
             continue
-        above = next(
-            (at for at in reversed(range(first_video)) if lines[at].strip(f"{delimiter} \r\n")), None
-        )
-        header = [] if above is None else _cells(lines[above], delimiter)
-        if above is not None and sum(bool(each.strip()) for each in header) >= max(2, len(cells) - 1):
-            return _Layout(delimiter, above, header, has_header=True)
+        above = [at for at in range(first) if lines[at].strip(f"{delimiter} \r\n")]
+        header = _cells(lines[above[-1]], delimiter) if above else []
+        if sum(bool(each.strip()) for each in header) >= max(2, len(cells) - 1):
+            return _Layout(delimiter, above[-1], header, has_header=True)
         # `Smith, John.mp4` is one name, unless other lines agree that it is two cells.
-        rows = [_cells(each, delimiter) for each in lines[first_video:] if VIDEO_NAME_END.search(each)]
-        if VIDEO_NAME_END.search(cells[0]) or all(len(each) == len(cells) for each in rows):
-            return _Layout(delimiter, first_video, cells, has_header=False)
+        if VIDEO_NAME_END.search(cells[0]) or {len(_cells(lines[e], delimiter)) for e in videos} == {
+            len(cells)
+        }:
+            return _Layout(delimiter, first, cells, has_header=False)
     return None
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return []
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _columns(content: Content, layout: _Layout) -> list[str]:
-    numbered = [f"column_{at}" for at in range(1, len(layout.cells) + 1)]
-    if not layout.has_header:
-        at = next(at for at, each in enumerate(layout.cells) if VIDEO_NAME_END.search(each))
-        numbered = ["label", "label"] if len(numbered) == 2 else numbered
-        return [*numbered[:at], "path", *numbered[at + 1 :]]
-    names = [unguarded(each.strip()) for each in layout.cells]
-    columns = [name or number for name, number in zip(names, numbered, strict=True)]
-    for at, column in enumerate(columns):
-        if column in columns[:at]:
-            raise content.fault(layout.first_line + 1, f"two columns are called '{column}'; rename one")
-    return columns
+    columns = [f"column_{at}" for at in range(1, len(layout.cells) + 1)]
+    if layout.has_header:
+        columns = [_unguarded(cell.strip()) or name for cell, name in zip(layout.cells, columns, strict=True)]
+        if len(set(columns)) < len(columns):
+            cause = f"two columns are called '{max(columns, key=columns.count)}'"
+            raise content.faults.error(layout.first_line + 1, cause, "rename one")
+        return columns
+    located = [("path", at) for at, each in enumerate(layout.cells, 1) if VIDEO_NAME_END.search(each)]
+    role, number = [*located, *(each for each in content.numbered.items() if each[0] in LOCATING_ROLES)][0]
+    is_labelled = len(columns) == 2 and content.numbered.keys() <= {"label", *LOCATING_ROLES}
+    return [role if at == number else "label" if is_labelled else e for at, e in enumerate(columns, 1)]
 
 
-def _records(content: Content, layout: _Layout, columns: list[str], *, has_quotes: bool) -> Records:
-    return spooled(map(_unguarded, record_pages(columns, _rows(content, layout, len(columns), has_quotes))))
+def _records(content: Content, layout: _Layout, columns: list[str], quoting: Any) -> Records:
+    def pages() -> Iterator[Any]:
+        for page in record_pages(columns, _rows(content, layout, quoting)):
+            for name, cells in page.fields.cells.items():
+                if "\0'" in "\0" + "\0".join(cells):
+                    page.fields.cells[name] = list(map(_unguarded, cells))
+            yield page
+
+    return spooled(pages())
 
 
-def _unguarded(page: RecordPage) -> RecordPage:
-    cells = {
-        name: list(map(unguarded, each)) if "\0'" in "\0" + "\0".join(each) else each
-        for name, each in page.fields.cells.items()
-    }
-    return RecordPage(page.lines, Columns(len(page), cells))
-
-
-def _rows(content: Content, layout: _Layout, width: int, has_quotes: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        itertools.islice(content.lines(), layout.first_line, None),
-        delimiter=layout.delimiter,
-        quoting=csv.QUOTE_MINIMAL if has_quotes else csv.QUOTE_NONE,
-        skipinitialspace=layout.delimiter + " " in content.head[layout.first_line] and layout.has_header,
-        strict=True,
-    )
-    header: list[str] | None = None
-    next_line = top = layout.first_line + 1
-    try:
-        for cells in reader:
-            line, next_line = next_line, top + reader.line_num
-            if header is None and layout.has_header:
-                header = cells
-            if cells == header or not "".join(cells).strip() or ("#" in cells[0] and _is_comment(cells)):
-                continue
-            if next_line > line + 1:
-                _check_quotes(content, line, cells, layout.delimiter)
-            if len(cells) != width:
-                cells = _fitted(content, line, cells, width)
-            yield line, cells
-    except csv.Error as error:
-        raise content.fault(
-            next_line, f'a quote is out of place ({error}); close it, and double each " inside a cell'
-        ) from error
+def _rows(content: Content, layout: _Layout, quoting: Any) -> Iterator[tuple[int, list[str]]]:
+    """A row with a stray quote is rejected, and reading goes on with the line after it."""
+    delimiter, width, line, header = layout.delimiter, len(layout.cells), layout.first_line + 1, None
+    is_padded = delimiter == " " or (layout.has_header and delimiter + " " in content.head[line - 1])
+    unread = itertools.islice(content.lines(), line - 1, None)
+    while True:
+        unread, ahead = itertools.tee(unread)  # type: ignore[assignment]
+        reader = csv.reader(
+            ahead, delimiter=delimiter, quoting=quoting, skipinitialspace=is_padded, strict=True
+        )
+        top = line
+        try:
+            for cells in reader:
+                if (end := top + reader.line_num) > line + 1:
+                    _check_line_breaks(content, line, cells, delimiter)
+                    list(itertools.islice(unread, end - line - 1))
+                next(unread)
+                if header is None and layout.has_header:
+                    header = cells
+                if cells == header or not "".join(cells).strip() or ("#" in cells[0] and _is_comment(cells)):
+                    pass
+                elif len(cells) == width:
+                    yield line, cells
+                elif "".join(cells[width:]).strip():
+                    remedy = "put quotes around cells that hold a separator"
+                    content.faults.add(line, f"it has {len(cells)} cells for {width} columns", remedy)
+                else:
+                    yield line, (cells + [""] * width)[:width]
+                line = end
+            return
+        except csv.Error as error:
+            if delimiter == "\t" and quoting == csv.QUOTE_MINIMAL:
+                raise
+            content.faults.add(
+                line, f"a quote is out of place ({error})", 'close it, and double each " in a cell'
+            )
+            header, line, _ = header or layout.cells * layout.has_header, line + 1, next(unread)
 
 
 def _is_comment(cells: list[str]) -> bool:
     """A remark alone on its line, or a row that was switched off. `#1.mp4` is a name, `# Title` a cell."""
-    if not cells[0].startswith("#"):
-        return False
     if VIDEO_NAME_END.search(cells[0]):
         return cells[0].startswith("# ")
-    return not "".join(cells[1:]).strip()
+    return cells[0].startswith("#") and not "".join(cells[1:]).strip()
 
 
-def _check_quotes(content: Content, line: int, cells: list[str], delimiter: str) -> None:
-    """Two stray quotes would make one cell of the rows between them."""
+def _check_line_breaks(content: Content, line: int, cells: list[str], delimiter: str) -> None:
+    """Two stray quotes make one cell of the rows between them, and that is valid CSV."""
+    has_name = any(map(VIDEO_NAME_END.search, cells))
     for inner in (each for cell in cells for each in cell.splitlines()[1:]):
-        if inner.count(delimiter) >= max(1, len(cells) - 1) and VIDEO_NAME_END.search(inner):
-            raise content.fault(line, 'a quote runs on over the next rows; close it, or write it as ""')
-
-
-def _fitted(content: Content, line: int, cells: list[str], width: int) -> list[str]:
-    if "".join(cells[width:]).strip():
-        raise content.fault(
-            line,
-            f"it has {len(cells)} cells for {width} columns; put quotes around cells that hold a separator",
-        )
-    return cells[:width] + [""] * (width - len(cells))
-
-
-def _has_decimal_comma(records: Sequence[tuple[int, Fields]], delimiter: str) -> bool:
-    commas, points = (
-        {each for _, fields in itertools.islice(records, 1000) for each in fields.values() if matches(each)}
-        for matches in (_DECIMAL_COMMA.fullmatch, _DECIMAL_POINT.fullmatch)
-    )
-    if not all(map(_MAYBE_THOUSANDS.fullmatch, points)):
-        return False
-    return not all(map(_MAYBE_THOUSANDS.fullmatch, commas)) or (bool(commas) and delimiter == ";")
+        if len(parts := inner.split(delimiter)) < max(2, len(cells)):
+            continue
+        if (
+            VIDEO_NAME_END.search(inner)
+            if has_name
+            else delimiter == "\t" or any(map(_NUMBER.fullmatch, parts))
+        ):
+            raise csv.Error("it runs on over the next rows")
+        if not (has_name or content.warnings or " " in parts[0].strip()):
+            content.warnings.append(
+                f"{content.path}, line {line}: a quoted cell spans lines that could be rows of their own; "
+                'if they are, write each " as ""'
+            )
 
 
 def write(table: Table, file: IO[bytes]) -> None:
@@ -251,19 +225,27 @@ def write(table: Table, file: IO[bytes]) -> None:
             csv.writer(text, delimiter=dialect.delimiter, lineterminator=dialect.newline, quoting=quoting)
             for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
         ]
-        header = [[guarded(each) for each in table.columns]] * dialect.has_header
-        rows = ([_text(fields.get(c), c, dialect) for c in table.columns] for _, fields in table.records)
+        header = [[_guarded(each) for each in table.columns]] * dialect.has_header
+        rows = ([cell_text(fields.get(c), c, dialect) for c in table.columns] for _, fields in table.records)
         for cells in itertools.chain(header, rows):
             # A spreadsheet may split at another separator than ours, or at a line end that csv leaves bare.
             writers[any(re.search(r"[\r\n]|[,;\t]\s*[=+\-@]", each) for each in cells)].writerow(cells)
 
 
-def _text(value: Any, column: str, dialect: Dialect) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
+def cell_text(value: Any, column: str, dialect: Dialect) -> str:
     if isinstance(value, float):
-        text = f"{value:.6f}".rstrip("0").rstrip(".")
-        return text.replace(".", ",") if dialect.has_decimal_comma else text
-    return guarded_path(str(value)) if column in dialect.path_columns else guarded(str(value))
+        return f"{value:.6f}".rstrip("0").rstrip(".").replace(".", ".,"[dialect.has_decimal_comma])
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if column not in dialect.path_columns:
+        return _guarded(text)
+    # An apostrophe would break a path for other programs. Readers also mind a leading space or `#`.
+    return "./" + text if _FORMULA.match(text) or re.match(r"[\s#~\"\[{]", text) else text
+
+
+def _guarded(text: str) -> str:
+    """Keeps a spreadsheet from running text as a formula."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _guarded(text[1:]) == text else text

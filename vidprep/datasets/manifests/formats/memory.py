@@ -10,8 +10,8 @@ import numpy as np
 
 from vidprep.datasets.manifests.columnar import Columns, types_in
 from vidprep.datasets.manifests.formats import parquet
-from vidprep.datasets.manifests.manifest import RecordPage, Table
-from vidprep.datasets.manifests.spool import PAGE_ITEMS, pages_of, spooled
+from vidprep.datasets.manifests.manifest import Faults, RecordPage, Table, columns_of
+from vidprep.datasets.manifests.spool import PAGE_ITEMS, pages_of
 from vidprep.errors import UsageError
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
@@ -29,17 +29,11 @@ def read(source: Any) -> Table:
         name, pages = Path("the table"), _arrow_pages(source)
     else:
         name, pages = Path("the list of dicts"), _dict_pages(source)
-    columns: dict[str, None] = {}
-
-    def noted(page: RecordPage) -> RecordPage:
-        columns.update(dict.fromkeys(page.fields.cells))
-        return page
-
     try:
-        records = spooled(map(noted, pages))
+        columns, records = columns_of(pages)
     except RecursionError:
         raise UsageError("a cell is nested too deeply", "flatten it", path=name) from None
-    return Table(name, "jsonl", list(columns), records, unit="row")
+    return Table(name, "jsonl", columns, records, Faults(name, "row"))
 
 
 def _is_data_frame(source: object) -> bool:
@@ -60,9 +54,7 @@ def _frame_pages(frame: Any) -> Iterator[RecordPage]:
 def _series_cells(series: Any) -> Sequence[Any]:
     if str(series.dtype).lower() in ("float32", "float[pyarrow]"):
         return _plain_cells(list(series.to_numpy(np.float32, na_value=np.nan)))
-    return _plain_cells(
-        series.to_numpy(object, na_value=None).tolist() if series.hasnans else series.tolist()
-    )
+    return _plain_cells((series.to_numpy(object, na_value=None) if series.hasnans else series).tolist())
 
 
 def _arrow_pages(source: Any) -> Iterator[RecordPage]:
@@ -70,9 +62,7 @@ def _arrow_pages(source: Any) -> Iterator[RecordPage]:
     try:
         reader = arrow.RecordBatchReader.from_stream(source)
     except arrow.ArrowException:
-        raise UsageError(
-            "the table: it is one column and no table", "give a table, or a list of paths"
-        ) from None
+        raise UsageError("it is one column", "give a table, or a list of paths", path="the table") from None
     _checked_names("the table", reader.schema.names)
     batches = (each.slice(at, PAGE_ITEMS) for each in reader for at in range(0, len(each), PAGE_ITEMS))
     yield from parquet.arrow_pages(arrow, batches, first_number=0)

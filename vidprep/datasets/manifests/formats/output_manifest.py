@@ -94,7 +94,7 @@ def labels_of(table: Table) -> Table:
         for line, row in table.records:
             version = _parsed(row.get("version", FORMAT_VERSION))
             if not isinstance(version, int) or version > FORMAT_VERSION:
-                raise table.fault(line, f"it is of format {version}; upgrade vidprep to read it")
+                raise table.faults.error(line, f"it is of format {version}", "upgrade vidprep to read it")
             status = row.get("status", "ok")
             failed += status not in ("ok", REMOVED)
             if status != "ok" or _parsed(row.get("unlisted")):

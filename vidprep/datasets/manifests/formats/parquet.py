@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from vidprep.datasets.manifests.columnar import Columns
 from vidprep.datasets.manifests.formats.content import Content
-from vidprep.datasets.manifests.manifest import Dialect, RecordPage, Table
+from vidprep.datasets.manifests.manifest import Dialect, Faults, RecordPage, Table
 from vidprep.datasets.manifests.spool import spooled
 from vidprep.datasets.manifests.values import strict_json
 from vidprep.errors import UsageError
@@ -20,14 +20,16 @@ _BUFFER_BYTES = 1 << 16  # without one, a row group's columns are read whole
 def read(content: Content) -> Table:
     arrow = import_arrow(content.path)
     try:
-        file = arrow.parquet.ParquetFile(content.file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        schema = file.schema_arrow
-        records = spooled(arrow_pages(arrow, _batches(file), first_number=1))
+        with content.local.open("rb") as source:
+            file = arrow.parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            groups = range(file.num_row_groups)
+            batches = (e for at in groups for e in file.iter_batches(_BATCH_ROWS, [at], use_threads=False))
+            schema, records = file.schema_arrow, spooled(arrow_pages(arrow, batches, first_number=1))
     except (arrow.ArrowException, OSError, ValueError) as error:
-        raise UsageError(
-            f"it cannot be read as Parquet ({error})", "fetch it again", path=content.path
-        ) from error
-    return Table(content.path, "parquet", schema.names, records, Dialect(envelope=schema), unit="row")
+        cause = f"it cannot be read as Parquet ({error})"
+        raise UsageError(cause, "fetch it again", path=content.path) from error
+    faults = Faults(content.path, "row")
+    return Table(content.path, "parquet", schema.names, records, faults, Dialect(envelope=schema))
 
 
 def arrow_pages(arrow: Any, batches: Iterable[Any], first_number: int) -> Iterator[RecordPage]:
@@ -39,11 +41,6 @@ def arrow_pages(arrow: Any, batches: Iterable[Any], first_number: int) -> Iterat
             cells[name] = column.to_pylist()
         yield RecordPage(range(first_number, first_number + len(batch)), Columns(len(batch), cells))
         first_number += len(batch)
-
-
-def _batches(file: Any) -> Iterator[Any]:
-    for group in range(file.num_row_groups):
-        yield from file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False)
 
 
 def write(table: Table, file: IO[bytes]) -> None:

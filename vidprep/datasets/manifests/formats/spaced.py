@@ -1,17 +1,15 @@
 """Manifests without a header: Kinetics' `path label`, DALI's `path label start end`, or only paths."""
 
-import dataclasses
-import os
+import collections
 import re
 from collections.abc import Iterator
 from typing import IO
 
-from vidprep.datasets.manifests.credentials import without_credentials
+from vidprep.datasets.manifests.formats import delimited
 from vidprep.datasets.manifests.formats.content import Content, text_writer
-from vidprep.datasets.manifests.formats.formulas import guarded_path
 from vidprep.datasets.manifests.locate import may_exist
-from vidprep.datasets.manifests.manifest import RecordPage, Records, Table, record_pages
-from vidprep.datasets.manifests.names import LOCATING_NAMES, VIDEO_NAME_END, squeezed
+from vidprep.datasets.manifests.manifest import Dialect, Records, Table, record_pages
+from vidprep.datasets.manifests.names import LOCATING_NAMES, LOCATING_ROLES, VIDEO_NAME_END, squeezed
 from vidprep.datasets.manifests.spool import spooled
 from vidprep.errors import OutputError
 from vidprep.storage.locations import is_url, join, parent
@@ -20,55 +18,57 @@ _NUMBER = r"-?[0-9]*[.,]?[0-9]+"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:\s+{_NUMBER})*")
 _QUOTED = re.compile(r'"([^"]+)"(?:\s+(.*))?')
 _TRAILING_NUMBERS = re.compile(rf"(.+?)((?:\s+{_NUMBER}){{0,3}})")
+DALI_SPANS = {"dali": ("start", "end"), "dali-frames": ("start_frame", "end_frame")}
 
 
-def read(content: Content) -> Table:
-    lines, warnings = _lines(content)
-    counts = {len(rest.split()) if _NUMBERS.fullmatch(rest) else 0 for rest in _rests(lines)}
+def read(content: Content, format: str | None = None) -> Table:
+    if format is None and _is_numbered_otherwise(content):
+        return delimited.read(content, "\t ")
+    columns = ["path", "label"]
+    records: Records = spooled(record_pages(columns, _paths_and_rests(content)))
+    format = format or _format_of(content, records)
+    if format in DALI_SPANS:
+        columns += DALI_SPANS[format]
+        records = spooled(record_pages(columns, _dali_rows(content, records)))
+    elif not any(_rests(records)):
+        columns = ["path"]
+        records = spooled(each.with_fields(each.fields.only("path")) for each in records.pages())
+    delimiter = "\t" if any("\t" in line.strip() for line in content.head) else " "
+    return content.table(format, columns, records, delimiter=delimiter, has_header=False)
+
+
+def _is_numbered_otherwise(content: Content) -> bool:
+    """Whether `--column` gives the words of a line other places than these formats do."""
+    usual = {1: LOCATING_ROLES, 2: ("label", "caption"), 3: ("start", "start_frame"), 4: ("end", "end_frame")}
+    has_ids = not VIDEO_NAME_END.search(text := "".join(content.head)) and " " in text
+    places = content.numbered.items()
+    return any(role not in usual.get(at, ()) or (at == 1 and has_ids) for role, at in places)
+
+
+def _format_of(content: Content, records: Records) -> str:
+    counts = (len(rest.split()) for rest in _rests(records) if _NUMBERS.fullmatch(rest))
     if max(counts, default=0) not in (2, 3):
-        return _kinetics(content, lines, warnings)
-    if not any("." in rest for rest in _rests(lines)):
-        if not any(VIDEO_NAME_END.search(fields["path"]) for _, fields in lines):
-            raise content.fault(
-                lines[0][0],
-                "it could be `folder frames label`, as for image folders, or `file label start`; "
-                "save the first kind as CSV under the header path,frames,label, "
-                "or add --manifest-format dali for the second",
-            )
-        warnings.append(
+        return "kinetics"
+    if not any("." in rest for rest in _rests(records)):
+        if not any(VIDEO_NAME_END.search(fields["path"]) for _, fields in records):
+            cause = "it could be `folder frames label`, as for image folders, or `file label start`"
+            remedy = "add --manifest-format mmaction2-frames or mmaction2-offset, or else dali"
+            raise content.faults.error(records[0][0], cause, remedy)
+        content.warnings.append(
             f"{content.path}: read as DALI's `file label start end`, in seconds; --manifest-format dali "
-            "confirms that, dali-frames counts frames, and kinetics takes all the numbers for labels"
+            "confirms that, dali-frames counts frames, and mmaction2 takes all the numbers for labels"
         )
-    return _dali(content, lines, warnings, "dali", ("start", "end"))
+    return "dali"
 
 
-def read_kinetics(content: Content) -> Table:
-    return _kinetics(content, *_lines(content))
-
-
-def read_dali(content: Content) -> Table:
-    return _dali(content, *_lines(content), "dali", ("start", "end"))
-
-
-def read_dali_frames(content: Content) -> Table:
-    return _dali(content, *_lines(content), "dali-frames", ("start_frame", "end_frame"))
-
-
-def _lines(content: Content) -> tuple[Records, list[str]]:
-    """Each line's path, and the rest of it as its label."""
-    warnings: list[str] = []
-    return spooled(record_pages(("path", "label"), _each_line(content, warnings))), warnings
-
-
-def _rests(lines: Records) -> Iterator[str]:
+def _rests(records: Records) -> Iterator[str]:
     """What follows the paths, with most repeats left out."""
-    return (rest for page in lines.pages() for rest in set(page.fields.cells["label"]))
+    return (rest for page in records.pages() for rest in set(page.fields.cells["label"]))
 
 
-def _each_line(content: Content, warnings: list[str]) -> Iterator[tuple[int, tuple[str, str]]]:
+def _paths_and_rests(content: Content) -> Iterator[tuple[int, tuple[str, str]]]:
     """Paths can hold spaces, so one ends at its extension, or else before the numbers that end the line."""
-    has_extensions = any(map(VIDEO_NAME_END.search, content.head))
-    is_first = True
+    has_extensions, is_first = any(map(VIDEO_NAME_END.search, content.head)), True
     for number, line in enumerate(map(str.strip, content.lines()), start=1):
         end = 0
         for name_end in VIDEO_NAME_END.finditer(line):
@@ -80,61 +80,44 @@ def _each_line(content: Content, warnings: list[str]) -> Iterator[tuple[int, tup
         elif end:
             path, rest = line[:end], line[end:]
             if rest and not rest[0].isspace():
-                raise content.fault(number, f"'{rest[0]}' follows the path; separate all lines in one way")
+                content.faults.add(number, f"'{rest[0]}' follows the path", "separate all lines in one way")
+                continue
         else:
-            match = _TRAILING_NUMBERS.fullmatch(line)
-            path, rest = (match[1], match[2]) if match else (line, "")
+            path, rest = match.groups() if (match := _TRAILING_NUMBERS.fullmatch(line)) else (line, "")
             may_be_title = is_first and (has_extensions or squeezed(line.split()[0]) in LOCATING_NAMES)
-            if may_be_title and not (is_url(path) or may_exist(join(parent(os.fspath(content.path)), path))):
-                title = without_credentials(line)[:60]
-                warnings.append(f"{content.path}, line {number}: left out as a title: {title}")
+            if may_be_title and not (is_url(path) or may_exist(join(parent(content.path), path))):
+                content.warnings.append(f"{content.path}, line {number}: left out as a title")
                 continue
         is_first = False
         yield number, (path, rest.strip())
 
 
-def _kinetics(content: Content, lines: Records, warnings: list[str]) -> Table:
-    if any(_rests(lines)):
-        return _table(content, "kinetics", ["path", "label"], lines, warnings)
-    paths = spooled(RecordPage(page.lines, page.fields.without(["label"])) for page in lines.pages())
-    return _table(content, "kinetics", ["path"], paths, warnings)
-
-
-def _dali(content: Content, lines: Records, warnings: list[str], format: str, span: tuple[str, str]) -> Table:
-    columns = ["path", "label", *span]
-    return _table(
-        content, format, columns, spooled(record_pages(columns, _dali_rows(content, lines))), warnings
-    )
-
-
-def _dali_rows(content: Content, lines: Records) -> Iterator[tuple[int, tuple[str, ...]]]:
-    for page in lines.pages():
+def _dali_rows(content: Content, records: Records) -> Iterator[tuple[int, tuple[str, ...]]]:
+    for page in records.pages():
         for number, path, rest in zip(page.lines, *page.fields.cells.values(), strict=True):
-            if len(cells := rest.split()) > 3:
-                raise content.fault(number, "it has more than `file label start end`; correct the line")
-            label, start, end = [*cells, "", "", ""][:3]
-            yield (
-                number,
-                (path, label, start, end if end.strip("0.") else ""),
-            )  # to DALI, 0 is the video's end
+            label, start, end, more = [*rest.split(), "", "", "", ""][:4]
+            if more:
+                content.faults.add(number, "it has more than `file label start end`", "correct the line")
+            else:  # to DALI, an end of 0 is the video's
+                yield number, (path, label, start, end if end.strip("0.") else "")
 
 
-def _table(content: Content, format: str, columns: list[str], records: Records, warnings: list[str]) -> Table:
-    delimiter = "\t" if any("\t" in line.strip() for line in content.head) else " "
-    dialect = dataclasses.replace(content.dialect, delimiter=delimiter, has_header=False)
-    return Table(
-        content.path, format, columns, records, dialect, "line", True, content.has_stray_bytes, warnings
-    )
+def _text(cell: object, column: str, dialect: Dialect) -> str:
+    if isinstance(cell, list):
+        return " ".join(map(str, cell))
+    is_plain = isinstance(cell, str) and column not in dialect.path_columns  # no spreadsheet opens these
+    return str(cell) if is_plain else delimited.cell_text(cell, column, dialect)
 
 
-def write(table: Table, file: IO[bytes]) -> None:
-    """Without times: each output is a whole clip, and so needs none in either unit."""
-    with text_writer(file, table.dialect) as text:
+def write(table: Table, file: IO[bytes], template: str = "") -> None:
+    """By default without times: each output is a whole clip, and so needs none in either unit."""
+    dialect = table.dialect
+    with text_writer(file, dialect) as text:
         for _, fields in table.records:
-            path = fields["path"]
-            if "\n" in path or "\r" in path:
+            cells = collections.defaultdict(str, {c: _text(each, c, dialect) for c, each in fields.items()})
+            line = (template or f"{{path}}{dialect.delimiter}{{label}}").format_map(cells)
+            if "\n" in line or "\r" in line:
                 raise OutputError(
-                    f"it cannot hold the line break in {path!r}", "rename the video", path=table.path
+                    f"it cannot hold the line break in {line!r}", "rename the video", path=table.path
                 )
-            line = table.dialect.delimiter.join([guarded_path(path), fields.get("label", "")])
-            text.write(line.rstrip() + table.dialect.newline)
+            text.write(line.rstrip() + dialect.newline)
