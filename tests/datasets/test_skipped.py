@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from vidprep import UsageError, VidprepWarning
+from vidprep.datasets.naming import choose_names
 from vidprep.datasets.table import find_items
 from vidprep.torch import VideoDataset
 
@@ -79,3 +80,19 @@ def test_broken_links_and_stray_frames_are_reported(tree):
     )
     with pytest.warns(VidprepWarning, match=message):
         assert names(folder) == ["a.mp4"]
+
+
+@pytest.mark.parametrize("tree", ["disk"], indirect=True)
+def test_frames_that_cannot_be_read_are_reported(tree):
+    hashed = [f"hashed/{number}_{mark}.jpg" for number, mark in enumerate(["9f3a", "c41e", "07bb"])]
+    folder = tree(["a.mp4", *hashed, "cinema/A_01.dng", "cinema/A_02.dng", "posters/a7.jpg", "posters/b.jpg"])
+    message = r"skipped 2 \.dng files \(.*\), 1 image folder whose names differ .* number \(hashed\);"
+    with pytest.warns(VidprepWarning, match=message):
+        assert names(folder) == ["a.mp4"]
+
+
+@pytest.mark.parametrize("extension", [".mp4", ""])
+def test_a_camera_original_leaves_its_export_the_name_that_it_had(extension):
+    chosen = dict(choose_names(["a.DAV", "a.mkv", "b.360", "b.mp4"], extension))
+    assert (chosen["a.mkv"], chosen["b.mp4"]) == (f"a{extension}", f"b{extension}")
+    assert len(set(chosen.values())) == 4

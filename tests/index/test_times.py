@@ -188,3 +188,26 @@ def test_a_released_index_with_wrong_times_is_replaced(tmp_path, kind):
 def test_other_released_indexes_stay_in_use(tmp_path, hard_input, name):
     store_as_released(path := Path(shutil.copy(hard_input(name), tmp_path)))
     assert vidprep.open(path).is_indexed
+
+
+def test_few_timestamps_at_a_variable_rate_give_a_warning(tmp_path):
+    frames = np.random.default_rng(0).integers(120, 136, (200, 48, 64, 3), np.uint8)
+    thinned = ("-vf", "select='lt(n,80)+not(mod(n,4))'", "-fps_mode", "passthrough", "-qp", 24)
+    path = encode(tmp_path / "a.mpg", frames, *CODECS["h264"], *thinned, "-f", "vob")
+    with pytest.warns(vidprep.VidprepWarning, match="frame rate varies.*guesses"):
+        assert len(vidprep.open(path)) == 110
+
+
+def test_an_output_with_wrong_times_is_named_by_every_run(tmp_path):
+    path, out = still_program_stream(tmp_path / "a.mpg"), tmp_path / "out"
+    with contextlib.closing(LocalFile(path)) as source:  # an index that is believed, and five times too slow
+        index, pts = scan(source), np.arange(400) * 18_000
+        index.retime(pts, describe_times(pts, Fraction(1, 90_000), 0, Fraction(25), repaired=True))
+        save_index(index, source)
+    api.transcode(path, out, jobs=1)
+    (tmp_path / "a.mpg.vpidx").unlink()
+    (out / "manifest.jsonl").unlink()  # as the release's rows, which have no versions, settle nothing
+    for _ in range(2):
+        (result,) = api.transcode(path, out, jobs=1)
+        assert result.status == "skipped"
+        assert "wrong frame times, as 80 s in place of 16 s" in result.warnings[0]

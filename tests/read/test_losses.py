@@ -13,6 +13,9 @@ from tests.hard_inputs import X265
 from tests.read.dropping import outcomes, without
 from tests.read.exactness import assert_skim_is_a_scan, linear_digests
 from vidprep import api
+from vidprep.bitstream.h264_headers import read_slices
+from vidprep.bitstream.h264_losses import find_losses
+from vidprep.bitstream.parser import Start
 from vidprep.index.base import DAMAGED
 from vidprep.index.damage import damaged_frames
 from vidprep.index.forward import IndexView
@@ -114,6 +117,30 @@ def test_a_lost_keyframe_that_leaves_no_gap_in_any_count(tmp_path, arguments, go
 def test_frames_that_were_never_encoded_are_no_loss(tmp_path, arguments, skipped):
     thinned = ("-vf", f"select='not({skipped})'", "-fps_mode", "passthrough", "-g", 17)
     assert damaged_frames(scan_fully(LocalFile(clip(tmp_path, (*arguments, *thinned), 60)))) == set()
+
+
+@pytest.mark.parametrize(
+    ("skipped", "frames"), [("eq(n,17)", 48), ("between(n,15,16)", 38)], ids=["as long as the rest", "midway"]
+)
+def test_a_short_recording_may_stall_in_its_first_gop(tmp_path, skipped, frames):
+    thinned = ("-vf", f"select='not({skipped})'", "-fps_mode", "passthrough", "-g", 30)
+    assert damaged_frames(scan_fully(LocalFile(clip(tmp_path, (*VP9, *thinned), frames)))) == set()
+
+
+@pytest.mark.parametrize(("modification", "orphans"), [("0", {17, 18}), ("1 011 1 00100", set())])
+def test_a_virtual_keyframe_just_after_frame_num_wraps_is_no_loss(modification, orphans):
+    def nal(kind, fields):
+        bits = fields.replace(" ", "").ljust(64, "1")
+        return bytes([kind]) + int(bits, 2).to_bytes(8)
+
+    sps = nal(0x67, "01000010 00000000 00011110 1 1 011 011 0 1 1 1")  # 4 bits of frame_num
+    pps = nal(0x68, "1 1 00 1 010 1 0 00 1 1 1 000")  # two references by default
+    headers = [nal(0x65, "1 011 1 0000")] + [nal(0x41, f"1 1 1 {n % 16:04b} 0 0 0") for n in range(1, 19)]
+    headers[17] = nal(0x41, f"1 1 1 0001 1 1 {modification} 0")  # with one reference
+    sets = b"".join(len(each).to_bytes(4) + each for each in (sps, pps))
+    slices = list(read_slices(headers, [sets] * 19, 4))
+    assert len(slices) == 19
+    assert find_losses(slices, [Start.PROVEN] + [Start.NO] * 18).orphans == orphans
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ P_SLICE, B_SLICE, I_SLICE = range(3)  # Table 7-6
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 _SLICE_KINDS = (P_SLICE, B_SLICE, I_SLICE, P_SLICE, I_SLICE) * 2  # SP and SI count as P and I
 _RESET = 5  # memory_management_control_operation, Table 7-9
+_LONG_TERM = 2  # modification_of_pic_nums_idc, Table 7-7
 _MARKING_OPERANDS = (0, 1, 1, 2, 1, 0, 1)
 _ORDERS_PER_SEQUENCE = 1 << 40  # keeps the order counts after a reset above those before it
 
@@ -50,6 +51,7 @@ class Tail(NamedTuple):
 
     active_references: int = 0  # in list 0
     resets: bool = False  # frame_num and the order count start again, as after an IDR picture
+    names_long_term: bool = False  # it moves a long-term reference up a list
 
 
 def read_slices(headers: Sequence[bytes], parameters: Sequence[bytes], length_bytes: int) -> Iterator[Slice]:
@@ -136,7 +138,9 @@ def read_tail(of: Slice) -> Tail:
         tail = Tail(counts[0] if counts else 0)
         for _ in counts:
             if bits.bits(1):  # ref_pic_list_modification_flag
-                while bits.unsigned(3) != 3:
+                while (modification := bits.unsigned(3)) != 3:
+                    if modification == _LONG_TERM:
+                        tail = tail._replace(names_long_term=True)
                     bits.unsigned()
         if counts and pps.has_weights[of.kind]:
             _skip_weights(bits, sum(counts), has_chroma=sps.has_chroma)

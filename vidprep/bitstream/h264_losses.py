@@ -110,7 +110,9 @@ def _order_restarts(gop: Sequence[Slice], place: int) -> bool:
 def _references_restart(gop: Sequence[Slice], place: int) -> bool:
     """Whether this P-frame has one reference, as after a keyframe, where all before it have had more."""
     picture = gop[place]
-    if picture.kind != P_SLICE or read_tail(picture).active_references != 1:
+    tail = read_tail(picture)
+    # Surveillance cameras send "virtual keyframes", which refer only to the real one, kept long-term.
+    if picture.kind != P_SLICE or tail.active_references != 1 or tail.names_long_term:
         return False
     earlier = [each for each in gop[max(0, place - 4 * _COMPARED_PICTURES) : place] if each.kind != B_SLICE]
     recent = earlier[:1:-1][:_COMPARED_PICTURES]  # without the GOP's own first P-frame

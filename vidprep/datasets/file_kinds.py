@@ -13,6 +13,11 @@ _VIDEO = """
 """
 VIDEO_EXTENSIONS = frozenset(_VIDEO.split())
 _GOPRO_MAX = ".360"  # kept apart, since manifests are searched for the others, and 12.360 is a time
+#: Searches of release 0.1 passed these over.
+_FOUND_SINCE_RELEASE = """
+.360 .3gp2 .3gpp .amv .apng .av1 .dav .h263 .insv .m2p .mj2 .mjpg .mpe .osv .tod .trp .vro .webp .wtv
+"""
+LATER_EXTENSIONS = frozenset(_FOUND_SINCE_RELEASE.split())
 _PROXY_EXTENSIONS = (".lrv", ".lrf")
 _ARCHIVE = re.compile(r".*\.(zip|tar|tgz|gz|bz2|xz|zst|7z|rar|iso|z\d\d)(\.\w{2,3}|\.part\w*)?", re.I | re.S)
 
@@ -20,7 +25,7 @@ _NO_VIDEO = """
 md rst txt pdf doc docx rtf html htm tex bib cff log nfo url description
 csv tsv json jsonl ndjson parquet arrow xls xlsx xml yaml yml toml ini cfg conf list lst label labels ann
 srt vtt ass ssa sub idx sbv ttml lrc smi
-thm ico svg heic heif avif insp dng xmp aae
+thm ico svg heic heif insp xmp aae
 vpidx ffindex index db sqlite md5 sha1 sha256 sfv crc lock torrent metadata
 bdm bdmv cpi clpi mpl mpls ifo bup moi pgi bim smil modd moff
 wav mp3 m4a aac flac opus wma aif aiff ac3

@@ -8,7 +8,7 @@ import sqlite3
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from vidprep.datasets.file_kinds import is_video_name
+from vidprep.datasets.file_kinds import LATER_EXTENSIONS, is_video_name
 from vidprep.datasets.items import Input
 from vidprep.errors import StorageError
 from vidprep.storage.database import from_blob, open_scratch, to_blob
@@ -24,22 +24,22 @@ def choose_names(names: Iterable[str], extension: str) -> Iterator[tuple[str, st
     `a.mov` gives `a.mp4`. If that is contested it gives `a.mov.mp4`, and if that is too, `a-<hash>.mp4`.
     """
     schema = """
-    CREATE TABLE waiting (
-        attempt, lacks_extension, name, PRIMARY KEY (attempt, lacks_extension, name)
-    ) WITHOUT ROWID;
+    CREATE TABLE waiting (attempt, rank, name, PRIMARY KEY (attempt, rank, name)) WITHOUT ROWID;
     CREATE TABLE seen (text PRIMARY KEY) WITHOUT ROWID
     """
     with contextlib.closing(open_scratch(schema)) as database:
         last_folder = ""
         for name in names:
-            row = (not name.endswith(extension), to_blob(name))
+            # Files that already have the extension keep their names before any other gets one. Those that
+            # were not always searched for come last, or `a.dav` would take the finished output of `a.mkv`.
+            is_later = name[name.rfind(".") :].lower() in LATER_EXTENSIONS
+            row = (2 if is_later else not name.endswith(extension), to_blob(name))
             database.execute("INSERT OR IGNORE INTO waiting VALUES (0, ?, ?)", row)
             if (folder := os.path.dirname(name)) != last_folder:
                 last_folder = folder
                 while folder and _is_new(database, _folded(folder)):
                     folder = os.path.dirname(folder)
-        # Files that already have the extension keep their names before any other gets one.
-        query = "SELECT lacks_extension, name FROM waiting WHERE attempt = ? ORDER BY lacks_extension, name"
+        query = "SELECT rank, name FROM waiting WHERE attempt = ? ORDER BY rank, name"
         for attempt in range(3):
             for row in database.execute(query, (attempt,)):
                 candidate = _candidate(name := from_blob(row[1]), extension, attempt)

@@ -14,6 +14,7 @@ _MAX_KINDS_SHOWN = 8
 _MAX_IMAGES_JUDGED = 1000
 _MIN_FRAMES_BESIDE_VIDEOS = 5
 _FIRST_FRAME = re.compile(r"\D*0{2,}[01]\.\w+")
+_NUMBER = re.compile("[0-9]+")
 _THUMBNAIL = re.compile(r"thumb|poster|cover|preview|sprite|storyboard", re.IGNORECASE)
 
 
@@ -47,6 +48,8 @@ class Skipped:
         if not found:
             if any(map(_FIRST_FRAME.fullmatch, images)):
                 self.add("image folder| with one frame", folder)
+            elif _are_counted(images):
+                self.add("image folder| whose names differ in more than a number", folder)
             return False
         if found[0].has_gaps:  # photographs are numbered too, but seldom at even steps
             self.add("image folder| with gaps in the numbers", folder)
@@ -66,6 +69,12 @@ class Skipped:
         if rest := sum(count for _, count in ranked[_MAX_KINDS_SHOWN:]):
             parts.append(f"{rest:,} more")
         return ", ".join(parts).replace("\n", "\\x0a")
+
+
+def _are_counted(images: Sequence[str]) -> bool:
+    """As `0001_9f3a.jpg` and `0002_c41e.jpg` are, by their first numbers."""
+    numbers = {int(match[0]) for each in images if (match := _NUMBER.search(each))}
+    return len(numbers) == len(images) > 2 and max(numbers) - min(numbers) < len(numbers)
 
 
 def _is_thumbnail_folder(folder: str) -> bool:

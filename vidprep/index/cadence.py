@@ -34,8 +34,13 @@ def after_lost_keyframes(found: Survey) -> set[int]:
     for first, end in gops:
         if end - first > longest:
             own = (slots[first:end] - slots[first]).tolist()
-            # The only whole GOP may be a last one that is short.
-            intervals = [longest, *([(own[-1] + 1) // 2] if own[-1] >= 2 * longest else [])]
+            span = None if end == len(slots) else slots[end] - slots[first]
+            # One GOP's length may be chance, unless the next keyframe keeps to it too.
+            is_kept_to = whole.count(longest) > 1 or span is None or span % longest == 0
+            intervals = [longest] if is_kept_to else []
+            # The only whole GOP may be a last one that is short. Then just one frame may be missing.
+            if own[-1] >= 2 * longest and span == len(own) + 1 and span % 2 == 0:
+                intervals.append(span // 2)
             for interval in intervals:
                 places = _holes_at_multiples(own, interval)
                 orphans.update(int(positions[first + each : end].min()) for each in places)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.bitstream.parser import Start
-from vidprep.errors import UnreadableVideoError
+from vidprep.errors import UnreadableVideoError, warn
 from vidprep.index.base import CONTINUED, DAMAGED, MARKED, OUTPUT
 from vidprep.index.losses import find_losses, restore_lost
-from vidprep.index.repair import MPEG_CLOCK_TICKS, Times, repair_times, without_false_wraps
+from vidprep.index.repair import MPEG_CLOCK_TICKS, Times, is_guesswork, repair_times, without_false_wraps
 from vidprep.index.survey import NO_TIME, Survey
 from vidprep.media.decode import DecodedFrame, Decoder, PacketRejected, frame_checksum
 from vidprep.media.demux import MPEG_SYSTEMS, Demuxer
@@ -88,7 +88,7 @@ def order_from_decoding(source: ByteSource, found: Survey) -> Order:
     positions = np.array([each for each in outputs if not found.hidden[each]], np.int64)
     if not len(positions):
         raise UnreadableVideoError("its video shows no frames", "fetch it again", path=source.name)
-    pts, time_base = _frame_times(found, positions.tolist())
+    pts, time_base = _frame_times(found, positions.tolist(), source.name)
     frame_checksums = np.array([checksums.get(each, 0) for each in positions.tolist()], np.int64)
     return Order(
         setup,
@@ -112,7 +112,7 @@ def nominal_rate(found: Survey) -> Fraction:
     return demuxer.coded_rate if is_believed else demuxer.guessed_rate
 
 
-def _frame_times(found: Survey, positions: list[int]) -> Times:
+def _frame_times(found: Survey, positions: list[int], path: str) -> Times:
     demuxer = found.demuxer
     ticks = [found.pts[each] for each in positions]
     if demuxer.format_name == "avi":  # its slots, in storage order, are the times of the frames
@@ -122,7 +122,12 @@ def _frame_times(found: Survey, positions: list[int]) -> Times:
         times = without_false_wraps([stamps[each] for each in positions])
     else:
         times = [None if each == NO_TIME else each for each in ticks]
-    return repair_times(times, demuxer.time_base, nominal_rate(found))
+    rate = nominal_rate(found)
+    repaired = repair_times(times, demuxer.time_base, rate)
+    if demuxer.format_name in MPEG_SYSTEMS and is_guesswork(times, repaired, rate):
+        cause = "its frame rate varies and only some frames have timestamps, so the others' times are guesses"
+        warn(cause, "choose frames by number where the exact one matters", path=path, recurs=True)
+    return repaired
 
 
 def _are_steady(ticks: list[int]) -> bool:

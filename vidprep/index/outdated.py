@@ -1,5 +1,6 @@
 """Recognises the stored indexes that an earlier vidprep got wrong. All its others stay in use."""
 
+import math
 from fractions import Fraction
 from itertools import islice
 
@@ -11,6 +12,8 @@ from vidprep.media.demux import MPEG_SYSTEMS, Demuxer
 from vidprep.storage.source import ByteSource
 
 _SAMPLED_PACKETS = 64
+_MILLISECOND_FPS = 1000
+_MPEG_STARTS = (b"\0\0\1\xba", b"\x47")  # a program stream's pack, and a transport stream's packet
 
 
 def why_outdated(index: Index, source: ByteSource) -> str | None:
@@ -31,6 +34,16 @@ def overlooks_losses(index: Index, source: ByteSource) -> bool:
     if info.timing.even and not info.decoded:  # a lost packet leaves a hole in the times
         return False
     return bool(find_losses(survey(source, info.stream_index)).orphans)
+
+
+def may_have_had_other_times(source: ByteSource, stream_index: int | None, recorded_fps: float) -> bool:
+    """Whether an output that recorded this rate for its source is worth a scan of that source."""
+    if source.frame_times or recorded_fps > _MILLISECOND_FPS / 2:
+        return True
+    if not source.read(0, 4).startswith(_MPEG_STARTS):
+        return False
+    with Demuxer(source, stream_index) as demuxer:
+        return not math.isclose(recorded_fps, demuxer.coded_rate, rel_tol=0.01)
 
 
 def _has_wrong_times(index: Index, source: ByteSource) -> bool:

@@ -62,6 +62,18 @@ def repair_times(times: Sequence[int | None], time_base: Fraction, nominal_rate:
     return _as_ticks(runs, len(times), time_base)
 
 
+def is_guesswork(times: Sequence[int | None], repaired: Times, nominal_rate: Fraction) -> bool:
+    """Whether frames without timestamps lie where the rate changes, so that theirs may be frames off."""
+    is_stamped, steps = np.array([each is not None for each in times]), np.diff(repaired.ticks)
+    if is_stamped.all() or not len(steps):
+        return False
+    nominal_step = float(1 / (nominal_rate * repaired.time_base))
+    usual = np.median(steps) if is_stamped.sum() > 2 else nominal_step  # one interval agrees with itself
+    runs = np.cumsum(is_stamped)[:-1]
+    drifts = np.bincount(runs, steps - usual)[np.bincount(runs) > 1]
+    return bool(np.any(np.abs(drifts) > _MAX_MISPLACEMENT * usual))
+
+
 def without_false_wraps(times: Sequence[int | None]) -> list[int | None]:
     """FFmpeg takes an MPEG clock that restarts before its first time to have wrapped, and adds 26.5 h."""
     mended: list[int | None] = []

@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,6 +19,7 @@ from vidprep.encode.timeline import plan_timeline
 from vidprep.encode.video import Encoding, VideoEncoder
 from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, is_salvageable, warn
 from vidprep.index.base import Index, Provenance
+from vidprep.index.outdated import may_have_had_other_times
 from vidprep.jobs.worker import Reporter
 from vidprep.output_manifest.rows import Row
 from vidprep.outputs.identity import SourceIdentity
@@ -65,7 +67,7 @@ def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Output]]:
     clips_in = target.folder if is_cut and not options.dry_run else None
     with watched_source(task.input.path, report, options.image_rate) as source:
         identity = SourceIdentity(source)
-        if not is_cut and (done := _finished_without_index(task, identity)):
+        if not is_cut and (done := _finished_without_index(task, source, identity)):
             return [[done]]
         try:
             with contextlib.closing(
@@ -85,12 +87,29 @@ def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Output]]:
         return _Transcoder(task, source, identity, index, report, readable, cause).run()
 
 
-def _finished_without_index(task: TranscodeTask, identity: SourceIdentity) -> Output | None:
+def _finished_without_index(task: TranscodeTask, source: Watched, identity: SourceIdentity) -> Output | None:
     """An output tells what its row would say of the source, so a lost row or a moved tree costs no scan."""
     options, name = task.options, task.target.name
     accepted = options.accepted_settings() + options.accepted_settings({"salvage": True}) * options.salvage
     facts = VideoFiles(options.index_dir).finished(task.target, name, identity, accepted)
-    return Output(name, facts, was_done=True) if facts and "source_shape" in facts else None
+    if not (facts and "source_shape" in facts):
+        return None
+    is_suspect = may_have_had_other_times(source, options.stream, facts["source_shape"]["fps"])
+    return None if is_suspect else Output(name, facts, was_done=True)
+
+
+def _restated(found: Row, facts: Row, location: str) -> Row:
+    """A finished output's facts, with those of its source as it reads today, unless its times differ."""
+    (start, end), (own_start, own_end) = facts["source_seconds"], (facts | found)["source_seconds"]
+    if math.isclose(own_end - own_start, end - start, rel_tol=0.01):
+        return found | facts
+    warn(
+        f"it was made with wrong frame times, as {own_end - own_start:g} s in place of {end - start:g} s",
+        "transcode its source again with --overwrite, and --root to keep its place",
+        path=location,
+    )
+    # Without a version its row does not count as done by itself, so every run says this.
+    return {key: value for key, value in (facts | found).items() if key != "source_version"}
 
 
 class _Transcoder:
@@ -189,7 +208,7 @@ class _Transcoder:
 
         def finished() -> Output | None:
             found = self._files.finished(self._target, name, self._identity, accepted)
-            return Output(name, found | facts, was_done=True) if found else None
+            return Output(name, _restated(found, facts, location), was_done=True) if found else None
 
         def report(share: float | None) -> None:
             self._report(share and (self._frames_done + share * len(frames)) / self._frames_in_all)
