@@ -151,3 +151,9 @@ def test_what_holds_for_a_whole_dataset_is_printed_once():
     assert b"2 repeated warnings" in done.stderr
     (result,) = api.transcode("in/a.mp4", "as", profile="train-10bit", overrides={"untagged_matrix": "bt601"})
     assert (result.status, result.warnings) == ("ok", ())
+
+
+def test_the_reader_warns_before_it_flattens_depth():
+    deep_video("depth.mkv", "gray16le", DEPTH, "-c:v", "ffv1")
+    with pytest.warns(vidprep.VidprepWarning, match="16-bit grey is reduced to 8 bits.*uint16"):
+        vidprep.open("depth.mkv")

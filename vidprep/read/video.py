@@ -240,6 +240,8 @@ class Video(IndexedVideo):
         if look.is_hdr and self._view.dtype == "uint8":
             remedy = "transcode it to tone-map, or ask for dtype='uint16'"
             concerns.append(("HDR looks washed out as uint8", remedy))
+        elif look.bit_depth > 8 and look.chroma == "gray" and self._view.dtype == "uint8":  # such as depth
+            concerns.append((f"its {look.bit_depth}-bit grey is reduced to 8 bits", "ask for dtype='uint16'"))
         if look.field_order:
             concerns.append(
                 ("it is interlaced, and its frames come out combed", "transcode it to deinterlace")
