@@ -39,6 +39,23 @@ class Placement(NamedTuple):
     source_box: Box  # what that shows of the source, to the nearest pixel
 
 
+class PixelBudget(NamedTuple):
+    """A size that keeps each video's aspect ratio."""
+
+    max_pixels: float  # in a frame
+    multiple_of: int
+
+    def fit(self, height: float, width: float) -> Size:
+        """Sides go to the nearest multiple, or down where that is over the budget, as in Qwen's processors."""
+        unit = self.multiple_of
+        rows, columns = (max(1, round(side / unit)) for side in (height, width))
+        if rows * columns * unit**2 > self.max_pixels:
+            shrink = math.sqrt(height * width / self.max_pixels)
+            most = int(self.max_pixels // unit**2)  # which binds where the other side was raised to one unit
+            rows, columns = (min(most, max(1, int(side / shrink / unit))) for side in (height, width))
+        return rows * unit, columns * unit
+
+
 @dataclass(frozen=True, slots=True)
 class Cropping:
     size: int | Size | None  # of the shorter side, or exact
@@ -48,6 +65,7 @@ class Cropping:
     ratio: Bounds
     short_side: tuple[int, int] | None  # in training, a side between these takes the place of `size`
     given: str  # the options as the user wrote them, for errors
+    budget: PixelBudget | None = None  # takes the place of `size`
 
     @property
     def reader_size(self) -> int | Size | None:
@@ -87,6 +105,9 @@ class Cropping:
 
     def _resized(self, frame: Frame, jitter: Sequence[float]) -> Size:
         """The whole frame's size before it is cropped."""
+        height, width = frame.source[0], frame.source[1] * frame.pixel_aspect
+        if self.budget:
+            return self.budget.fit(height, width)
         if self.size is None or self.reader_size:
             return frame.decoded
         if not isinstance(self.size, int):
@@ -95,7 +116,6 @@ class Cropping:
         if self.short_side and jitter:
             least, most = self.short_side
             side = least + int(jitter[0] * (most - least + 1))
-        height, width = frame.source[0], frame.source[1] * frame.pixel_aspect
         return round(height * side / min(height, width)), round(width * side / min(height, width))
 
     def _too_small(self, frame: Frame, resized: Size) -> UsageError:

@@ -56,12 +56,15 @@ class VideoDataset(SeededDataset):
         sources: Folders, videos, manifests, or what transcode or pack wrote; paths or URLs; one, or a list.
             A DataFrame, an Arrow table or a list of dicts counts as a manifest.
         pattern: "frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8" or "fps:2,max=768"; or a
-            function that is given a `Segment` and returns frame numbers.
+            function that is given a `Segment` and returns frame numbers. "fps:2,min=4,max=768,multiple=2"
+            bounds the count and rounds it down to a multiple, and spreads those frames over the whole video.
         size: Resize so that the shorter side has this length, or to exactly (height, width).
         crop: A side or (height, width). By default the square of a single `size`; False keeps it all.
         scale: In training, a random resized crop to `size`, of between these shares of the frame's area.
         ratio: The bounds of that crop's width over its height, as in torchvision's RandomResizedCrop.
         short_side: In training, resize the shorter side to a length between these two, and then crop.
+        max_pixels: In place of `size`: keep each video's shape, and shrink it to this many pixels a frame.
+        multiple_of: In place of `size`: resize both sides to a multiple of this, such as 32 for Qwen3-VL.
         flip: Mirror half of the training samples.
         repeats: In training, this many independent augmentations of one clip, on a new first axis.
         train: Random clips and crops. False gives fixed clips and a centre crop.
@@ -100,6 +103,8 @@ class VideoDataset(SeededDataset):
         scale: Sequence[float] | None = None,
         ratio: Sequence[float] | None = None,
         short_side: int | Sequence[int] | None = None,
+        max_pixels: int | None = None,
+        multiple_of: int | None = None,
         flip: bool = False,
         repeats: int | None = None,
         train: bool = True,
@@ -127,6 +132,7 @@ class VideoDataset(SeededDataset):
         super().__init__(train, settings.seed(seed))
         self.device, self.transform = str(device), settings.transform(transform)
         cropping = settings.cropping(size, crop, scale, ratio, short_side, flip, train)
+        cropping = settings.with_budget(cropping, max_pixels, multiple_of)
         self._recipe = Recipe(
             settings.sampling(pattern, pad, snap),
             cropping,

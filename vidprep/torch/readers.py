@@ -40,6 +40,17 @@ class Reader(NamedTuple):
             return numbers, self.video.times_of(numbers)
         return [self.frame_numbers[each] for each in numbers], [self.times[each] for each in numbers]
 
+    def total_and_rate(self, frames: range) -> tuple[int, float]:
+        """How many frames these are, and their mean rate. For extracted images, in their source video."""
+        if len(frames) > 1 and self.frame_numbers:
+            first, last = frames[0], frames[-1]
+            apart = self.frame_numbers[last] - self.frame_numbers[first]
+            seconds = self.times[last] - self.times[first]
+            if apart > 0 and seconds > 0:
+                return round(apart * len(frames) / (len(frames) - 1)), apart / seconds
+        seconds = seconds_of(self.video, frames)
+        return len(frames), len(frames) / seconds if seconds else self.video.fps
+
 
 class Readers:
     def __init__(

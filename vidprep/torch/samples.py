@@ -14,7 +14,7 @@ from vidprep.torch.cropping import Cropping, Frame, Placement
 from vidprep.torch.readers import Reader
 from vidprep.torch.sampling import Sampling, Stretch, same_instants
 
-RENAMED_KEYS = ("crop_box", "flipped")  # where a column has the name
+RENAMED_KEYS = ("crop_box", "flipped", "average_fps", "total_num_frames")  # where a column has the name
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,7 @@ class SamplePlan(NamedTuple):
     length: int  # of the first clip, without padding
     has_views: bool
     has_cameras: bool
+    stretch: Stretch
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -89,7 +90,8 @@ def plan_sample(
         ]
         for clip in clips
     ]
-    return SamplePlan(decodes, clips[0].length, bool(recipe.views or recipe.repeats), recipe.has_cameras)
+    has_views = bool(recipe.views or recipe.repeats)
+    return SamplePlan(decodes, clips[0].length, has_views, recipe.has_cameras, stretch)
 
 
 def plan_first_reads(plan: SamplePlan) -> None:
@@ -122,6 +124,7 @@ def describe(plan: SamplePlan) -> dict[str, Any]:
                 boxes.append(decode.placements[view].source_box)
                 flips.append(decode.placements[view].crop.flip)
     axes = plan.axes
+    total, rate = plan.clips[0][0].reader.total_and_rate(plan.stretch.frames)
 
     def tensor(rows: Sequence[Any], dtype: type) -> torch.Tensor:
         return torch.from_numpy(np.array(rows, dtype).reshape(*axes, -1))
@@ -132,6 +135,8 @@ def describe(plan: SamplePlan) -> dict[str, Any]:
         "length": plan.length,
         "crop_box": tensor(boxes, np.int64),
         "flipped": torch.tensor(flips).reshape(axes) if axes else flips[0],
+        "average_fps": rate,
+        "total_num_frames": total,
     }
 
 

@@ -253,8 +253,7 @@ def _end_seconds(video: Video, frames: range) -> float:
 def _at_rate(video: Video, frames: range, pattern: Pattern, source: RandomSource) -> list[int]:
     """By the true times. A limit thins the frames out rather than cutting them off."""
     start, end = video.times_of([frames.start])[0], _end_seconds(video, frames)
-    step = max(1 / pattern.rate, (end - start) / (pattern.count or math.inf))
-    count = max(1, math.ceil((end - start - CLOCK_ROUNDING_SECONDS) / step))
+    count, step = pattern.steps(end - start)
 
     def check() -> None:
         remedy = "sample it with uniform:N, or cut the video with `transcode --segment`"

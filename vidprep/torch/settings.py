@@ -1,6 +1,7 @@
 """Checks a dataset's arguments when it is made, rather than in a worker at the first sample."""
 
 import contextlib
+import dataclasses
 import inspect
 import math
 import sys
@@ -16,7 +17,7 @@ from vidprep.read.patterns import Pattern, parse_pattern
 from vidprep.read.view import dtype_name, integers
 from vidprep.storage.locations import absolute
 from vidprep.text import parse_bytes, parse_seconds
-from vidprep.torch.cropping import Bounds, Cropping
+from vidprep.torch.cropping import Bounds, Cropping, PixelBudget
 from vidprep.torch.sampling import FrameChooser, Pad, Sampling
 from vidprep.torch.transforming import Transform
 
@@ -84,6 +85,22 @@ def cropping(
     if not train:
         areas = jitter = None
     return Cropping(resized, window, bool(flip), areas, ratios, jitter, given)
+
+
+def with_budget(cropping: Cropping, max_pixels: object, multiple_of: object) -> Cropping:
+    options = {"max_pixels": max_pixels, "multiple_of": multiple_of}
+    given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
+    if not given:
+        return cropping
+    if cropping.size or cropping.crop:
+        raise UsageError(
+            f"{given} keeps each video's whole frame and shape, which {cropping.given} does not", "give one"
+        )
+    unit = 1 if multiple_of is None else _counts("multiple_of", multiple_of, "a number of pixels")[0]
+    most = math.inf if max_pixels is None else _counts("max_pixels", max_pixels, "height times width")[0]
+    if most < unit**2:
+        raise UsageError(f"{given}: no frame is that small", f"give max_pixels={unit**2} or more")
+    return dataclasses.replace(cropping, budget=PixelBudget(most, unit), given=given)
 
 
 def repeats(value: object, train: bool) -> int | None:
