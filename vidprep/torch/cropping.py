@@ -46,7 +46,7 @@ class PixelBudget(NamedTuple):
     multiple_of: int
 
     def fit(self, height: float, width: float) -> Size:
-        """Sides go to the nearest multiple, or down where that is over the budget, as in Qwen's processors."""
+        """Sides go to the nearest multiple, or down where that is over the budget, as Qwen rounds them."""
         unit = self.multiple_of
         rows, columns = (max(1, round(side / unit)) for side in (height, width))
         if rows * columns * unit**2 > self.max_pixels:
