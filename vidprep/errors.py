@@ -67,6 +67,10 @@ class CutOffError(UnreadableVideoError):
     _is_salvageable = True
 
 
+class NoAudioError(UnreadableVideoError):
+    """Sound was asked of a video that has none."""
+
+
 class StaleIndexError(UnreadableVideoError):
     """The video's bytes are no longer the ones that were indexed."""
 

@@ -10,12 +10,15 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.media.format import Appearance, DecoderSetup
+
+if TYPE_CHECKING:
+    from vidprep.index.audio import AudioIndex
 
 NO_FRAME = -1
 SCAN_REVISION = 1  # raised when a fault in scanning is mended; see index/outdated.py
@@ -122,6 +125,10 @@ class Index(abc.ABC):
     @abc.abstractmethod
     def pts_in(self, frames: range) -> NDArray[np.int64]:
         """Of consecutive frames, at a cost that does not depend on the video's length."""
+
+    def audio(self) -> "AudioIndex | None":
+        """The index of the sound, if this one holds it. Those of release 0.1 do not."""
+        return None
 
     def all_pts(self) -> NDArray[np.int64]:
         return self.pts_in(range(self.info.frame_count))

@@ -3,14 +3,16 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.errors import IndexFormatError
+from vidprep.index.audio import AudioIndex
 from vidprep.index.base import NO_FRAME, Costs, Frame, Index, Picture
-from vidprep.index.header import Fork, Header, Identity, dump_header, load_header
+from vidprep.index.header import Fork, Header, Identity, dump_header, load_audio_track, load_header
 from vidprep.index.pages import ROWS_PER_PAGE, FramePage, PicturePage, pack_frames, pack_pictures
 from vidprep.storage.source import ByteSource
 
@@ -41,16 +43,23 @@ def serialise(
         pack_pictures(rows[0], [index.picture(row) for row in rows]) for rows in _paged(info.picture_count)
     ]
     pages += [pack_frames(rows[0], [index.frame(row) for row in rows]) for rows in _paged(info.frame_count)]
-    directory, offset = bytearray(), 0
+    # The sound's pages come first and its directory last, so that the tail holds what a reader needs first.
+    audio, track = index.audio(), None
+    audio_pages = audio.pages() if audio else b""
+    directory, offset = bytearray(), len(audio_pages)
     for page in pages:
         directory += _PAGE_ENTRY.pack(offset, len(page), zlib.crc32(page))
         offset += len(page)
-    fields = Header(fingerprint, info, index.costs(), index.provenance, head, identity, forks)
+    if audio:
+        track = replace(audio.track, directory=(offset, *audio.track.directory[1:]))
+        pages.append(audio.directory)
+        offset += len(audio.directory)
+    fields = Header(fingerprint, info, index.costs(), index.provenance, head, identity, forks, track)
     header = zlib.compress(dump_header(fields))
     size = offset + len(directory) + len(header) + _TRAILER.size
     crc = zlib.crc32(directory + header)
     trailer = _TRAILER.pack(size, len(directory), len(header), crc, FORMAT_VERSION, _MAGIC)
-    return b"".join([*pages, directory, header, trailer])
+    return b"".join([audio_pages, *pages, directory, header, trailer])
 
 
 def open_stored(source: ByteSource) -> "StoredIndex | None":
@@ -85,7 +94,7 @@ class StoredIndex(Index):
             text = zlib.decompressobj().decompress(described[directory_bytes:], _MAX_HEADER_BYTES)
             header = load_header(text)
             self.fingerprint, self.info, self._costs, self.provenance = header[:4]
-            self.head, self.identity, self.forks = header[4:]
+            self.head, self.identity, self.forks, self._audio_fields = header[4:]
             self._picture_page_count = _page_count(self.info.picture_count)
             page_count = self._picture_page_count + _page_count(self.info.frame_count)
         except _MALFORMED as error:
@@ -145,6 +154,20 @@ class StoredIndex(Index):
         except OverflowError as error:
             raise self._damaged() from error
         return pts[first_row : first_row + len(frames)]
+
+    def audio(self) -> AudioIndex | None:
+        try:
+            track = load_audio_track(self._audio_fields)
+        except _MALFORMED as error:
+            raise self._damaged() from error
+        return AudioIndex(track, self._read_checked, self._source.name) if track else None
+
+    def check_pages(self) -> None:
+        """Raises `IndexFormatError` if any is damaged."""
+        self.keyframes()
+        self.all_pts()
+        if audio := self.audio():
+            audio.pages()
 
     def prefetch(self, frame_numbers: Iterable[int]) -> None:
         """Also guesses the pages of their pictures, which saves a round trip after the frame pages."""

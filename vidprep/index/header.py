@@ -10,14 +10,16 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
+from vidprep.index.audio import AUDIO_VERSION, MAX_AUDIO_PACKETS, AudioTrack
 from vidprep.index.base import Costs, Provenance, Timing, VideoInfo
+from vidprep.media.audio_decode import MAX_CHANNELS, MAX_SAMPLE_RATE, AudioInfo
 from vidprep.media.format import MATRIX_NAMES, MATRIX_RGB, Appearance, DecoderSetup
 from vidprep.media.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 
 _Load: TypeAlias = Callable[[Any], Any]  # raises ValueError or TypeError
 
 _MAX_RECENT = 8
-_OPTIONAL = ("head", "source_facts", "identity", "forks", "revision")  # left out where there is none
+_OPTIONAL = ("head", "source_facts", "identity", "forks", "revision", "audio")  # left out where there is none
 
 
 class Identity(NamedTuple):
@@ -43,6 +45,7 @@ class Header(NamedTuple):
     head: tuple[int, int] | None = None  # of a video that it is embedded in: its size, and a CRC of its start
     identity: Identity | None = None
     forks: tuple[Fork, ...] | None = None
+    audio: object = None  # written from an `AudioTrack`, and left as JSON until `load_audio_track` is called
 
 
 def dump_header(header: Header) -> bytes:
@@ -60,6 +63,7 @@ def load_header(data: bytes) -> Header:
         _load_head(fields.get("head")),
         Identity._make(identity) if (identity := fields.get("identity")) else None,
         tuple(map(_fork, forks)) if (forks := fields.get("forks")) else None,
+        fields.get("audio"),
     )
     look, timing = header.info.appearance, header.info.timing
     left, top, width, height = look.crop or (0, 0, look.width, look.height)
@@ -67,6 +71,11 @@ def load_header(data: bytes) -> Header:
     if not fits or look.width * look.height > MAX_FRAME_PIXELS or timing.end_pts <= timing.start_pts:
         raise ValueError("an impossible size or duration")
     return header
+
+
+def load_audio_track(fields: Any) -> AudioTrack | None:
+    """None if there is none of a version that is understood. The sound is then scanned."""
+    return _record(AudioTrack)(fields) if fields and fields["version"] == AUDIO_VERSION else None
 
 
 def _to_json(value: Any) -> object:
@@ -201,6 +210,28 @@ _FIELDS: Mapping[type, Mapping[str, _Load]] = {
         "rate": _memoised(_ratio),
         "even": _flag,
         "repaired": _flag,
+    },
+    AudioTrack: {
+        "version": _count,
+        "info": _memoised(_record(AudioInfo)),
+        "direct": _flag,
+        "packet_count": _within(1, MAX_AUDIO_PACKETS + 1),
+        "start_position": _ticks,
+        "end_position": _ticks,
+        "directory": _each(_ticks),
+    },
+    AudioInfo: {
+        "stream_index": _count,
+        "codec": _text,
+        "decoder": _text,
+        "extradata": _bytes,
+        "rate": _within(1, MAX_SAMPLE_RATE + 1),
+        "channels": _within(1, MAX_CHANNELS + 1),
+        "layout": _text,
+        "sample_format": _text,
+        "bit_rate": _optional(_ticks),
+        "packet_samples": _count,
+        "packet_bytes": _count,
     },
     Provenance: {
         "source_fingerprint": _text,

@@ -51,7 +51,7 @@ def fork_from(other: StoredIndex, index: Index, source: ByteSource, identity: Id
     changed = _first_changed_picture(other, source)
     if changed and other.info.direct:
         span = changed.offset_bytes, changed.size_bytes
-    elif changed or (len(digests) == 2 and not _has_same_frames(other, index)):
+    elif changed or (len(digests) == 2 and not _has_same_content(other, index)):
         span = 0, source.size_bytes  # the index does not say where the difference lies
     else:
         return None
@@ -62,7 +62,9 @@ def matches(fork: Fork, source: ByteSource) -> bool:
     return content_digest(Slice(source, fork.offset_bytes, fork.size_bytes, source.name)) == fork.digest
 
 
-def _has_same_frames(first: Index, second: Index) -> bool:
+def _has_same_content(first: Index, second: Index) -> bool:
+    if (one := first.audio()) and (other := second.audio()) and one.directory != other.directory:
+        return False  # a directory has the CRCs of pages, which have those of packets
     return first.info == second.info and np.array_equal(first.all_pts(), second.all_pts())
 
 

@@ -18,6 +18,7 @@ from vidprep.index.file_format import StoredIndex, open_stored, serialise
 from vidprep.index.header import Identity
 from vidprep.index.identity import fork_from, matches
 from vidprep.index.outdated import why_outdated
+from vidprep.index.scan import with_audio
 from vidprep.storage import files
 from vidprep.storage.atomic import claim, publish, write_atomically
 from vidprep.storage.boxes import walk_boxes
@@ -86,7 +87,7 @@ def save_index(
     identity: Identity | None = None,
 ) -> StrPath:
     """Writes the index to a file of its own. `name` is the video's location, if it is about to be moved."""
-    current = fingerprint(source)
+    index, current = with_audio(index, source), fingerprint(source)
     path = index_path(name or source.name, current, index_dir)
     if resolve_index_dir(index_dir):
         try:
@@ -127,8 +128,7 @@ def _read_whole(path: str) -> StoredIndex | None:
     """None if any page is damaged, or the file was just replaced."""
     with contextlib.suppress(IndexFormatError, MissingObjectError, StaleIndexError):
         if index := open_stored(MemoryBytes(files.read_bytes(path), path)):
-            index.keyframes()
-            index.all_pts()
+            index.check_pages()
             return index
     return None
 
@@ -151,7 +151,7 @@ def embed_index(index: Index, source: ByteSource) -> None:
     """Appends the index to a local MP4 file, as a box that other readers skip."""
     is_described_first = any(box.kind == b"moov" for box in walk_boxes(source, 0, _HEAD_BYTES // 2))
     head = _head_of(source, source.size_bytes) if is_described_first else None
-    data = serialise(index, fingerprint(source), head)
+    data = serialise(with_audio(index, source), fingerprint(source), head)
     with open(source.name, "ab") as file:
         file.write((_BOX_HEAD_BYTES + len(data)).to_bytes(4) + _BOX_TYPE + data)
 

@@ -8,6 +8,7 @@ from itertools import accumulate
 from operator import add
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vidprep.bitstream.parser import new_row
 from vidprep.index.base import NO_FRAME, Frame, Picture
@@ -24,7 +25,7 @@ def pack_pictures(first_position: int, pictures: Sequence[Picture]) -> bytes:
     positions = range(first_position, first_position + len(pictures))
     filler = max(numbers)
     gaps = [0, *(np.diff(offsets) - sizes[:-1])]
-    return _pack_columns(
+    return pack_columns(
         offsets[:1],
         gaps,
         sizes,
@@ -42,7 +43,7 @@ class PicturePage:
     """Decodes its columns in bulk, and builds a row only when it is asked for: a read needs a handful."""
 
     def __init__(self, data: bytes, first_position: int, row_count: int) -> None:
-        columns = _Columns(data)
+        columns = Columns(data)
         (first_offset,), gaps, sizes, *others, counts = columns.take(1, *[row_count] * 8)
         self._ends = list(accumulate(map(add, gaps, sizes), initial=first_offset))
         self._columns = (sizes, *others)
@@ -81,7 +82,7 @@ class PicturePage:
 def pack_frames(first_number: int, frames: Sequence[Frame]) -> bytes:
     positions, pts, checksums, source_frames = zip(*frames, strict=True)
     numbers = range(first_number, first_number + len(frames))
-    return _pack_columns(
+    return pack_columns(
         pts[:1],
         np.diff(pts).tolist(),
         np.subtract(positions, numbers).tolist(),
@@ -92,7 +93,7 @@ def pack_frames(first_number: int, frames: Sequence[Frame]) -> bytes:
 
 class FramePage:
     def __init__(self, data: bytes, first_number: int, row_count: int) -> None:
-        (first_pts,), steps, *self._columns = _Columns(data).take(1, row_count - 1, *[row_count] * 3)
+        (first_pts,), steps, *self._columns = Columns(data).take(1, row_count - 1, *[row_count] * 3)
         self.all_pts = list(accumulate(steps, initial=first_pts))
         self._first_number = first_number
 
@@ -105,7 +106,7 @@ class FramePage:
         return new_row(Frame, (number + positions[row], pts, checksums[row], number + source_frames[row]))
 
 
-def _pack_columns(*columns: Sequence[int]) -> bytes:
+def pack_columns(*columns: Sequence[int] | NDArray[np.int64]) -> bytes:
     parts = []
     for column in columns:
         values = np.array(column, np.int64)
@@ -120,7 +121,7 @@ def _pack_columns(*columns: Sequence[int]) -> bytes:
     return b"".join(parts)
 
 
-class _Columns:
+class Columns:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._offset = 0

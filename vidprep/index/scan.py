@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidprep.bitstream.parser import Link, new_row
+from vidprep.index.audio import AudioIndex
+from vidprep.index.audio_scan import audio_to_store
 from vidprep.index.base import (
     DAMAGED,
     LEADING,
@@ -79,6 +81,13 @@ def scan_fully(
     return index
 
 
+def with_audio(index: Index, source: ByteSource) -> Index:
+    """For an index that is about to be stored. Only then is a scan of the sound worth its time."""
+    if isinstance(index, ScannedIndex) and index._audio is None:
+        index._audio = audio_to_store(index, source)
+    return index
+
+
 class ScannedIndex(Index):
     def __init__(self, found: Survey, order: Order, *, is_default_stream: bool) -> None:
         self._found = found
@@ -87,6 +96,7 @@ class ScannedIndex(Index):
         self._frame_numbers[order.positions] = np.arange(len(order.positions))
         self._pictures: dict[int, Picture] = {}
         self._costs: Costs | None = None
+        self._audio: AudioIndex | None = None
         self.source_frames: Sequence[int] = range(len(order.positions))
         demuxer = found.demuxer
         last_duration = 0 if order.repaired else found.durations[order.positions[-1]]
@@ -139,6 +149,9 @@ class ScannedIndex(Index):
 
     def pts_in(self, frames: range) -> NDArray[np.int64]:
         return self._order.pts[frames.start : frames.stop]
+
+    def audio(self) -> AudioIndex | None:
+        return self._audio
 
     def container_seconds(self) -> NDArray[np.float64]:
         """Each frame's timestamp before any repair."""

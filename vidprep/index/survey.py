@@ -86,7 +86,7 @@ def _survey(source: ByteSource, stream_index: int | None, *, parse: bool, partia
             offset: int | None = packet.offset_bytes
             # An MP4's sample table gives payloads, unless the demuxer rewrites them all.
             if found.direct and not (demuxer.format_name == "mov" and packet_offsets):
-                offset = _payload_offset(source, packet)
+                offset = payload_offset(source, packet.offset_bytes, packet.data)
                 found.direct = offset is not None
             packet_offsets.append(packet.offset_bytes)
             _add_pictures(found, packet, offset or 0)
@@ -120,12 +120,13 @@ def _add_pictures(found: Survey, packet: Packet, offset: int) -> None:
         start += unit.size_bytes
 
 
-def _payload_offset(source: ByteSource, packet: Packet) -> int | None:
-    window = source.read(packet.offset_bytes, len(packet.data) + _MAX_PACKET_HEADER_BYTES)
+def payload_offset(source: ByteSource, offset_bytes: int, data: bytes) -> int | None:
+    """Where a packet at this offset has its bytes, if they are in one piece."""
+    window = source.read(offset_bytes, len(data) + _MAX_PACKET_HEADER_BYTES)
     shift = -1
-    while (shift := window.find(packet.data[:16], shift + 1, _MAX_PACKET_HEADER_BYTES + 16)) >= 0:
-        if window.startswith(packet.data, shift):
-            return packet.offset_bytes + shift
+    while (shift := window.find(data[:16], shift + 1, _MAX_PACKET_HEADER_BYTES + 16)) >= 0:
+        if window.startswith(data, shift):
+            return offset_bytes + shift
     return None
 
 

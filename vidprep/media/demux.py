@@ -59,10 +59,10 @@ class Demuxer:
             self._source = AnimatedWebp(source)
         self._times = self._source.frame_times
         quick = quick and container.has_complete_header(head)
-        self._container = self._open(quick)
+        self._container = open_container(self._source, quick=quick)
         if quick and len(self._container.streams.video) > 1:  # choosing among them takes FFmpeg's full probe
             self._container.close()
-            self._container = self._open(quick=False)
+            self._container = open_container(self._source, quick=False)
         try:
             self._stream = self._pick_stream(stream_index)
             self._check_frame_size()
@@ -171,25 +171,6 @@ class Demuxer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open(self, quick: bool) -> InputContainer:
-        # FFmpeg sees only the extension, as a hint: a name is never a protocol or a pattern.
-        extension = ".ivf" if self._times else os.path.splitext(self._source.name)[1]
-        file = SourceFile(
-            self._source, "video" + (extension if extension[1:].encode(errors="replace").isalnum() else "")
-        )
-        try:
-            opened: InputContainer = av.open(
-                file,
-                "r",
-                options=DECODER_LIMITS | ({"skip_frame": "all"} if quick else {}),
-                container_options={"protocol_whitelist": "none", **({"probesize": "32768"} if quick else {})},
-                buffer_size=1 << 16,
-                **LENIENT_METADATA,
-            )
-        except av.FFmpegError as error:
-            raise container.why_unreadable(self._source) from error
-        return opened
-
     def _pick_stream(self, stream_index: int | None) -> VideoStream:
         videos = {
             each.index: each for each in self._container.streams.video if not each.disposition & _STILLS
@@ -252,3 +233,23 @@ class Demuxer:
             )
             aspect = self._stream.sample_aspect_ratio or context.sample_aspect_ratio
             self.appearance = describe_frame(frame, aspect, context.field_order, crop)
+
+
+def open_container(source: ByteSource, *, quick: bool) -> InputContainer:
+    # FFmpeg sees only the extension, as a hint: a name is never a protocol or a pattern.
+    extension = ".ivf" if source.frame_times else os.path.splitext(source.name)[1]
+    file = SourceFile(
+        source, "video" + (extension if extension[1:].encode(errors="replace").isalnum() else "")
+    )
+    try:
+        opened: InputContainer = av.open(
+            file,
+            "r",
+            options=DECODER_LIMITS | ({"skip_frame": "all"} if quick else {}),
+            container_options={"protocol_whitelist": "none", **({"probesize": "32768"} if quick else {})},
+            buffer_size=1 << 16,
+            **LENIENT_METADATA,
+        )
+    except av.FFmpegError as error:
+        raise container.why_unreadable(source) from error
+    return opened

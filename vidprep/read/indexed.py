@@ -1,13 +1,15 @@
-"""An open video file: its source, index and cursor, and all that the index tells without decoding."""
+"""An open video file: its source, index, cursor and sound, and all that the index tells."""
 
 import contextlib
+import math
 import os
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
-from typing import Any, Self, SupportsIndex, TypeVar
+from numbers import Real
+from typing import Any, Literal, Self, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,15 +17,19 @@ from numpy.typing import ArrayLike, NDArray
 from vidprep.errors import (
     FrameRangeError,
     IndexFormatError,
+    NoAudioError,
     StaleIndexError,
     UnreadableVideoError,
     UsageError,
     warn,
 )
+from vidprep.index.audio_scan import scan_audio
 from vidprep.index.base import Index
 from vidprep.index.lookup import find_index, resolve_index_dir
 from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
 from vidprep.index.times import frames_at_rate, ticks_at
+from vidprep.media.audio_demux import no_audio
+from vidprep.read.audio import AudioReader, check_audio_format, sample_count
 from vidprep.read.cursor import Cursor
 from vidprep.read.plan import Cost, cost_of
 from vidprep.read.requests import frame_numbers_of
@@ -33,6 +39,7 @@ from vidprep.text import parse_rate
 
 _Result = TypeVar("_Result")
 
+_SILENCE_RATE = 16000
 _FRAMES_WORTH_A_SEARCH = 1024  # reading this many timestamps costs about as much as one binary search
 
 
@@ -68,6 +75,7 @@ class IndexedVideo:
             raise
         self.is_indexed, self._keeps_index = stored is not None, index is not None
         self._pts: NDArray[np.int64] | None = None
+        self._audio: AudioReader | None = None
         self._closed = False
         self._start_in_this_process()
         _videos.add(self)
@@ -131,6 +139,62 @@ class IndexedVideo:
         numbers = self._frame_numbers(frame_numbers)
         return self._using_index(lambda: cost_of(self._index, numbers))
 
+    def get_audio(
+        self,
+        start: float = 0.0,
+        end: float | None = None,
+        *,
+        rate: int | None = None,
+        channels: int | None = None,
+        missing: Literal["error", "silence"] = "error",
+    ) -> NDArray[np.float32]:
+        """The sound between two times, as float32 of channels x round((end - start) * rate) samples.
+
+        It is on the frames' clock: the encoder's delay is removed, and there is silence before a late start,
+        in gaps, and after the end. Of several tracks, it is the one that FFmpeg ranks first.
+
+        Args:
+            start: Seconds from the first frame, as in `timestamps`.
+            end: Seconds from the first frame. By default, `duration`.
+            rate: Resample to this many samples a second. By default, the file's own `audio_rate`.
+            channels: Mix to this many; 1 gives the mean of stereo. By default, the file's own.
+            missing: For a video without sound, "silence" gives zeros, by default mono at 16 kHz.
+
+        Raises:
+            NoAudioError: The video has no sound, and `missing` is "error".
+            FrameRangeError: `start` is after the end of both the frames and the sound.
+        """
+        end = self.duration if end is None else end
+        if not all(isinstance(each, Real) and math.isfinite(each) for each in (start, end)):
+            raise UsageError(f"{start!r} to {end!r} is no span", "give numbers of seconds", path=self.path)
+        if missing not in ("error", "silence"):
+            raise UsageError(f"missing={missing!r} is not valid", "give 'error' or 'silence'")
+        start, end, audio = float(start), float(end), self._audio_or_none()
+        last = max(self.duration, audio.end_seconds if audio else 0)
+        if not 0 <= start <= last:
+            remedy = f"times run from 0 to {last:g} s"
+            raise FrameRangeError(f"{start} s is outside the video", remedy, path=self.path)
+        if end < start:
+            raise UsageError(
+                f"end={end} is before start={start}", "give an end, not a length", path=self.path
+            )
+        if audio:
+            return self._using_index(lambda: self._open_audio().read(start, end, rate, channels))
+        if missing == "error":
+            raise no_audio(self.path)
+        check_audio_format(rate, channels)
+        return np.zeros((channels or 1, sample_count(start, end, rate or _SILENCE_RATE)), np.float32)
+
+    @property
+    def has_audio(self) -> bool:
+        """Whether the file has sound. Unless its index covers the sound, the first use scans that."""
+        return self._audio_or_none() is not None
+
+    @property
+    def audio_rate(self) -> int | None:
+        """The sound's samples a second, or None without sound."""
+        return audio.info.rate if (audio := self._audio_or_none()) else None
+
     @property
     def timestamps(self) -> NDArray[np.float64]:
         """When each frame appears, in seconds from the first."""
@@ -189,6 +253,19 @@ class IndexedVideo:
     def __setstate__(self, state: tuple[str | bytes, dict[str, Any]]) -> None:
         type(self).__init__(self, state[0], **state[1])
 
+    def _audio_or_none(self) -> AudioReader | None:
+        try:
+            return self._using_index(self._open_audio) if self._index.info.audio_streams else None
+        except NoAudioError:  # a track with no packets
+            return None
+
+    def _open_audio(self) -> AudioReader:
+        if self._audio is None:
+            index, timing = self._index, self._index.info.timing
+            audio = index.audio() or scan_audio(self._source, index)
+            self._audio = AudioReader(self._source, audio, timing.start_pts * timing.time_base)
+        return self._audio
+
     def _new_cursor(self) -> Cursor:
         return Cursor(self._source, self._index, self._options["threads"])
 
@@ -246,7 +323,7 @@ class IndexedVideo:
                 path=self.path,
             )
         self._index.close()
-        self._index, self._pts, self.is_indexed = index, None, False
+        self._index, self._pts, self._audio, self.is_indexed = index, None, None, False
         self._cursor = Cursor(self._source, index, self._options["threads"])
 
     def _all_pts(self) -> NDArray[np.int64]:

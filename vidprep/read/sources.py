@@ -114,8 +114,7 @@ def whole_stored_index(
     index = find_index(source, index_dir, stream)
     if index is not None:
         try:
-            index.keyframes()
-            index.all_pts()
+            index.check_pages()
         except IndexFormatError:
             index.close()
             return None

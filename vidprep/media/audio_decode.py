@@ -1,0 +1,133 @@
+"""Decodes audio packets with no demuxer, and mixes and resamples the result."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import av
+import numpy as np
+from av.audio.codeccontext import AudioCodecContext
+from av.audio.frame import AudioFrame
+from numpy.typing import NDArray
+
+from vidprep.errors import UnreadableVideoError
+
+Samples: TypeAlias = NDArray[np.float32]  # interleaved: samples x channels
+
+MAX_CHANNELS = 64  # as libswresample
+MAX_SAMPLE_RATE = 768_000
+#: The channel counts that have a usual layout, and so can be mixed to.
+LAYOUTS = {1: "mono", 2: "stereo", 3: "2.1", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
+
+# How much a decoder must have decoded before its output is that of a decode from the start. The default is
+# for Opus, whose state converges gradually, MP3's bit reservoir, and HE-AAC's occasional SBR headers.
+_PREROLL_SECONDS = {"aac": 0.03, "ac3": 0.03, "eac3": 0.03, "vorbis": 0.03, "flac": 0, "alac": 0, "pcm": 0}
+_DEFAULT_PREROLL_SECONDS = 0.5
+_LEAST_HE_AAC_PACKET_SAMPLES = 1920
+_NEED_BLOCK_ALIGN = ("adpcm", "wma")  # a parameter of the container that PyAV does not expose
+
+
+@dataclass(frozen=True, slots=True)
+class AudioInfo:
+    stream_index: int
+    codec: str
+    decoder: str
+    extradata: bytes
+    rate: int
+    channels: int
+    layout: str
+    sample_format: str
+    bit_rate: int | None
+    packet_samples: int  # of the first packet
+    packet_bytes: int
+
+    @property
+    def preroll_samples(self) -> int:
+        is_he_aac = self.codec == "aac" and self.packet_samples >= _LEAST_HE_AAC_PACKET_SAMPLES
+        family = "he-aac" if is_he_aac else self.codec.partition("_")[0]
+        return round(_PREROLL_SECONDS.get(family, _DEFAULT_PREROLL_SECONDS) * self.rate)
+
+
+class AudioDecoder:
+    """Gives every sample, the encoder's delay included. Never reused, as noise generators survive a flush."""
+
+    def __init__(self, info: AudioInfo, path: str) -> None:
+        self._info, self._path = info, path
+        self._runs: list[av.AudioFifo] = []
+        self._channels = 0
+        if info.codec.startswith(_NEED_BLOCK_ALIGN):
+            raise self._unsupported(f"its sound is {info.codec}, which is not supported")
+        try:
+            context = av.CodecContext.create(info.decoder, "r")
+            if not isinstance(context, AudioCodecContext):
+                raise ValueError("it is not for audio")
+            context.extradata = info.extradata or None
+            context.sample_rate, context.layout = info.rate, info.layout
+            context.bit_rate, context.thread_count = info.bit_rate or 0, 1
+            context.options = {"flags2": "+skip_manual"}
+            context.open()
+        except (av.FFmpegError, ValueError) as error:
+            raise self._unsupported(f"the {info.decoder} decoder does not start ({error})") from error
+        self._context = context
+
+    def decode(self, data: bytes | None) -> list[AudioFrame] | None:
+        """None if the packet is rejected. No data drains the decoder."""
+        packet = None
+        if data is not None:
+            packet = av.Packet(len(data))  # which has the padding that decoders read into
+            packet.update(data)
+        try:
+            return self._context.decode(packet)
+        except av.FFmpegError:
+            return None
+
+    def feed(self, data: bytes | None) -> int | None:
+        """Keeps the output for `take`, and returns its length, or None if the packet is rejected."""
+        frames, count = self.decode(data), 0
+        for frame in frames or ():
+            if frame.sample_rate != self._info.rate:
+                raise self._unsupported(f"its sample rate changes from {self._info.rate} to {frame.rate} Hz")
+            if (channels := frame.layout.nb_channels) != self._channels:  # as broadcasts do, between shows
+                self._runs.append(av.AudioFifo())
+                self._channels = channels
+            frame.pts = None
+            try:
+                self._runs[-1].write(frame)
+            except ValueError:
+                raise self._unsupported("its sample format changes") from None
+            count += frame.samples
+        return None if frames is None else count
+
+    def take(self, channels: int, *, normalize: bool) -> Samples:
+        """What was fed since the last call. `normalize` scales a mix so that it cannot clip."""
+        parts = [np.empty((0, channels), np.float32)]
+        for frame in filter(None, (run.read() for run in self._runs)):
+            own = frame.layout.nb_channels
+            # libswresample lowers mono by 3 dB for each speaker, but a model expects plain copies.
+            is_copied = own == channels or (own == 1 and channels == 2 and normalize)
+            layout = frame.layout if is_copied else LAYOUTS.get(channels, self._info.layout)
+            options = {"rematrix_maxval": "1"} if normalize and not is_copied else None
+            try:
+                mixed = _converted(frame, av.AudioResampler("flt", layout, options=options, threads=1))
+            except (av.FFmpegError, ValueError) as error:
+                raise self._unsupported(f"its {own} channels cannot be mixed to {channels}") from error
+            parts.append(np.broadcast_to(mixed, (len(mixed), channels)))
+        self._runs, self._channels = [], 0
+        return np.concatenate(parts)
+
+    def _unsupported(self, cause: str) -> UnreadableVideoError:
+        remedy = "convert the sound with `ffmpeg -i IN -c:v copy -c:a aac OUT.mkv`"
+        return UnreadableVideoError(cause, remedy, path=self._path)
+
+
+def resampled(samples: Samples, rate: int, new_rate: int) -> Samples:
+    """The first samples of the two coincide."""
+    layout = LAYOUTS.get(samples.shape[1], f"{samples.shape[1]} channels")
+    frame = AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
+    frame.sample_rate = rate
+    return _converted(frame, av.AudioResampler("flt", layout, new_rate, threads=1))
+
+
+def _converted(frame: AudioFrame, resampler: av.AudioResampler) -> Samples:
+    frames = filter(None, [*resampler.resample(frame), *resampler.resample(None)])
+    parts = [each.to_ndarray().reshape(each.samples, -1) for each in frames]
+    return np.concatenate(parts, dtype=np.float32)
