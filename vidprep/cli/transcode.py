@@ -43,6 +43,9 @@ def transcode(
     write_back: Annotated[
         bool, option("--write-back", "Also write each manifest in its own format, for the outputs.")
     ] = False,
+    write_captions: Annotated[
+        bool, option("--write-captions", "Also write each output's caption beside it, as NAME.txt.")
+    ] = False,
     dry_run: Annotated[
         bool, option("--dry-run", "Print the ffmpeg commands; write and remove nothing.")
     ] = False,
@@ -82,6 +85,7 @@ def transcode(
             image_fps=image_fps,
             salvage=salvage,
             write_back=write_back,
+            write_captions=write_captions,
             dry_run=dry_run,
             overwrite=overwrite,
             prune=prune,

@@ -111,7 +111,9 @@ def index(
     execution = execution_of(executor, address, jobs, stall_timeout)
     if folder := resolve_index_dir(index_dir):
         check_writable(folder)
-    with open_items(inputs, manifest, root, part=part, lerobot_videos=Dataset.videos) as table:
+    with open_items(
+        inputs, manifest, root, part=part, lerobot_videos=Dataset.videos, with_captions=False
+    ) as table:
         return run_batch(
             table,
             _Indexing(folder, exports, overwrite, stream),

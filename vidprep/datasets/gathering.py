@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
+from vidprep.datasets.captions import ListedCaptions, is_caption_file
 from vidprep.datasets.inputs import open_manifests
 from vidprep.datasets.inventory import FoundIn, Inventory
 from vidprep.datasets.lerobot.layout import Dataset, read_dataset
@@ -57,6 +58,7 @@ class Gathering:
         self.lerobot_folders: list[str] = []
         self.first_named: list[str] = []  # as they were given
         self.kinds: set[Kind] = set()
+        self.listed_captions: list[ListedCaptions] = []
         self.named_count = 0  # of inputs that were named or found, rather than only listed
         self._inventory, self._wanted = inventory, wanted
         self._tree = Tree(wanted.root)
@@ -91,6 +93,8 @@ class Gathering:
         self.first_named = list(islice(locations, _MOST_REMEMBERED))
         root, is_alone = self._wanted.root, len(self.first_named) == 1 and not self.manifests
         locations, refused = chain(self.first_named, locations), list[tuple[str, UsageError]]()
+        if len(self.first_named) > 1:
+            locations = (each for each in locations if not is_caption_file(anchored(each, root)))
 
         def attempt(location: str) -> Resolved | UsageError:
             try:
@@ -183,6 +187,7 @@ class Gathering:
                 found_in,
                 is_new=not (first or in_store),  # which spares a look-up
             )
+        self.listed_captions.append(search.captions)
         names = manifests_in(search, self._identities) if has_classes else []
         manifests, concerns = self._reader.read_found(search, names)
         self._found_manifests += self._opened(manifests)

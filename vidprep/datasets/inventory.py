@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from vidprep.datasets.captions import CaptionReader, ListedCaptions
 from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.items import IMAGES_EXTENSION, Input
 from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, unpack_row
@@ -26,9 +27,11 @@ CREATE TABLE inputs (
     number INTEGER PRIMARY KEY, key UNIQUE, location, name, size, version, has_entry, is_mine,
     folder, subfolder
 );
+CREATE TABLE captions (number INTEGER PRIMARY KEY, caption);
 CREATE TABLE rows (number, place, manifest, row, PRIMARY KEY (number, place)) WITHOUT ROWID
 """
 _PAGE_ROWS = 1000
+_CAPTIONS_AT_ONCE = 256
 _MOST_OUTAGES = 32
 
 
@@ -126,6 +129,24 @@ class Inventory:
                 [(*entry, number) for entry, (number, _) in zip(entries, page, strict=True)],
             )
             last = page[-1][0]
+
+    def read_captions(self, listed: Sequence[ListedCaptions]) -> None:
+        """From the files beside the inputs that no manifest gives a caption."""
+        manifests, reader, last = self._manifests, CaptionReader(), -1
+        captioned = ", ".join(str(at) for at, each in enumerate(manifests) if not each.takes_caption_files)
+        query = (
+            "SELECT number, location FROM inputs WHERE number > ? AND is_mine AND NOT EXISTS "
+            f"(SELECT 1 FROM rows WHERE rows.number = inputs.number AND manifest IN ({captioned})) LIMIT ?"
+        )
+        listings = [*listed, *(each.listed_captions for each in manifests)]
+        while page := self.database.execute(query, (last, _CAPTIONS_AT_ONCE)).fetchall():
+            videos = [pickle.loads(each) for _, each in page]
+            found = reader.read(videos, listings, (each.path for each in manifests))
+            self.database.executemany(
+                "INSERT INTO captions VALUES (?, ?)", [(page[at][0], text) for at, text in found.items()]
+            )
+            last = page[-1][0]
+        reader.warn_of_errors()
 
     def inputs(self, condition: str = "1") -> Iterator[Input]:
         query = f"SELECT location, name, size, version FROM inputs WHERE {condition} ORDER BY number"

@@ -1,15 +1,27 @@
 """A video of a dataset, and the items that ask for it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vidprep.datasets.captions import CRC_KEY, caption_crc
 from vidprep.datasets.manifests.labels import labels_as_given
 from vidprep.datasets.manifests.manifest import FACT_KEYS, Fields, Manifest, ManifestRow, Span
+from vidprep.datasets.manifests.names import INHERITED_KEY
 
 IMAGES_EXTENSION = ".images"  # so that a dot in a folder's name is not taken for the start of one
 #: The keys of a `VideoDataset`'s samples. A column of such a name becomes `source_*`.
 ITEM_KEYS = ("video", "frames", "times", "length", "item", "path", "label_name")
+
+
+def outranks_row(file_caption: str, facts: Sequence[Any] | None) -> bool:
+    """All but a file that vidprep wrote from the row, which may hold more captions than the file."""
+    return dict(zip(FACT_KEYS, facts or (), strict=False)).get(CRC_KEY) != caption_crc(file_caption)
+
+
+def with_file_caption(labels: Fields, caption: str | None) -> Fields:
+    """A caption beside a clip describes that clip, and so is not inherited."""
+    return labels | {"caption": caption} | ({INHERITED_KEY: False} if INHERITED_KEY in labels else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +46,7 @@ class Item:
     row: ManifestRow | None = None
     folder_labels: Mapping[str, str] = field(default_factory=dict)  # `label` and `subset`, if it has no row
     is_listed: bool = True  # False for a video that its folder's metadata file leaves out
+    file_caption: str | None = None  # the text of the caption file beside its video
 
     @property
     def span(self) -> Span | None:
@@ -43,8 +56,16 @@ class Item:
     def labels(self) -> Fields:
         """As `VideoDataset` has them before it numbers the classes."""
         if self.manifest and self.row:
-            return labels_as_given(self.manifest, self.row, ITEM_KEYS)
-        return dict(self.folder_labels)
+            return self.with_caption(labels_as_given(self.manifest, self.row, ITEM_KEYS))
+        return self.with_caption(dict(self.folder_labels))
+
+    @property
+    def has_file_caption(self) -> bool:
+        facts = self.row.facts if self.row else None
+        return self.file_caption is not None and outranks_row(self.file_caption, facts)
+
+    def with_caption(self, labels: Fields) -> Fields:
+        return with_file_caption(labels, self.file_caption) if self.has_file_caption else labels
 
     @property
     def facts(self) -> Mapping[str, Any]:

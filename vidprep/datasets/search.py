@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
+from vidprep.datasets.captions import ListedCaptions
 from vidprep.datasets.file_kinds import FileKind, is_video_name, kind_by_name, noun_for
 from vidprep.datasets.listing import NOTABLE, kind_of_webp, only_images, sorted_entries
 from vidprep.datasets.skipped import Skipped
@@ -53,6 +54,7 @@ class FolderSearch:
         self.folder = folder
         self.video_count = 0
         self.metadata_files: list[str] = []
+        self.captions = ListedCaptions()
         self.has_manifest = False  # a `manifest.jsonl` at the top
         self.outputs: dict[str, bool] = {}  # those left out, and whether each has an output manifest
         self.unreadable: set[str] = set()  # folders, which are given as videos so that they fail by name
@@ -198,6 +200,7 @@ class FolderSearch:
                     yield key.replace("/", "\0") + f"\0\0{version}", size_bytes
                 elif NOTABLE.fullmatch(name) and name != FOLDER_NOTE:
                     notable.setdefault(folder[1:], set()).add(name)
+                self.captions.note(self.folder, key)
 
         def entries() -> Iterator[Entry]:
             for text, size_bytes in keys:

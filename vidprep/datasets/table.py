@@ -1,6 +1,7 @@
 """The table of items that a command works on. It is kept on disk, so memory does not grow with it."""
 
 import contextlib
+import dataclasses
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -52,13 +53,17 @@ class ItemTable:
 
     def _jobs(self, condition: str, *values: int) -> Iterator[Job]:
         rows = self._inventory.database.execute(
-            "SELECT number, coalesce(output, name), folder, subfolder, location, name, size, version "
-            f"FROM inputs LEFT JOIN outputs USING (name) WHERE {condition}",
+            "SELECT number, coalesce(output, name), folder, subfolder, caption, "
+            "location, name, size, version "
+            f"FROM inputs LEFT JOIN outputs USING (name) LEFT JOIN captions USING (number) WHERE {condition}",
             values,
         )
-        for number, output, folder, subfolder, *columns in rows:
+        for number, output, folder, subfolder, caption, *columns in rows:
             video = input_from(*columns)
-            yield Job(number, video, from_blob(output), self._items(number, video, folder, subfolder))
+            items = self._items(number, video, folder, subfolder)
+            if caption is not None:
+                items = [dataclasses.replace(each, file_caption=caption) for each in items]
+            yield Job(number, video, from_blob(output), items)
 
     def bad_rows(self) -> Iterator[tuple[str, UsageError]]:
         """Those of the manifests, each with its video or else its manifest. They fall to part 0."""
@@ -110,6 +115,7 @@ def open_items(
     shards: bool = False,
     lerobot_videos: Callable[[Dataset], Iterable[str]] = Dataset.colour_videos,
     with_sizes: bool = True,
+    with_captions: bool = True,
 ) -> Iterator[ItemTable]:
     """Resolves a command's inputs. A file that does not exist is kept, so that it fails alone and by name.
 
@@ -123,6 +129,7 @@ def open_items(
         shards: Whether the command can open the samples of shards.
         lerobot_videos: Gives the names of the videos to take from a LeRobot dataset.
         with_sizes: Without it, objects that are named one by one cost no request and have the size 0.
+        with_captions: Whether to read the caption files, which in a store cost a request each.
     """
     manifests, root = open_manifests(manifest, root), checked_root(root)
     output = None if exclude is None else location_of(exclude)
@@ -134,6 +141,9 @@ def open_items(
         if with_sizes:
             with phase("Asking for the inputs' sizes"):
                 inventory.measure()
+        if with_captions:
+            with phase("Reading the captions"):
+                inventory.read_captions(found.listed_captions)
         inventory.database.execute("CREATE TABLE outputs (name PRIMARY KEY, output) WITHOUT ROWID")
         if extension is not None:
             mind_siblings = root is not None and found.lerobot is None

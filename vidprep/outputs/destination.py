@@ -9,13 +9,16 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TypeVar
 
+from vidprep.datasets.captions import SOURCE_KEY, caption_location
 from vidprep.datasets.clips import span_text, spans_of
 from vidprep.datasets.items import Item, Job
 from vidprep.datasets.manifests.manifest import Span
+from vidprep.datasets.manifests.names import INHERITED_KEY
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import FrameRangeError, UsageError, VidprepError
 from vidprep.output_manifest.manifest import OutputManifest, tombstone
 from vidprep.output_manifest.rows import FORMAT_VERSION, Row
+from vidprep.outputs.captions import CaptionWriter
 from vidprep.outputs.identity import is_unchanged, path_digest
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.output import Output, OutputKind, Target
@@ -50,7 +53,15 @@ class Destination(contextlib.ExitStack):
     """Only `finished` may be called off the main thread."""
 
     def __init__(
-        self, folder: str, kind: OutputKind, table: ItemTable, *, overwrite: bool, prune: bool, dry_run: bool
+        self,
+        folder: str,
+        kind: OutputKind,
+        table: ItemTable,
+        *,
+        overwrite: bool,
+        prune: bool,
+        dry_run: bool,
+        write_captions: bool = False,
     ) -> None:
         check_may_prune(table, prune=prune)
         super().__init__()
@@ -58,6 +69,7 @@ class Destination(contextlib.ExitStack):
         self._list_sources = {each.name: list_source_of(each) for each in table.manifests}
         self.folder, self._kind = folder, kind
         self._overwrite, self._prune, self._dry_run = overwrite, prune, dry_run
+        self._captions = CaptionWriter(folder, is_asked=write_captions)
         with contextlib.ExitStack() as stack:
             stack.callback(sweep_scratch)  # of killed workers
             self.manifest = stack.enter_context(OutputManifest(folder, read_only=dry_run))
@@ -123,9 +135,12 @@ class Destination(contextlib.ExitStack):
         rows = [
             _row(item, output, shared, _cut(item.span, segment, output, len(own)))
             | self._labels(item, output, fields)
+            | _file_caption(item, segment)
             for item, own in pairs
             for output in own
         ]
+        if not self._dry_run:
+            self._captions.update(rows, self._rows_named(job))
         is_readable = all(isinstance(e.error, FrameRangeError | None) for own in outputs for e in own)
         is_same = [{"version": FORMAT_VERSION, **row} for row in rows] == self._earlier_rows(job)
         had_failed, superseded = self._stale.restate(job, rows, is_readable=is_readable, is_same=is_same)
@@ -141,6 +156,7 @@ class Destination(contextlib.ExitStack):
         keep_results: bool,
     ) -> list[Result]:
         """After the last job: prunes what the batch no longer asks for, or else warns of that."""
+        self._captions.report()
         if self._is_partial:
             return []
         pruner = Pruner(self.folder, self._kind, self.manifest, self._stale, self.inputs, self._dry_run)
@@ -165,6 +181,14 @@ class Destination(contextlib.ExitStack):
 
     def _earlier_rows(self, job: Job) -> list[Row]:
         return self._rows_from(job.input.path)
+
+    def _rows_named(self, job: Job) -> list[Row]:
+        """The earlier rows of its outputs, also where its source has been moved or replaced."""
+        return self._earlier_rows(job) or [
+            row
+            for source in self._stale.sources_named(job.name)
+            for row in self.manifest.written_from(source)
+        ]
 
     def _as_done(self, row: Row) -> Output | None:
         if (version := self._kind.recognise(self.location(row["output"]), row)) is None:
@@ -199,6 +223,13 @@ def _row(item: Item, output: Output, shared: Row, cut: Row) -> Row:
         **output.facts,
         **({"cut": cut} if cut else {}),
     }
+
+
+def _file_caption(item: Item, segment: str | None) -> Row:
+    if not item.has_file_caption:
+        return {}
+    location = caption_location(str(absolute(item.input.path)))
+    return {"caption": item.file_caption, INHERITED_KEY: bool(segment or item.span), SOURCE_KEY: location}
 
 
 def _cut(span: Span | None, segment: str | None, output: Output, clips: int) -> Row:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from vidprep.errors import VidprepError, warn
 from vidprep.output_manifest.manifest import OutputManifest, has_output_manifest
 from vidprep.output_manifest.rows import Row
+from vidprep.outputs.captions import remove_caption
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.output import OutputKind
 from vidprep.outputs.staleness import Brief, StaleRows
@@ -79,7 +80,9 @@ class Pruner:
                 cause = "it is not pruned, since this run names its source without that folder"
                 raise VidprepError(cause, "give the --root that it was made with", path=location)
             if not self.dry_run:
-                self.kind.remove(location, next(iter(self._recorded(row)), row.key()))
+                recorded = next(iter(self._recorded(row)), row.key())
+                self.kind.remove(location, recorded)
+                remove_caption(location, recorded)
                 with contextlib.suppress(OSError):  # other loaders would take an empty folder for a class
                     for each in () if is_url(location) else Path(row.output).parents[:-1]:
                         os.rmdir(Path(self.folder, each))

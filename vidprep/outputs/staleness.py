@@ -137,9 +137,12 @@ class StaleRows:
 
     def gone_sources_named(self, name: str) -> list[str]:
         """The searched folders' whose outputs had this name, as when `a.mov` has replaced `a.avi`."""
+        return [each for each in self.sources_named(name) if _is_under(each, self._folders) and is_gone(each)]
+
+    def sources_named(self, name: str) -> list[str]:
+        """Those whose outputs had this name, until a job of that name is restated."""
         found = self._run("SELECT DISTINCT source FROM earlier WHERE stem = ?", [to_blob(_stem(name))])
-        sources = (from_blob(each) for (each,) in found)
-        return [each for each in sources if _is_under(each, self._folders) and is_gone(each)]
+        return [from_blob(each) for (each,) in found]
 
     def __iter__(self) -> Iterator[Stale]:
         """Once, after the last job."""

@@ -43,6 +43,7 @@ def transcode(
     *,
     manifest: Manifests = (),
     write_back: bool = False,
+    write_captions: bool = False,
     profile: StrPath | Profile = DEFAULT_PROFILE,
     overrides: Mapping[str, object] | None = None,
     fps: float | str | Fraction | None = None,
@@ -75,6 +76,8 @@ def transcode(
         output: The folder or store prefix to write to.
         manifest: Manifests whose rows name videos or clips, with their labels.
         write_back: Also write each manifest into `output`, in its own format, for the outputs.
+        write_captions: Also write each output's caption beside it, as a `.txt` file of its name. Later runs
+            keep those files up to date and prune them, but never replace one that you wrote or edited.
         profile: A built-in profile's name, a YAML file, or a `Profile`.
         overrides: Profile keys to change, such as `{"crf": 20}`.
         fps: The outputs' frame rate. By default every frame is kept.
@@ -117,7 +120,15 @@ def transcode(
         open_items(
             inputs, manifest, root, exclude=folder, extension=f".{wanted.container}", part=part
         ) as table,
-        Destination(folder, files, table, overwrite=overwrite, prune=prune, dry_run=dry_run) as destination,
+        Destination(
+            folder,
+            files,
+            table,
+            overwrite=overwrite,
+            prune=prune,
+            dry_run=dry_run,
+            write_captions=write_captions,
+        ) as destination,
     ):
         begun, equivalents = (wanted, ()) if overwrite else as_begun(wanted, destination, files)
         resolved, program = settle_encoder(begun, ffmpeg)

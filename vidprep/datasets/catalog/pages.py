@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from vidprep.datasets.captions import CaptionReader, is_caption_file
 from vidprep.datasets.catalog.missing import MissingOutputs
 from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.inputs import open_manifests
-from vidprep.datasets.items import ITEM_KEYS
+from vidprep.datasets.items import ITEM_KEYS, outranks_row, with_file_caption
 from vidprep.datasets.listing import is_image_sequence, names_under
 from vidprep.datasets.manifests import Manifest
 from vidprep.datasets.manifests.columnar import Columns, taken
@@ -50,9 +51,20 @@ class Page(NamedTuple):
     paths: Sequence[str]
     spans: Sequence[PackedSpan]
     labels: Columns
+    facts: Sequence[tuple[Any, ...] | None]  # for `FACT_KEYS`, in the rows of an output manifest
 
     def take(self, places: Sequence[int]) -> "Page":
-        return Page(taken(self.paths, places), taken(self.spans, places), self.labels.take(places))
+        paths, spans, labels, facts = self
+        return Page(taken(paths, places), taken(spans, places), labels.take(places), taken(facts, places))
+
+    def with_captions(self, captions: Mapping[int, str]) -> "Page":
+        if not captions:
+            return self
+        rows = list(self.labels)
+        for place, text in captions.items():
+            if outranks_row(text, self.facts[place]):
+                rows[place] = with_file_caption(rows[place], text)
+        return self._replace(labels=Columns.of(rows))
 
 
 def find_pages(
@@ -61,19 +73,21 @@ def find_pages(
     """`missing` is shown the rows that name vidprep's outputs."""
     root = None if root is None else location_of(root)
     reader = functools.cache(lambda: ManifestReader(checked_root(root)))
-    resolved = _resolved(sources, root, reader)
+    resolved, captions = _resolved(sources, root, reader), CaptionReader()
     for is_video, run in itertools.groupby(resolved, lambda each: isinstance(each, str)):
         found: Any
         for found in pages_of(run) if is_video else run:
             if is_video:
-                yield Page(found, [None] * len(found), Columns(len(found), {}))
+                page = Page(found, [None] * len(found), Columns(len(found), {}), [None] * len(found))
+                yield page.with_captions(captions.read(found, ()))
             elif isinstance(found, Resolved) and found.kind is Kind.SHARDS:
                 yield Table(found.location)
             else:
                 list_folder = missing.list_folder if missing else names_under
                 read = [found] if isinstance(found, Manifest) else reader().read_resolved(found, list_folder)
                 for manifest in open_manifests(read, root):
-                    yield from _pages_of(manifest, missing)
+                    yield from _pages_of(manifest, missing, captions)
+    captions.warn_of_errors()
 
 
 def _resolved(
@@ -99,7 +113,9 @@ def _resolved(
             if isinstance(source, Manifest):
                 yield source
             elif isinstance(source, str | os.PathLike):
-                yield _resolved_path(location_of(source), root, is_alone=len(first) == 1)
+                location, is_alone = location_of(source), len(first) == 1
+                if is_alone or not is_caption_file(location):
+                    yield _resolved_path(location, root, is_alone=is_alone)
             elif memory.is_table(source) or (isinstance(source, list) and all(map(_is_row, source))):
                 yield reader().read_in_memory(source)
             else:
@@ -143,7 +159,7 @@ def _no_source(source: object) -> UsageError:
     )
 
 
-def _pages_of(manifest: Manifest, missing: MissingOutputs | None) -> Iterator[Page]:
+def _pages_of(manifest: Manifest, missing: MissingOutputs | None, captions: CaptionReader) -> Iterator[Page]:
     folder = manifest.output_folder
     if missing and folder is None and not is_web_url(manifest.path) and is_our_file(os.fspath(manifest.path)):
         folder = parent(absolute(manifest.path))  # it was written back
@@ -151,7 +167,10 @@ def _pages_of(manifest: Manifest, missing: MissingOutputs | None) -> Iterator[Pa
         paths = _absolute(page.paths)
         if missing and folder is not None:
             missing.check(folder, paths, page.subsets)
-        yield Page(paths, page.spans, label_columns(manifest, page, ITEM_KEYS))
+        found = Page(paths, page.spans, label_columns(manifest, page, ITEM_KEYS), page.facts)
+        if manifest.takes_caption_files:
+            found = found.with_captions(captions.read(paths, [manifest.listed_captions], [manifest.path]))
+        yield found
 
 
 def _absolute(paths: Iterable[str]) -> list[str]:

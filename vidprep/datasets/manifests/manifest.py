@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
+from vidprep.datasets.captions import CRC_KEY, ListedCaptions
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import Columns, taken
 from vidprep.datasets.manifests.credentials import without_credentials
@@ -18,7 +19,17 @@ from vidprep.storage.locations import Place
 Fields: TypeAlias = dict[str, Any]
 
 #: What an output manifest says of a file, apart from its labels.
-FACT_KEYS = ("frames", "width", "height", "fps", "duration", "bytes", "source_range", "source_seconds")
+FACT_KEYS = (
+    "frames",
+    "width",
+    "height",
+    "fps",
+    "duration",
+    "bytes",
+    "source_range",
+    "source_seconds",
+    CRC_KEY,
+)
 FACTS_COLUMN = "\0facts"  # carries them through a table, under a name that no file can give a column
 
 
@@ -259,6 +270,12 @@ class Manifest:
     output_folder: str | None = None  # that its rows start from, if they are an output manifest's
     is_partial: bool = False  # only some of its rows were selected
     is_opened: bool = False  # its faults have been warned of
+    listed_captions: ListedCaptions | None = field(default=None, compare=False)  # if it was found in a store
+
+    @property
+    def takes_caption_files(self) -> bool:
+        """A user's caption column outranks the files, which outrank what an output manifest recorded."""
+        return self.output_folder is not None or "caption" not in self.roles.values()
 
     def paths(self) -> Iterator[str]:
         """Of the rows, without the cost of building those of a long manifest."""

@@ -135,8 +135,10 @@ class ManifestReader:
 
     def _folder(self, location: str, list_folder: Callable[[str], Iterable[str]]) -> list[Manifest]:
         folder, search = path_or_url(location), FolderSearch(location, in_memory=True)
-        if files.is_file(join(location, MANIFEST_NAME)) and not any(map(_is_metadata, list_folder(location))):
-            return [self._file(join(folder, MANIFEST_NAME), folder, ())]  # without holding all names
+        names = search.captions.noting(location, list_folder(location)) if _is_output(location) else None
+        if names is not None and not any(map(_is_metadata, names)):  # without holding all names
+            manifest = self._file(join(folder, MANIFEST_NAME), folder, ())
+            return [dataclasses.replace(manifest, listed_captions=search.captions)]
         videos = [each.name for each in search if each.name not in search.unreadable]
         manifests, warnings = self.read_found(search, folders.manifests_in(search))
         if manifests:
@@ -151,7 +153,7 @@ class ManifestReader:
             f"{search.path_of(each)}: left out, as it cannot be listed" for each in search.unreadable
         ]
         manifests[0].warnings.extend([*search.warnings(), *warnings])
-        return manifests
+        return [dataclasses.replace(each, listed_captions=search.captions) for each in manifests]
 
     def _file(self, location: str, dataset: Place | None, inner: Sequence[str]) -> Manifest:
         """`inner` are the folders between `dataset` and the file."""
@@ -237,6 +239,10 @@ def _no_rows(table: Table) -> UsageError:
         more = f" (all {len(table.faults.found):,} rows fail)" * (len(table.faults.found) > 1)
         return error.replace(error.cause + more)
     return UsageError("it lists no videos", "check that it is the right file", path=table.path)
+
+
+def _is_output(folder: str) -> bool:
+    return files.is_file(join(folder, MANIFEST_NAME))
 
 
 def _is_metadata(name: str) -> bool:

@@ -8,11 +8,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from vidprep.datasets.captions import SOURCE_KEY
 from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.folders import class_labels
 from vidprep.datasets.manifests.manifest import FACT_KEYS, FACTS_COLUMN, Fields, Table, records_of
-from vidprep.datasets.manifests.names import RESERVED_KEYS
+from vidprep.datasets.manifests.names import INHERITED_KEY, RESERVED_KEYS
 from vidprep.errors import StorageError, UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
 from vidprep.output_manifest.rows import FORMAT_VERSION, REMOVED
@@ -82,6 +83,8 @@ def labels_of(table: Table) -> Table:
     """The rows of finished outputs, with only `output`, their labels and their facts."""
     dropped = RESERVED_KEYS - {"output"} | set(filter(_PANDAS_INDEX.fullmatch, table.columns))
     label_columns = set(table.columns) - dropped - {"output"}
+    if SOURCE_KEY in table.columns:
+        label_columns -= {"caption", INHERITED_KEY}
     # Rows that no manifest labelled are labelled by their folders, which mirror the sources'.
     by_folder = label_columns <= (set() if "list" in table.columns else {"label", "subset"})
     is_copy = _is_copy(table)
