@@ -43,6 +43,9 @@ class BatchDisplay(ProgressBar):
             elif result.status == "pruned":  # not on stdout, whose paths are for the next command
                 if not self._quiet:
                     console.say(f"{self._pruned}: {getattr(result, 'output', None) or result.input}")
+            elif result.status == "filtered":
+                if not self._quiet:
+                    console.say(f"filtered: {result.input}: {result.filter_reason}")
             elif text is not None:
                 console.out(text)
             elif self._print0 or not sys.stdout.isatty():
@@ -52,7 +55,13 @@ class BatchDisplay(ProgressBar):
     def summarise(self, verb: str, detail: str = "", output: str | None = None, hint: str = "") -> None:
         """Sums up the results, gives the `hint` after new work, and exits with 1 if any input failed."""
         counts = self._counts
-        words = {"ok": verb, "skipped": "already done", "pruned": self._pruned, "failed": "failed"}
+        words = {
+            "ok": verb,
+            "skipped": "already done",
+            "filtered": "filtered",
+            "pruned": self._pruned,
+            "failed": "failed",
+        }
         parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         if not self._quiet:
             if repeats := self._recurring.total() - len(self._recurring):

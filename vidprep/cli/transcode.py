@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _OUTPUT = "vidprep-out"
 _CLIPS = "Cutting into clips"
+_SCORES = "Scores and filters"
 
 
 def transcode(
@@ -29,13 +30,51 @@ def transcode(
         str | None,
         option(
             "10s|250f|scenes",
-            "Cut each video into clips.",
+            "Cut each video into clips. 250f counts source frames, whatever --fps is.",
             _CLIPS,
             complete=completion.words("10s", "250f", "scenes"),
         ),
     ] = None,
-    min_frames: Annotated[int | None, option("N", "Leave out shorter clips.", _CLIPS)] = None,
-    max_frames: Annotated[int | None, option("N", "Split longer clips evenly.", _CLIPS)] = None,
+    min_frames: Annotated[
+        int | None, option("N", "Leave out segments with fewer source frames.", _CLIPS)
+    ] = None,
+    max_frames: Annotated[
+        int | None, option("N", "Split segments with more source frames evenly.", _CLIPS)
+    ] = None,
+    output_frames: Annotated[
+        str | None,
+        option(
+            "LENGTHS",
+            "Trim each video, row or segment to the longest of these lengths that it fills, counted after "
+            "--fps: 81, 33,49,81, 4n+1 or 4n+1,min=17,max=81. Shorter ones are left out.",
+            _CLIPS,
+            complete=completion.words("81", "4n+1"),
+        ),
+    ] = None,
+    chunk: Annotated[
+        bool, option("--chunk", "Cut what --output-frames would trim off into further clips.", _CLIPS)
+    ] = False,
+    scores: Annotated[
+        bool, option("--scores", "Record motion, frozen, black and borders in manifest.jsonl.", _SCORES)
+    ] = False,
+    min_motion: Annotated[
+        float | None, option("LEVELS", "Leave out clips whose luma (0-255) changes less per frame.", _SCORES)
+    ] = None,
+    max_motion: Annotated[
+        float | None, option("LEVELS", "Leave out clips in which it changes more.", _SCORES)
+    ] = None,
+    max_frozen: Annotated[
+        float | None, option("0..1", "Leave out clips that stand still for more of their time.", _SCORES)
+    ] = None,
+    max_black: Annotated[
+        float | None, option("0..1", "Leave out clips with a greater share of black frames.", _SCORES)
+    ] = None,
+    max_borders: Annotated[
+        float | None, option("0..1", "Leave out clips with more of their area in black borders.", _SCORES)
+    ] = None,
+    crop_borders: Annotated[
+        bool, option("--crop-borders", "Crop black borders. It decodes each clip twice.", _SCORES)
+    ] = False,
     image_fps: Annotated[
         str | None, option("RATE", "The rate of image folders. By default --fps, or 25.")
     ] = None,
@@ -82,6 +121,15 @@ def transcode(
             segment=segment,
             min_frames=min_frames,
             max_frames=max_frames,
+            output_frames=output_frames,
+            chunk=chunk,
+            scores=scores,
+            min_motion=min_motion,
+            max_motion=max_motion,
+            max_frozen=max_frozen,
+            max_black=max_black,
+            max_borders=max_borders,
+            crop_borders=crop_borders,
             image_fps=image_fps,
             salvage=salvage,
             write_back=write_back,
@@ -118,7 +166,7 @@ def _remark(command: list[str]) -> str:
 class _Totals:
     def __init__(self) -> None:
         self._repeats = Repeats()
-        self._frames = self._source_bytes = self._bytes = self._max_pictures = 0
+        self._frames = self._source_bytes = self._bytes = self._max_pictures = self._filtered_clips = 0
 
     def add(self, result: "TranscodeResult") -> None:
         if (
@@ -130,6 +178,7 @@ class _Totals:
         if self._repeats.outputs_of_input == 1:
             self._source_bytes += result.source_bytes or 0
         self._frames += result.frames or 0
+        self._filtered_clips += result.filtered_clips
         self._bytes += result.bytes or 0
         self._max_pictures = max(self._max_pictures, result.max_pictures or 0)
 
@@ -138,4 +187,6 @@ class _Totals:
             return ""
         frames, pictures = count_text(self._frames, "frame"), count_text(self._max_pictures, "picture")
         sizes = f"{size_text(self._source_bytes)} -> {size_text(self._bytes)}"
-        return f"{frames}, {sizes}, at most {pictures} for a frame"
+        clips = count_text(self._filtered_clips, "clip")
+        left_out = f"; {clips} of these videos filtered" if self._filtered_clips else ""
+        return f"{frames}, {sizes}, at most {pictures} for a frame{left_out}"

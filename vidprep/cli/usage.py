@@ -28,6 +28,7 @@ EXAMPLES = {
     "transcode": {
         "Encode a folder; run it again to resume": "transcode videos/ -o prepared/ --short-side 256",
         "Cut the clips that a manifest names": "transcode --manifest clips.csv -p train-compact --set crf=20",
+        "Cut 81 frames at 16 fps, as Wan takes them": "transcode videos/ --fps 16 --output-frames 81 --chunk",
     },
     "compare": {
         "See what a model notices": "compare prepared/ --model facebook/dinov2-small --report quality.html",

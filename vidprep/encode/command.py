@@ -51,8 +51,8 @@ class Encode:
         return picture_filters(self.source.appearance, self.picture, piped=self.piped)
 
 
-def encode_arguments(encode: Encode, output_path: str) -> list[str]:
-    """The arguments that follow the program's name."""
+def encode_arguments(encode: Encode, output_path: str, analysis: Sequence[Filter] = ()) -> list[str]:
+    """The arguments that follow the program's name. `analysis` gets a copy of the encoder's frames."""
     profile, timing = encode.profile, encode.source.timing
     if encode.piped:
         video = ffmpeg.input("pipe:0", format="nut")["v"]
@@ -62,13 +62,14 @@ def encode_arguments(encode: Encode, output_path: str) -> list[str]:
         strict = {"err_detect:v": "explode"} if encode.source.setup.codec == "hevc" else {}
         file = _open(encode, timing.start_pts * timing.time_base, {"threads": encode.threads, **strict})
         video = file[str(encode.source.stream_index)]
-    for name, options in encode.filters:
-        video = video.filter(name, **options)
+    video, discarded = _filtered(video, encode.filters), []
+    if analysis:
+        copies = video.split()
+        video, discarded = copies[0], [_discarded(_filtered(copies[1], analysis), encode)]
     options = {
         **({"c:v": "rawvideo", "format": "nut"} if encode.raw else _encoder_options(encode)),
         **encode.picture.colour_tags,
-        "fps_mode:v": "passthrough",
-        "enc_time_base:v": f"{encode.time_base.numerator}:{encode.time_base.denominator}",
+        **_timing_options(encode),
         "map_metadata": -1,
         "map_chapters": -1,
     }
@@ -81,9 +82,15 @@ def encode_arguments(encode: Encode, output_path: str) -> list[str]:
         flags.append("-copyts")
     if not encode.piped:
         flags.append("-xerror")
-    output = ffmpeg.output(*streams, _OUTPUT, **options)
+    output = ffmpeg.merge_outputs(ffmpeg.output(*streams, _OUTPUT, **options), *discarded)
     urls = {_SOURCE: f"file:{encode.source_path}", _OUTPUT: f"file:{output_path}"}
     return [*flags, *(urls.get(each, each) for each in output.compile()[1:])]
+
+
+def analysis_arguments(encode: Encode, filters: Sequence[Filter]) -> list[str]:
+    """Runs piped frames through the filters, and encodes nothing."""
+    output = _discarded(_filtered(ffmpeg.input("pipe:0", format="nut")["v"], filters), encode)
+    return ["-filter_complex_threads", str(encode.threads), "-copyts", *output.compile()[1:]]
 
 
 def trial_arguments(profile: Profile, encoders: int = 1) -> list[str]:
@@ -95,6 +102,21 @@ def trial_arguments(profile: Profile, encoders: int = 1) -> list[str]:
     frames = ffmpeg.input("color=size=256x256:rate=25:duration=0.08", format="lavfi")
     arguments: list[str] = ffmpeg.output(*[frames] * encoders, "-", format="null", **options).compile()[1:]
     return arguments
+
+
+def _filtered(video: Any, filters: Sequence[Filter]) -> Any:
+    for name, options in filters:
+        video = video.filter(name, **options)
+    return video
+
+
+def _discarded(video: Any, encode: Encode) -> Any:
+    return ffmpeg.output(video, "-", format="null", **_timing_options(encode))
+
+
+def _timing_options(encode: Encode) -> Options:
+    time_base = f"{encode.time_base.numerator}:{encode.time_base.denominator}"
+    return {"fps_mode:v": "passthrough", "enc_time_base:v": time_base}
 
 
 def _encoder_options(encode: Encode) -> Options:

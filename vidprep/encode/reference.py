@@ -11,6 +11,7 @@ import numpy as np
 
 from vidprep.encode.library import load_profile
 from vidprep.encode.picture import plan_picture
+from vidprep.encode.scores import Box, cropped
 from vidprep.encode.timeline import Timeline
 from vidprep.encode.video import Encoding, VideoEncoder
 from vidprep.index.base import Index
@@ -30,10 +31,16 @@ class Reference:
     """Deinterlacing looks at the frames that are asked for before and after, so ask for those too."""
 
     def __init__(
-        self, source: Watched, index: Index, encoding: Encoding, report: Callable[[float | None], None]
+        self,
+        source: Watched,
+        index: Index,
+        encoding: Encoding,
+        report: Callable[[float | None], None],
+        crop: Box | None = None,
     ) -> None:
         self._source, self._index, self._encoding, self._report = source, index, encoding, report
-        self.appearance = index.info.appearance.assuming(encoding.profile.untagged_matrix)
+        self._crop = crop
+        self.appearance = cropped(index.info.appearance.assuming(encoding.profile.untagged_matrix), crop)
         self.picture = plan_picture(encoding.profile, self.appearance)
         self._is_filtered = self.picture.tone_mapped or self.picture.deinterlaced
         self._whole = dataclasses.replace(encoding, profile=load_profile(encoding.profile, _AT_FULL_SIZE))
@@ -81,7 +88,8 @@ class Reference:
         silent = dataclasses.replace(encoding, profile=load_profile(encoding.profile, {"audio": "drop"}))
         with tempfile.TemporaryDirectory(prefix="vidprep-") as folder:
             path = Path(folder, "reference.nut")
-            VideoEncoder(self._source, self._index, timeline, silent, cursor).write_raw(path, self._report)
+            encoder = VideoEncoder(self._source, self._index, timeline, silent, cursor, crop=self._crop)
+            encoder.write_raw(path, self._report)
             with (
                 contextlib.closing(LocalFile(path)) as raw,
                 contextlib.closing(Cursor(raw, scan_fully(raw))) as raw_cursor,

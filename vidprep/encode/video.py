@@ -3,17 +3,30 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from vidprep.encode.command import Audio, Encode, encode_arguments
+from vidprep.encode.command import Audio, Encode, analysis_arguments, encode_arguments
 from vidprep.encode.encoders import encoder_for
+from vidprep.encode.picture import Filter
 from vidprep.encode.process import full_command, run_ffmpeg
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import Ffmpeg, find_ffmpeg
+from vidprep.encode.scores import (
+    Box,
+    Metadata,
+    Scores,
+    border_crop_of,
+    border_filters,
+    cropped,
+    read_metadata,
+    score_filters,
+    scores_of,
+)
 from vidprep.encode.timeline import Timeline
 from vidprep.errors import EncodeError, UnreadableVideoError
 from vidprep.index.base import Index
@@ -32,7 +45,7 @@ from vidprep.text import duration_text
 
 _CLOCK_ERROR_SECONDS = {"mp4": 1e-9, "mkv": 0.0005 + 1e-9}  # Matroska counts milliseconds
 _LEAST_MP4_TIMESCALE = 10_000  # FFmpeg doubles a lower one until it is reached
-_OPTIONAL_FILTERS = {"bwdif", "tonemap", "zscale"}
+_OPTIONAL_FILTERS = {"blackframe", "bwdif", "cropdetect", "tonemap", "zscale"}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -53,10 +66,15 @@ class VideoEncoder:
         timeline: Timeline,
         encoding: Encoding,
         cursor: Cursor | None = None,
+        *,
+        crop: Box | None = None,
+        scored: bool = False,
     ) -> None:
+        """With `scored`, `write` also sets `scores`."""
         self._cursor = cursor or Cursor(source, index, encoding.threads)
         self._source, self._index, self._timeline = source, index, timeline
-        look = index.info.appearance.assuming(encoding.profile.untagged_matrix)
+        self._encoding = encoding
+        look = cropped(index.info.appearance.assuming(encoding.profile.untagged_matrix), crop)
         self.encode = Encode(
             source.name,
             dataclasses.replace(index.info, appearance=look),
@@ -64,12 +82,12 @@ class VideoEncoder:
             timeline.time_base,
             timeline.rate,
             encoding.threads,
-            piped=self._needs_pipe(),
+            piped=bool(crop) or self._needs_pipe(),
             audio=self._audio() if encoding.profile.audio != "drop" and index.info.audio_streams else None,
         )
-        self.program = encoding.program
-        if rare := _OPTIONAL_FILTERS.intersection(each.name for each in self.encode.filters):
-            self.program = find_ffmpeg(encoding.chosen_ffmpeg, encoding.profile, sorted(rare))
+        self.scores: Scores | None = None
+        self._scoring = score_filters(self.encode.picture, timeline.duration_seconds) if scored else []
+        self.program = self._program_for([*self.encode.filters, *self._scoring])
 
     def command(self, output: Path | str) -> list[str]:
         """For a dry run: it shows URLs where ffmpeg would get temporary files."""
@@ -88,6 +106,39 @@ class VideoEncoder:
         if fault := structure_fault(index, profile):
             raise fault.replace(path=self._source.name)
         return index
+
+    def score(self, report: Callable[[float | None], None]) -> Scores:
+        """What `write` would measure, without encoding."""
+        encode, seconds = dataclasses.replace(self.encode, piped=True), self._timeline.duration_seconds
+        filters = [*encode.filters, *score_filters(encode.picture, seconds)]
+        return scores_of(self._analyse(filters, report), seconds)
+
+    def find_border_crop(self, report: Callable[[float | None], None]) -> Box | None:
+        look = self.encode.source.appearance
+        return border_crop_of(self._analyse(border_filters(look), report), look)
+
+    def _analyse(self, filters: Sequence[Filter], report: Callable[[float | None], None]) -> Metadata:
+        program = self._program_for(filters)
+        try:
+            with tempfile.TemporaryFile() as log:
+                arguments = analysis_arguments(self.encode, _printed_to(log, filters))
+                run_ffmpeg(program, arguments, self._feed, lambda _: report(None), [log.fileno()])
+                return self._metadata_in(log)
+        except EncodeError as error:
+            raise error.replace(remedy="try another --ffmpeg", path=self._source.name) from None
+
+    def _metadata_in(self, log: IO[bytes]) -> Metadata:
+        log.seek(0)
+        metadata, count = read_metadata(log), len(self._timeline.source_frames)
+        if (measured := len(metadata["cropdetect.x1"])) != count:
+            raise EncodeError(f"ffmpeg measured {measured} frames, not {count}")
+        return metadata
+
+    def _program_for(self, filters: Sequence[Filter]) -> Ffmpeg:
+        encoding, rare = self._encoding, _OPTIONAL_FILTERS.intersection(each.name for each in filters)
+        return (
+            find_ffmpeg(encoding.chosen_ffmpeg, encoding.profile, sorted(rare)) if rare else encoding.program
+        )
 
     def _check_gaps(self) -> None:
         timeline = self._timeline
@@ -149,13 +200,19 @@ class VideoEncoder:
     def _attempt(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
         count = len(self._timeline.source_frames)
         feed = self._feed if self.encode.piped else None
-        with self._source_for_ffmpeg(output.parent) as (path, descriptors):
+        with contextlib.ExitStack() as stack:
+            path, descriptors = stack.enter_context(self._source_for_ffmpeg(output.parent))
+            analysis, log = [], stack.enter_context(tempfile.TemporaryFile()) if self._scoring else None
+            if log:
+                analysis, descriptors = _printed_to(log, self._scoring), [*descriptors, log.fileno()]
             arguments = encode_arguments(
-                dataclasses.replace(self.encode, source_path=path), os.fspath(output)
+                dataclasses.replace(self.encode, source_path=path), os.fspath(output), analysis
             )
             run_ffmpeg(
                 self.program, arguments, feed, lambda frames: report(min(1.0, frames / count)), descriptors
             )
+            if log:
+                self.scores = scores_of(self._metadata_in(log), self._timeline.duration_seconds)
         try:
             with watched_source(os.fspath(output), lambda: report(None)) as written:
                 index = scan_fully(written)
@@ -194,6 +251,11 @@ class VideoEncoder:
         frames = self._cursor.stream(timeline.source_frames, keep_decoder=timeline.is_cut)
         timed = zip(frames, timeline.ticks[:-1].tolist(), np.diff(timeline.ticks).tolist(), strict=True)
         write_nut(pipe, timed, self.encode.source.appearance, timeline.time_base, timeline.rate)
+
+
+def _printed_to(log: IO[bytes], filters: Sequence[Filter]) -> list[Filter]:
+    """By descriptor: ffmpeg would empty a named file when a change of size makes it rebuild its filters."""
+    return [*filters, Filter("metadata", {"mode": "print", "file": f"pipe:{log.fileno()}"})]
 
 
 def attach_index(temporary: Path, output: Path | str, index: Index, index_dir: str | None) -> None:

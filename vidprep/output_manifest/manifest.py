@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from vidprep.output_manifest.journal import open_journal
-from vidprep.output_manifest.rows import REMOVED, Row, group_line
+from vidprep.output_manifest.rows import FILTERED, REMOVED, Row, group_line
 from vidprep.storage.database import scratch_errors
 from vidprep.storage.files import is_file
 from vidprep.storage.locations import StrPath, join, location_of, path_or_url
@@ -42,7 +42,7 @@ class OutputManifest:
             self._earlier = self._journal.read(recover=not read_only)
 
     def written_from(self, source: str) -> list[Row]:
-        """The rows of the finished outputs of this absolute path or URL."""
+        """The rows of the finished and the filtered outputs of this absolute path or URL."""
         return self._earlier.finished_from(source)
 
     def earlier_rows(self) -> Iterator[Row]:
@@ -62,10 +62,10 @@ class OutputManifest:
 
         A failure leaves the row of an earlier output, with its labels, in place while that `is_whole`.
         """
-        failed = {_key(row) for row in rows if row["status"] not in ("ok", REMOVED)}
-        failed -= {_key(row) for row in rows if row["status"] in ("ok", REMOVED)}
+        failed = {_key(row) for row in rows if row["status"] not in ("ok", FILTERED, REMOVED)}
+        failed -= {_key(row) for row in rows if row["status"] in ("ok", FILTERED, REMOVED)}
         earlier = self.written_from(rows[0]["source"]) if failed else []
-        kept = [row for row in earlier if _key(row) in failed and is_whole(row)]
+        kept = [row for row in earlier if _key(row) in failed and row["status"] == "ok" and is_whole(row)]
         self._journal.append(group_line([*kept, *rows]))
         if (began := time.monotonic()) >= self._next_merge:
             with scratch_errors():

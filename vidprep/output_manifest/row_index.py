@@ -6,10 +6,10 @@ import threading
 from collections.abc import Iterator
 from typing import IO
 
-from vidprep.output_manifest.rows import REMOVED, LocatedRow, Row, read_groups
+from vidprep.output_manifest.rows import FILTERED, REMOVED, LocatedRow, Row, read_groups
 from vidprep.storage.database import open_scratch, to_blob
 
-# `fingerprint` is NULL for a failure, and `manifest` is the row's "list", or empty.
+# `fingerprint` is NULL for a failed or filtered row, and `manifest` is the row's "list", or empty.
 _SCHEMA = "CREATE TABLE rows (output, source, manifest, fingerprint, settings, file, offset, size)"
 _INSERT = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _DELETE_FAILURES = "DELETE FROM rows WHERE source = ? AND manifest = ? AND fingerprint IS NULL"
@@ -65,12 +65,12 @@ class RowIndex:
             yield from lines
 
     def finished_from(self, source: str) -> list[Row]:
-        query = "SELECT file, offset, size FROM rows WHERE source = ? AND fingerprint NOTNULL ORDER BY rowid"
+        query = "SELECT file, offset, size FROM rows WHERE source = ? ORDER BY rowid"
         with self._lock:
             if self._files[0].closed:  # a thread that outlived an interrupted batch
                 return []
             texts = [self._read(*each) for each in self._database.execute(query, (to_blob(source),))]
-        return [json.loads(each) for each in texts]
+        return [row for row in map(json.loads, texts) if row["status"] in ("ok", FILTERED)]
 
     def settings_counts(self) -> list[tuple[Row, int]]:
         query = "SELECT settings, count(*) FROM rows WHERE fingerprint IS NOT NULL GROUP BY settings"

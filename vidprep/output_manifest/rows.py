@@ -13,6 +13,8 @@ from vidprep.errors import OutputError
 FORMAT_VERSION = 1
 #: The status of a tombstone, which deletes the rows with its output, source and list. Only parts hold them.
 REMOVED = "removed"
+#: The status of what a filter leaves out. Its row keeps the scores for later runs.
+FILTERED = "filtered"
 
 Row = dict[str, Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from vidprep.datasets.captions import CRC_KEY, caption_crc, caption_location, normalised, read_caption
 from vidprep.errors import StorageError, VidprepError, warn
-from vidprep.output_manifest.rows import Row
+from vidprep.output_manifest.rows import FILTERED, Row
 from vidprep.storage import files
 from vidprep.storage.atomic import output_errors, write_atomically
 from vidprep.storage.locations import join, resolved
@@ -45,6 +45,9 @@ class CaptionWriter:
         for row in wanted:
             if (crc := crcs[row["output"]]) is not None:
                 row[CRC_KEY] = crc
+        for row in rows:
+            if row["status"] == FILTERED and row["output"] in owned:  # its files stay until they are pruned
+                row[CRC_KEY] = owned[row["output"]]
 
     def report(self) -> None:
         if self._kept.count:

@@ -17,7 +17,7 @@ from vidprep.datasets.manifests.names import INHERITED_KEY
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import FrameRangeError, UsageError, VidprepError
 from vidprep.output_manifest.manifest import OutputManifest, tombstone
-from vidprep.output_manifest.rows import FORMAT_VERSION, Row
+from vidprep.output_manifest.rows import FILTERED, FORMAT_VERSION, Row
 from vidprep.outputs.captions import CaptionWriter
 from vidprep.outputs.identity import is_unchanged, path_digest
 from vidprep.outputs.input_guard import InputGuard
@@ -33,6 +33,7 @@ _FACTS = (
     *("frames", "width", "height", "fps", "duration", "bytes", "max_pictures", "settings", "ffmpeg_version"),
     *("source_range", "source_seconds", "source_shape", "salvage", "image_numbers", "image_times"),
     *("source_fingerprint", "source_digest", "source_version", "fingerprint", "head_crc"),
+    *("picture_scores", "border_crop"),
 )
 
 Result = TypeVar("Result")
@@ -94,7 +95,7 @@ class Destination(contextlib.ExitStack):
         for row in filter(is_accepted, self._earlier_rows(job)):
             cut = row.get("cut", {})
             # This run's tree may start elsewhere, and so give other names.
-            if row["output"] == (self._kind.clip_name(job.name, row) if cut else job.name):
+            if row["output"] == (self._kind.clip_name(job.name, row) if "frames" in cut else job.name):
                 by_cut[cut.get("span"), cut.get("segment")][row["output"]] = row
         by_span = [list(by_cut[span_text(span), segment].values()) for span in spans_of(job)]
         if not all({len(rows)} == {row.get("cut", {}).get("clips", 1) for row in rows} for rows in by_span):
@@ -191,10 +192,12 @@ class Destination(contextlib.ExitStack):
         ]
 
     def _as_done(self, row: Row) -> Output | None:
-        if (version := self._kind.recognise(self.location(row["output"]), row)) is None:
+        reason = row.get("filter_reason")
+        if (version := {} if reason else self._kind.recognise(self.location(row["output"]), row)) is None:
             return None
         facts = {key: row[key] for key in _FACTS if key in row} | version
-        return Output(row["output"], facts, was_done=True, frames=row.get("cut", {}).get("frames"))
+        frames = row.get("cut", {}).get("frames")
+        return Output(row["output"], facts, was_done=True, frames=frames, filter_reason=reason)
 
     def _may_be_whole(self, row: Row) -> bool:
         try:
@@ -217,8 +220,9 @@ def _row(item: Item, output: Output, shared: Row, cut: Row) -> Row:
     return {
         "source": str(absolute(item.input.path)),
         "output": output.name,
-        "status": "failed" if output.error else "ok",
+        "status": "failed" if output.error else FILTERED if output.filter_reason else "ok",
         "error": output.error and str(output.error),
+        **({"filter_reason": output.filter_reason} if output.filter_reason else {}),
         **shared,
         **output.facts,
         **({"cut": cut} if cut else {}),

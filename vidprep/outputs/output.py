@@ -36,7 +36,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """One output, or the failure to make it. A worker returns a list of them for each span of its target."""
+    """One output, or why there is none. A worker returns a list of them for each span of its target."""
 
     name: str
     facts: Row = field(default_factory=dict)  # for its row
@@ -44,6 +44,7 @@ class Output:
     was_done: bool = False
     frames: list[int] | None = None  # the range that was asked for, which salvage can narrow
     command: list[str] | None = None  # in a dry run
+    filter_reason: str | None = None  # why a filter leaves it out
 
 
 class OutputKind(Protocol):

@@ -1,4 +1,4 @@
-"""Reports the outputs whose source or row is gone, or removes them."""
+"""Reports the outputs whose source or row is gone or that a filter now leaves out, or removes them."""
 
 import contextlib
 import functools
@@ -15,6 +15,7 @@ from vidprep.outputs.captions import remove_caption
 from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.output import OutputKind
 from vidprep.outputs.staleness import Brief, StaleRows
+from vidprep.storage import files
 from vidprep.storage.locations import is_url, join
 from vidprep.text import count_text
 
@@ -52,6 +53,13 @@ class Pruner:
                 "--prune removes them, and with --dry-run lists them",
                 path=self.folder,
             )
+        if left := [row.output for row in self._filtered_files()]:
+            warn(
+                f"the filters now leave out {count_text(len(left), 'earlier output')} (the first is "
+                f"{left[0]}); vidprep's datasets skip such files, but other programs still find them",
+                "--prune removes them",
+                path=self.folder,
+            )
 
     def prune(self) -> Iterator[Pruned]:
         """A file goes before its row, so that the run after a kill finds what is left to do."""
@@ -61,7 +69,20 @@ class Pruner:
                 self.manifest.remove([row.key()])
             if pruned:
                 yield pruned
+        yield from map(self._remove, self._filtered_files())
         yield from map(self._remove, list(self._without_rows()))
+
+    def _filtered_files(self) -> Iterator[Brief]:
+        """They stay until they are pruned, so that a looser filter has nothing to encode."""
+
+        def if_written(row: Brief) -> Brief | None:
+            location = join(self.folder, row.output)
+            return row if files.stat(location) and self.kind.source_path_digest(location) else None
+
+        rows = self.stale.filtered()
+        return filter(
+            None, files.concurrently(if_written, rows) if is_url(self.folder) else map(if_written, rows)
+        )
 
     def _without_rows(self) -> Iterator[Brief]:
         """The stale outputs whose rows a kill lost."""

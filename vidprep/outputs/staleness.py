@@ -19,7 +19,7 @@ from vidprep.datasets.manifests.manifest import Manifest
 from vidprep.datasets.search import METADATA_NAMES
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import VidprepError
-from vidprep.output_manifest.rows import Row
+from vidprep.output_manifest.rows import FILTERED, Row
 from vidprep.outputs.identity import path_digest
 from vidprep.storage import files
 from vidprep.storage.database import from_blob, open_scratch, to_blob
@@ -33,6 +33,7 @@ CREATE TABLE sources (source PRIMARY KEY, stem, content, has_own_item) WITHOUT R
 CREATE TABLE failures (stem, source, cut);
 CREATE INDEX failures_by_stem ON failures (stem);
 CREATE INDEX failures_by_source ON failures (source);
+CREATE TABLE filtered (output PRIMARY KEY, source, list) WITHOUT ROWID;
 CREATE TABLE stale (source, output, list, list_source, content, cut, is_ok)
 """
 _COLUMNS = "source, output, list, list_source, content, cut, is_ok"
@@ -98,14 +99,19 @@ class StaleRows:
         the rows are all as before, which is the common case.
         """
         new, stem = [Brief.of(each) for each in rows], to_blob(_stem(job.name))
-        good, source = [each for each in new if each.is_ok], new[0].source
+        filtered = {each for each, row in zip(new, rows, strict=True) if row["status"] == FILTERED}
+        good, source = [each for each in new if each.is_ok or each in filtered], new[0].source
         outputs, lists, stated = {e.output for e in good}, {e.list for e in new}, {e[1:3] for e in new}
         content, name = good[0].content if good else None, job.input.name.removesuffix(IMAGES_EXTENSION)
         top = source.removesuffix(name) if source.endswith(name) else None
         values = to_blob(source), stem, content and to_blob(content), "" in lists
         self._run("REPLACE INTO sources VALUES (?, ?, ?, ?)", values)
-        self._database.executemany("REPLACE INTO asked VALUES (?, 1)", ([to_blob(e)] for e in outputs))
-        for cut in {to_blob(each.cut) if is_readable else None for each in new if not each.is_ok}:
+        asked = ([to_blob(each.output)] for each in new if each.is_ok)
+        self._database.executemany("REPLACE INTO asked VALUES (?, 1)", asked)
+        left_out = ([*map(to_blob, (each.output, each.source, each.list))] for each in filtered)
+        self._database.executemany("REPLACE INTO filtered VALUES (?, ?, ?)", left_out)
+        failed = (each for each in new if not each.is_ok and each not in filtered)
+        for cut in {to_blob(each.cut) if is_readable else None for each in failed}:
             self._run("INSERT INTO failures VALUES (?, ?, ?)", (stem, to_blob(source), cut))
         if good:
             self._live_lists.update(each.list for each in good)
@@ -159,6 +165,13 @@ class StaleRows:
             query = "SELECT 1 FROM asked WHERE output = ? AND by_this_run"
             is_restated = self._has(query, to_blob(row.output))
             yield Stale(row, row.is_ok and self._ask(row.output), is_restated)
+
+    def filtered(self) -> Iterator[Brief]:
+        """Once, after iterating: what this run's filters left out, and no other row asks for."""
+        for columns in self._run("SELECT source, output, list FROM filtered ORDER BY output"):
+            source, output, manifest = map(from_blob, columns)
+            if self._ask(output):
+                yield Brief(source, output, manifest)
 
     def is_unasked(self, output: str) -> bool:
         """After iterating: whether no row names it, as when a kill lost that."""

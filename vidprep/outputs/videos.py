@@ -24,8 +24,16 @@ from vidprep.storage.fingerprint import fingerprint, version_of
 from vidprep.storage.locations import is_url
 from vidprep.storage.source import ByteSource, LocalFile, open_file
 
-_SOURCE_FACTS = ("source_digest", "source_range", "source_seconds", "source_shape", "salvage")
-_OWN_SETTINGS = ("frames", "salvage")  # of one output, and not of its batch
+_SOURCE_FACTS = (
+    "source_digest",
+    "source_range",
+    "source_seconds",
+    "source_shape",
+    "salvage",
+    "picture_scores",
+    "border_crop",
+)
+_OWN_SETTINGS = ("frames", "length", "crop", "salvage")  # of one output, and not of its batch
 _HEAD_BYTES = 1024
 
 

@@ -100,7 +100,9 @@ def open_pair(opening: Opening, report: Reporter) -> Iterator[Pair]:
         if not source_index.info.direct:  # or else only the sampled frames' bytes are fetched
             source.download()
         encoding = Encoding(profile, find_ffmpeg(opening.ffmpeg, None), 1, opening.ffmpeg)
-        reference = stack.enter_context(contextlib.closing(Reference(source, source_index, encoding, report)))
+        crop = made_from(index.provenance).get("border_crop")
+        reference = Reference(source, source_index, encoding, report, crop and tuple(crop))
+        stack.callback(reference.close)
         yield Pair(index, stack.enter_context(contextlib.closing(Cursor(video, index))), reference)
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
-from vidprep.commands.transcode.task import TranscodeOptions, TranscodeTask, transcode_one
+from vidprep.commands.transcode.task import TranscodeOptions, TranscodeTask, judged, transcode_one
 from vidprep.datasets.clips import spans_of
 from vidprep.datasets.items import Item, Job
 from vidprep.datasets.manifests import ManifestRow, Shape, Written, labels_for
 from vidprep.errors import VidprepError
 from vidprep.jobs.worker import Outcome, about
-from vidprep.output_manifest.rows import Row
+from vidprep.output_manifest.rows import FILTERED, Row
 from vidprep.outputs.destination import Destination
 from vidprep.outputs.output import Output
 from vidprep.read.video import Video
@@ -32,7 +32,7 @@ class TranscodeResult:
 
     input: str
     output: str | None  # with `segment`, the first clip
-    status: Literal["ok", "skipped", "failed", "pruned"]
+    status: Literal["ok", "skipped", "failed", "pruned", "filtered"]
     error: str | None = None
     frames: int | None = None
     bytes: int | None = None
@@ -41,6 +41,10 @@ class TranscodeResult:
     warnings: tuple[str, ...] = ()
     clips: tuple[Clip, ...] = ()
     commands: tuple[list[str], ...] = ()  # in a dry run
+    filter_reason: str | None = (
+        None  # of the first clip that was left out; if all were, the status is "filtered"
+    )
+    filtered_clips: int = 0
 
     @property
     def outputs(self) -> list[str]:
@@ -57,7 +61,7 @@ class Transcoding:
     ) -> None:
         self._options, self._destination, self._write_back = options, destination, write_back
         self._accepted = options.accepted_settings()
-        self._segment = str(options.segmenting) if options.segmenting else None
+        self._segment = ",".join(map(str, filter(None, (options.segmenting, options.lengths)))) or None
         self._shared_fields: Row = {
             "profile": options.encoding.profile.name,
             "settings": self._accepted[0],
@@ -70,7 +74,7 @@ class Transcoding:
         if done := self._destination.finished(
             job, self._is_accepted, self._options.image_rate, self._segment
         ):
-            return done
+            return [[judged(each, self._options.limits) for each in own] for own in done]
         spans, output, inputs = spans_of(job), self._destination.location(job.name), self._destination.inputs
         in_the_way = None
         if not self._segment and None in spans and inputs.is_input(output):
@@ -100,14 +104,24 @@ class Transcoding:
             warnings = ()
 
     def _is_accepted(self, row: Row) -> bool:
-        return row.get("settings") in self._accepted and (self._options.salvage or "salvage" not in row)
+        options, scores = self._options, row.get("picture_scores")
+        if row.get("settings") not in self._accepted or ("salvage" in row and not options.salvage):
+            return False
+        if row["status"] == FILTERED and not scores:  # it is too short, which the row's `cut` accounts for
+            return True
+        return (
+            ("border_crop" in row if options.crop_borders else not row.get("border_crop"))
+            and bool(scores or not options.scores)
+            and (row["status"] != FILTERED or bool(options.limits.reason_against(scores)))
+        )
 
     def _labels(self, item: Item, output: Output) -> Row:
         assert item.manifest is not None
         assert item.row is not None
-        written = None if output.error or self._options.dry_run else self._written(output)
-        if written and item.manifest.name in self._write_back:
-            self.written.setdefault(item.manifest.name, []).append((item.row, written))
+        is_decided = not (output.error or self._options.dry_run)
+        written = self._written(output) if is_decided and not output.filter_reason else None
+        if is_decided and item.manifest.name in self._write_back:
+            self.written.setdefault(item.manifest.name, []).extend([(item.row, written)] if written else [])
         return labels_for(item.manifest, item.row, written)
 
     def _written(self, output: Output) -> Written:
@@ -127,10 +141,20 @@ class Transcoding:
 
     def _result(self, job: Job, outputs: list[Output], warnings: tuple[str, ...]) -> TranscodeResult:
         path, location = str(job.input.path), self._destination.location  # `str` drops a URL's secrets
-        good = [each for each in outputs if not each.error]
+        good = [each for each in outputs if not (each.error or each.filter_reason)]
+        reasons = [each.filter_reason for each in outputs if each.filter_reason]
+        reason = reasons[0] if reasons else None
         error = about(path, next((each.error for each in outputs if each.error), None))
         if not good:
-            return TranscodeResult(path, None, "failed", error, warnings=warnings)
+            return TranscodeResult(
+                path,
+                None,
+                "failed" if error else "filtered",
+                error,
+                warnings=warnings,
+                filter_reason=reason,
+                filtered_clips=len(reasons),
+            )
         clips = (Clip(str(location(e.name)), e.facts["frames"], e.facts.get("source_range")) for e in good)
         is_dry = any(each.command for each in good)
         return TranscodeResult(
@@ -145,6 +169,8 @@ class Transcoding:
             warnings=warnings,
             clips=tuple(clips) if good[0].name != job.name else (),
             commands=tuple(each.command for each in good if each.command),
+            filter_reason=reason,
+            filtered_clips=len(reasons),
         )
 
 

@@ -3,11 +3,13 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
 from vidprep.commands.transcode.batch import TranscodeResult, Transcoding
+from vidprep.commands.transcode.lengths import parse_lengths
 from vidprep.commands.transcode.lerobot import LeRobotCopy, copy_for
+from vidprep.commands.transcode.limits import ScoreLimits
 from vidprep.commands.transcode.resuming import as_begun
 from vidprep.commands.transcode.scenes import require_scene_detection
 from vidprep.commands.transcode.task import TranscodeOptions
@@ -51,6 +53,15 @@ def transcode(
     segment: str | float | None = None,
     min_frames: int | None = None,
     max_frames: int | None = None,
+    output_frames: int | str | Sequence[int] | None = None,
+    chunk: bool = False,
+    scores: bool = False,
+    min_motion: float | None = None,
+    max_motion: float | None = None,
+    max_frozen: float | None = None,
+    max_black: float | None = None,
+    max_borders: float | None = None,
+    crop_borders: bool = False,
     image_fps: float | str | Fraction | None = None,
     salvage: bool = False,
     root: StrPath | None = None,
@@ -82,9 +93,24 @@ def transcode(
         overrides: Profile keys to change, such as `{"crf": 20}`.
         fps: The outputs' frame rate. By default every frame is kept.
         short_side: Shrinks the shorter side to this many pixels.
-        segment: Cuts each video into clips: `"10s"`, `"250f"` or `"scenes"`.
+        segment: Cuts each video into clips: `"10s"`, `"250f"` or `"scenes"`. It counts source frames.
         min_frames: Leaves out segments with fewer source frames.
         max_frames: Splits segments with more source frames evenly.
+        output_frames: The lengths that outputs may have, counted after `fps`: `81`, `[33, 49, 81]`, `"4n+1"`
+            or `"4n+1,min=17,max=81"`. Each video, row or segment is trimmed at its end to the longest that
+            it can fill, and left out if there is none. Without `min`, n starts at 1.
+        chunk: Cut what `output_frames` would trim off into further clips.
+        scores: Add `picture_scores` to the output manifest: `motion`, `frozen`, `black` and `borders`.
+            The five filters below imply it, and judge each clip by itself.
+        min_motion: Leaves out clips whose luma changes by fewer 8-bit levels from one output frame to the
+            next, on average, at 128x128 pixels.
+        max_motion: Leaves out clips in which it changes by more.
+        max_frozen: Leaves out clips that stand still for a greater share of their time, from 0 to 1.
+            A freeze counts from one second, or half of a shorter clip.
+        max_black: Leaves out clips with a greater share of black frames.
+        max_borders: Leaves out clips in which black borders take a greater share of the area.
+        crop_borders: Crop the borders that are black throughout a clip, before resizing and scoring.
+            Finding them decodes the clip once more.
         image_fps: The rate of image folders; by default `fps`, or 25.
         salvage: Keep the readable frames of a damaged file, which would otherwise fail.
         root: Where relative paths and the mirrored tree start.
@@ -105,7 +131,7 @@ def transcode(
 
     Returns:
         A result for each input or row, in their order, and then one for each pruned output. A video that
-        fails has the status `"failed"`, and does not raise.
+        fails has the status `"failed"`, and does not raise. One that is left out has `"filtered"`.
 
     Raises:
         VidprepError: For what would fail every video, before any is encoded.
@@ -113,6 +139,8 @@ def transcode(
     execution = execution_of(executor, address, jobs, stall_timeout)
     wanted = load_profile(profile, with_shortcuts(overrides, fps, short_side))
     segmenting = parse_segmenting(segment, min_frames, max_frames)
+    lengths = parse_lengths(output_frames, chunk=chunk)
+    limits = ScoreLimits(min_motion, max_motion, max_frozen, max_black, max_borders)
     if segmenting and segmenting.kind == "scenes":
         require_scene_detection()
     folder, files = output_folder(output, "outputs"), VideoFiles(resolve_index_dir(index_dir))
@@ -139,6 +167,10 @@ def transcode(
             encoding=Encoding(resolved, program, 1, os.fspath(ffmpeg) if ffmpeg else None),
             equivalents=equivalents,
             segmenting=segmenting,
+            lengths=lengths,
+            scores=scores or bool(limits),
+            limits=limits,
+            crop_borders=crop_borders,
             image_rate=_image_rate(image_fps, resolved),
             index_dir=files.index_dir,
             stream=stream,
@@ -173,8 +205,8 @@ def transcode(
         results += destination.settle_stale(TranscodeResult, on_result, keep_results=keep_results)
     for each in table.manifests:
         # With the sources' disk unmounted every row fails, which must not empty an earlier run's manifest.
-        if done := work.written.get(each.name):
-            writing.write_back(each, done, folder)
+        if each.name in work.written:
+            writing.write_back(each, work.written[each.name], folder)
     if lerobot and not dry_run:
         lerobot.finish(options.encoding.profile, failures=work.failures)
     return results
@@ -206,7 +238,7 @@ def _warn_of_manifests(table: ItemTable, options: TranscodeOptions, *, is_rate_a
     """Of columns that will not fit the outputs."""
     profile, texts = options.encoding.profile, list[str]()
     for each in table.manifests:
-        is_cut = options.segmenting is not None or any(row.span for row in each.rows)
+        is_cut = options.cuts or any(row.span for row in each.rows)
         is_resized = bool(profile.size or profile.short_side)
         texts += drift_warnings(each, cut=is_cut, retimed=profile.fps is not None, resized=is_resized)
     if is_rate_assumed and table.manifests and any(each.is_image_folder for each in table.inputs()):

@@ -61,6 +61,9 @@ def copy_for(
     changes = {
         "another rate": profile.fps,
         "--segment": options.segmenting,
+        "--output-frames": options.lengths,
+        "--crop-borders": options.crop_borders,
+        "a filter": options.limits,
         "--salvage": options.salvage,
         f"container {profile.container}": profile.container != "mp4",
     }

@@ -3,26 +3,31 @@
 import bisect
 import contextlib
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
+from typing import NamedTuple
 
 from vidprep.commands.transcode.changes import warn_of_changes
+from vidprep.commands.transcode.lengths import Lengths
+from vidprep.commands.transcode.limits import ScoreLimits
 from vidprep.commands.transcode.scenes import scene_starts
 from vidprep.datasets.clips import Segmenting, frames_in, split
 from vidprep.datasets.items import Input
 from vidprep.datasets.manifests.manifest import Span
 from vidprep.datasets.naming import clip_name
 from vidprep.encode.profile import Profile
-from vidprep.encode.timeline import plan_timeline
+from vidprep.encode.timeline import Timeline, clips_of_lengths, output_frame_count, plan_timeline
 from vidprep.encode.video import Encoding, VideoEncoder
-from vidprep.errors import CutOffError, DamagedFrameError, FrameRangeError, VidprepError, is_salvageable, warn
+from vidprep.errors import CutOffError, DamagedFrameError, VidprepError, is_salvageable, warn
 from vidprep.index.base import Index, Provenance
 from vidprep.index.outdated import may_have_had_other_times
 from vidprep.jobs.worker import Reporter
 from vidprep.output_manifest.rows import Row
-from vidprep.outputs.identity import SourceIdentity
+from vidprep.outputs.identity import SourceIdentity, path_digest
 from vidprep.outputs.output import Output, Target
 from vidprep.outputs.videos import VideoFiles
 from vidprep.read.cursor import Cursor
@@ -32,6 +37,8 @@ from vidprep.storage.atomic import claim
 from vidprep.storage.locations import is_url
 
 _SALVAGE_REMEDY = "fetch it again, or keep its readable frames with --salvage"
+# These describe a file, which a filtered clip need not have.
+_FILE_FACTS = ("bytes", "max_pictures", "head_crc", "output_version")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +48,19 @@ class TranscodeOptions:
     encoding: Encoding
     equivalents: tuple[Profile, ...]  # outputs that were made with these are done too
     segmenting: Segmenting | None
+    lengths: Lengths | None
+    scores: bool
+    limits: ScoreLimits
+    crop_borders: bool
     image_rate: Fraction
     index_dir: str | None
     stream: int | None
     salvage: bool
     dry_run: bool
+
+    @property
+    def cuts(self) -> bool:
+        return bool(self.segmenting or self.lengths)
 
     def accepted_settings(self, own: Row | None = None) -> list[Row]:
         """Those of new outputs come first. `own` has the settings that belong to one output alone."""
@@ -60,15 +75,29 @@ class TranscodeTask:
     options: TranscodeOptions
 
 
+class _Clip(NamedTuple):
+    frames: range
+    seconds: Fraction | None = None  # the duration that was asked for
+    length: int | None = None  # in output frames, if that was asked for
+
+
+def judged(output: Output, limits: ScoreLimits) -> Output:
+    """The output, as filtered if its scores are outside the limits."""
+    if not (reason := limits.reason_against(output.facts.get("picture_scores"))):
+        return output
+    facts = {key: value for key, value in output.facts.items() if key not in _FILE_FACTS}
+    return dataclasses.replace(output, facts=facts, filter_reason=reason)
+
+
 def transcode_one(task: TranscodeTask, report: Reporter) -> list[list[Output]]:
     """For each of the target's spans, its outputs."""
     options, target = task.options, task.target
-    is_cut = options.segmenting is not None or target.spans != [None]
+    is_cut = options.cuts or target.spans != [None]
     clips_in = target.folder if is_cut and not options.dry_run else None
     with watched_source(task.input.path, report, options.image_rate) as source:
         identity = SourceIdentity(source)
         if not is_cut and (done := _finished_without_index(task, source, identity)):
-            return [[done]]
+            return [[judged(done, options.limits)]]
         try:
             with contextlib.closing(
                 index_for_work(source, options.index_dir, options.stream, clips_in)
@@ -94,8 +123,26 @@ def _finished_without_index(task: TranscodeTask, source: Watched, identity: Sour
     facts = VideoFiles(options.index_dir).finished(task.target, name, identity, accepted)
     if not (facts and "source_shape" in facts):
         return None
+    facts = _measurements(task.target, name, identity, accepted, facts["frames"]) | facts
+    if (options.scores and "picture_scores" not in facts) or facts.get("border_crop"):
+        return None
+    if options.crop_borders and "border_crop" not in facts:
+        return None
     is_suspect = may_have_had_other_times(source, options.stream, facts["source_shape"]["fps"])
     return None if is_suspect else Output(name, facts, was_done=True)
+
+
+def _measurements(
+    target: Target, name: str, identity: SourceIdentity, accepted: list[Row], count: int
+) -> Row:
+    """The scores and the crop in an earlier row, if that is of these same frames."""
+    row = target.earlier_rows.get(name, {})
+    known: Row = {key: row[key] for key in ("picture_scores", "border_crop") if key in row}
+    if not known or target.overwrite or row["settings"] not in accepted or row["frames"] != count:
+        return {}
+    return (
+        known if identity.has_bytes_of(row | {"source_path_digest": path_digest(row["source"])}, row) else {}
+    )
 
 
 def _restated(found: Row, facts: Row, location: str) -> Row:
@@ -132,45 +179,71 @@ class _Transcoder:
         self._readable, self._damage = readable, damage
         # One cursor for all clips, so that each goes on from where the last one ended.
         self._cursor = Cursor(source, index, task.options.encoding.threads)
+        self._border_cursor = Cursor(source, index, task.options.encoding.threads)
         self._frames_done, self._frames_in_all = 0, 1
-        self._clip_seconds: dict[str, Fraction] = {}  # the lengths that were asked for, by name
 
     def run(self) -> list[list[Output]]:
         plans = [self._plan(span) for span in self._target.spans]
-        clips = {name: frames for plan in plans if isinstance(plan, dict) for name, frames in plan.items()}
-        self._frames_in_all = sum(map(len, clips.values()))
-        with contextlib.closing(self._cursor):
-            made = {
-                name: self._attempt(name, clips[name]) for name in sorted(clips, key=lambda n: clips[n].start)
-            }
+        named = (pair for plan in plans if isinstance(plan, dict) for pair in plan.items())
+        # Rows can share their frames. The one that asks for the longest clip comes last, and so decides.
+        clips = dict(sorted(named, key=lambda e: (e[1].frames.start, e[1].length or 0, e[1].seconds or 0)))
+        self._frames_in_all = sum(len(each.frames) for each in clips.values())
+        with contextlib.closing(self._cursor), contextlib.closing(self._border_cursor):
+            made = {name: self._attempt(name, clip) for name, clip in clips.items()}
         return [[made[name] for name in plan] if isinstance(plan, dict) else [plan] for plan in plans]
 
-    def _plan(self, span: Span | None) -> dict[str, range] | Output:
-        """The frames of each of its outputs, by name, or else its failure."""
-        name, segmenting = self._target.name, self._options.segmenting
+    def _plan(self, span: Span | None) -> dict[str, _Clip] | Output:
+        """Its clips, by the names of their outputs, or else why it has none."""
+        name, options = self._target.name, self._options
         try:
             frames = frames_in(span, self._index, self._source.name)
         except VidprepError as error:
             return Output(name, error=error)
-        if segmenting is None:
-            if span and span.unit == "seconds" and span.end is not None:
-                asked = self._clip_seconds.get(clip_name(name, frames), 0)  # rows can share their frames
-                self._clip_seconds[clip_name(name, frames)] = max(span.end - span.start, Fraction(asked))
-            return {clip_name(name, frames) if span else name: frames}
+        is_timed = span and span.unit == "seconds"
+        whole = _Clip(frames, span.end - span.start if span and is_timed and span.end is not None else None)
+        if not options.cuts:
+            return {clip_name(name, frames) if span else name: whole}
+        if not self._kept(frames):
+            return Output(name, error=self._unreadable())
+        clips = parts = self._segments(frames, options.segmenting) if options.segmenting else [whole]
+        if options.segmenting and not parts:
+            return self._left_out(
+                f"no segment has the {options.segmenting.min_frames} source frames of --min-frames"
+            )
+        if options.lengths and not (clips := list(self._fitted(parts, options.lengths))):
+            fps, least = options.encoding.profile.fps, options.lengths.allowed[0]
+            most = max(output_frame_count(self._index, fps, self._kept(e.frames), e.seconds) for e in parts)
+            subject = "its longest segment" if options.segmenting else "it"
+            return self._left_out(f"{subject} gives {most} of the {least} frames that --output-frames needs")
+        return {clip_name(name, each.frames): each for each in clips}
+
+    def _segments(self, frames: range, segmenting: Segmenting) -> list[_Clip]:
         starts: Sequence[int] = ()
         if segmenting.kind == "scenes":
             self._source.download_unless_few(self._index, frames)
             starts = scene_starts(
                 self._source, self._index, self._kept(frames), self._options.encoding.threads
             )
-        clips = [each for each in split(frames, segmenting, self._index, starts) if self._kept(each)]
-        if not clips:
-            cause = f"no clip of it has {segmenting.min_frames} frames"
-            return Output(name, error=FrameRangeError(cause, "lower --min-frames"))
-        plan = {clip_name(name, each): each for each in clips}
-        if segmenting.kind == "seconds":
-            self._clip_seconds |= dict.fromkeys(plan, segmenting.length)
-        return plan
+        seconds = segmenting.length if segmenting.kind == "seconds" else None
+        return [
+            _Clip(each, seconds)
+            for each in split(frames, segmenting, self._index, starts)
+            if self._kept(each)
+        ]
+
+    def _fitted(self, parts: list[_Clip], lengths: Lengths) -> Iterator[_Clip]:
+        fps = self._options.encoding.profile.fps
+        for part in parts:
+            clips = clips_of_lengths(self._index, fps, self._kept(part.frames), lengths.allowed, part.seconds)
+            for frames, length in islice(clips, None if lengths.chunk else 1):
+                yield _Clip(frames, None if fps else part.seconds, length)
+
+    def _left_out(self, reason: str) -> Output:
+        facts = self._identity.for_row() | ({"salvage": {"cause": self._damage}} if self._damage else {})
+        return Output(self._target.name, facts, filter_reason=reason)
+
+    def _unreadable(self) -> DamagedFrameError:
+        return DamagedFrameError("none of its frames can be read", "fetch it again", path=self._source.name)
 
     def _kept(self, frames: range) -> Sequence[int]:
         if (readable := self._readable) is None:
@@ -179,10 +252,11 @@ class _Transcoder:
             bisect.bisect_left(readable, frames.start) : bisect.bisect_left(readable, frames.stop)
         ]
 
-    def _attempt(self, name: str, frames: range) -> Output:
+    def _attempt(self, name: str, clip: _Clip) -> Output:
         """One clip's failure leaves the others to be made."""
         try:
-            return dataclasses.replace(self._make(name, frames), frames=[frames.start, frames.stop])
+            output = judged(self._make(name, clip), self._options.limits)
+            return dataclasses.replace(output, frames=[clip.frames.start, clip.frames.stop])
         except DamagedFrameError as error:
             if self._options.salvage and self._readable is None:
                 raise
@@ -192,49 +266,99 @@ class _Transcoder:
         except VidprepError as error:
             return Output(name, error=error)
         finally:
-            self._frames_done += len(frames)
+            self._frames_done += len(clip.frames)
 
-    def _make(self, name: str, frames: range) -> Output:
-        options, location, kept = self._options, self._target.location(name), self._kept(frames)
-        if not kept:
-            raise DamagedFrameError(
-                "none of its frames can be read", "fetch it again", path=self._source.name
+    def _make(self, name: str, clip: _Clip) -> Output:
+        """An output that its scores rule out is not committed."""
+        options, location, frames = self._options, self._target.location(name), clip.frames
+        if not (kept := self._kept(frames)):
+            raise self._unreadable()
+        facts, own = self._describe(name, clip, kept)
+
+        @functools.cache
+        def timeline() -> Timeline:
+            fps, path = options.encoding.profile.fps, self._source.name
+            return plan_timeline(
+                self._index, fps, kept, clip_seconds=clip.seconds, length=clip.length, path=path
             )
-        facts = source_facts(self._index, range(kept[0], kept[-1] + 1))
-        own: Row = {} if name == self._target.name else {"frames": [frames.start, frames.stop]}
-        if self._damage and (len(kept) < len(frames) or name == self._target.name):
-            own["salvage"], facts["salvage"] = True, {"cause": self._damage, "kept": runs_of(kept)}
-        accepted = options.accepted_settings(own)
+
+        def encoder_on(cursor: Cursor) -> VideoEncoder:
+            self._download_if_it_pays()
+            crop = tuple(own["crop"]) if "crop" in own else None
+            return VideoEncoder(
+                self._source,
+                self._index,
+                timeline(),
+                options.encoding,
+                cursor,
+                crop=crop,
+                scored=options.scores,
+            )
 
         def finished() -> Output | None:
-            found = self._files.finished(self._target, name, self._identity, accepted)
+            found = self._files.finished(self._target, name, self._identity, options.accepted_settings(own))
             return Output(name, _restated(found, facts, location), was_done=True) if found else None
+
+        def unwritten() -> Output:
+            return Output(name, {"frames": count} | facts | self._identity.for_row())
 
         def report(share: float | None) -> None:
             self._report(share and (self._frames_done + share * len(frames)) / self._frames_in_all)
 
+        count = clip.length or output_frame_count(
+            self._index, options.encoding.profile.fps, kept, clip.seconds
+        )
+        known = _measurements(self._target, name, self._identity, options.accepted_settings(), count)
+        if options.crop_borders and "border_crop" not in known:
+            box = encoder_on(self._border_cursor).find_border_crop(report)
+            known = {"border_crop": list(box)} if box else known | {"border_crop": None}
+        if options.crop_borders or not known.get("border_crop"):
+            facts |= known
+        if facts.get("border_crop"):
+            own["crop"] = facts["border_crop"]
         if done := finished():
+            if options.scores and "picture_scores" not in done.facts and not options.dry_run:
+                done.facts["picture_scores"] = encoder_on(self._cursor).score(report)._asdict()
             return done
-        self._download_if_it_pays()
-        fps, seconds = options.encoding.profile.fps, self._clip_seconds.get(name)
-        timeline = plan_timeline(self._index, fps, kept, clip_seconds=seconds, path=self._source.name)
-        encoder = VideoEncoder(self._source, self._index, timeline, options.encoding, self._cursor)
+        if options.limits.reason_against(facts.get("picture_scores")):
+            return unwritten()
+        encoder = encoder_on(self._cursor)
         warn_of_changes(encoder.encode)
         if options.dry_run:
-            return Output(name, {"frames": len(timeline.source_frames)}, command=encoder.command(location))
+            return Output(name, {"frames": count}, command=encoder.command(location))
         with claim(location) as staged:
             if not is_url(location) and (done := finished()):  # by another process, while we waited
                 return done
-            provenance = self._provenance(accepted[0], facts, encoder.program.version)
             if self._source.is_remote:
-                self._cursor.prefetch(timeline.source_frames)
+                self._cursor.prefetch(timeline().source_frames)
             index = encoder.write(staged, report)
-            index.provenance = provenance
+            if encoder.scores:
+                facts["picture_scores"] = encoder.scores._asdict()
+            if options.limits.reason_against(facts.get("picture_scores")):
+                return unwritten()
             with self._report.keep_alive():
+                index.provenance = self._provenance(
+                    options.accepted_settings(own)[0], facts, encoder.program.version
+                )
                 if is_url(location) and (done := finished()):  # a store has no lock to keep others out
                     return done
                 committed = self._files.commit(staged, self._target, name, index)
         return Output(name, committed | facts | self._identity.for_row())
+
+    def _describe(self, name: str, clip: _Clip, kept: Sequence[int]) -> tuple[Row, Row]:
+        """The facts of a clip's source, and the settings that belong to its output alone."""
+        frames, fps = clip.frames, self._options.encoding.profile.fps
+        facts = source_facts(self._index, range(kept[0], kept[-1] + 1))
+        own: Row = {} if name == self._target.name else {"frames": [frames.start, frames.stop]}
+        if clip.length and fps:
+            start, end = facts["source_seconds"]  # the source can hold its last frame for longer
+            own["length"], facts["source_seconds"] = (
+                clip.length,
+                [start, min(end, start + float(clip.length / fps))],
+            )
+        if self._damage and (len(kept) < len(frames) or name == self._target.name):
+            own["salvage"], facts["salvage"] = True, {"cause": self._damage, "kept": runs_of(kept)}
+        return facts, own
 
     def _provenance(self, settings: Row, facts: Row, ffmpeg_version: str) -> Provenance:
         # The cause of a playlist's damage can name a path, which is not for everyone who gets the video.

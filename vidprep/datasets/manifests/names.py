@@ -10,6 +10,7 @@ version source output status error profile settings ffmpeg_version frames bytes 
 max_pictures source_fingerprint fingerprint head_crc source_range source_seconds source_shape list row cut
 salvage image_numbers image_times source_version source_digest output_version unlisted list_source
 caption_source caption_crc
+filter_reason picture_scores border_crop
 """
 RESERVED_KEYS = frozenset(_RESERVED.split())
 INHERITED_KEY = "caption_inherited"

@@ -16,7 +16,7 @@ from vidprep.datasets.manifests.manifest import FACT_KEYS, FACTS_COLUMN, Fields,
 from vidprep.datasets.manifests.names import INHERITED_KEY, RESERVED_KEYS
 from vidprep.errors import StorageError, UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
-from vidprep.output_manifest.rows import FORMAT_VERSION, REMOVED
+from vidprep.output_manifest.rows import FILTERED, FORMAT_VERSION, REMOVED
 from vidprep.storage import files
 from vidprep.storage.locations import absolute, base_name, is_absolute, join, parent
 from vidprep.text import count_text
@@ -99,7 +99,7 @@ def labels_of(table: Table) -> Table:
             if not isinstance(version, int) or version > FORMAT_VERSION:
                 raise table.faults.error(line, f"it is of format {version}", "upgrade vidprep to read it")
             status = row.get("status", "ok")
-            failed += status not in ("ok", REMOVED)
+            failed += status not in ("ok", FILTERED, REMOVED)
             if status != "ok" or _parsed(row.get("unlisted")):
                 continue
             fields = {key: value for key, value in row.items() if key not in dropped}
