@@ -28,6 +28,7 @@ from vidprep.commands.gpu_test import GpuTestResult, try_gpu
 from vidprep.commands.index import IndexResult, index
 from vidprep.commands.pack import PackResult, pack
 from vidprep.commands.recommend import recommend
+from vidprep.commands.show.command import ShowResult, show
 from vidprep.commands.tradeoff import tradeoff
 from vidprep.commands.transcode.batch import Clip, TranscodeResult
 from vidprep.commands.transcode.command import transcode
@@ -75,6 +76,7 @@ __all__ = [
     "Recommendation",
     "Remedy",
     "SampledSegment",
+    "ShowResult",
     "Stages",
     "Step",
     "Summary",
@@ -98,6 +100,7 @@ __all__ = [
     "read_lists",
     "read_manifests",
     "recommend",
+    "show",
     "tradeoff",
     "transcode",
     "try_gpu",

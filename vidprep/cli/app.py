@@ -20,6 +20,7 @@ from vidprep.cli.index import index
 from vidprep.cli.pack import pack
 from vidprep.cli.profiles import profiles
 from vidprep.cli.recommend import recommend
+from vidprep.cli.show import show
 from vidprep.cli.tradeoff import tradeoff
 from vidprep.cli.transcode import transcode
 from vidprep.cli.usage import Command, Program, examples_text
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 for command in (
     check,
+    show,
     recommend,
     tradeoff,
     transcode,

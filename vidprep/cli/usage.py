@@ -17,6 +17,10 @@ EXAMPLES = {
         "Decode every frame, and fail what an H100 cannot decode": "check videos/ --deep --gpu H100",
         "List only the files that pass": "check videos/ --good",
     },
+    "show": {
+        "Look at a dataset, with its labels and captions": "show videos/ -o sheet.html",
+        "See what the model gets": "show videos/ -o samples.png --pattern clip:8x4 --size 224 --scale 0.3,1",
+    },
     "recommend": {
         "Answer with flags": "recommend --gpu H100 --random-access --storage-bound",
         "Try your videos, and save the choice": "recommend videos/ --measure --budget 2m -o mine.yaml",

@@ -189,6 +189,12 @@ class Video(IndexedVideo):
     def __repr__(self) -> str:
         return f"<Video {self.path!r}: {len(self)} frames, {self.width}x{self.height}, {self.codec}>"
 
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        from vidprep.read.preview import video_html
+
+        return video_html(self)
+
     def _set_view(self, size: Extent | None, crop: Extent | None, dtype: DTypeLike) -> None:
         try:
             self._convert = converter_for(self._appearance, size, crop, dtype)

@@ -7,6 +7,7 @@ from vidprep.torch.collating import collate
 from vidprep.torch.counters import Stats
 from vidprep.torch.dataloader import Loader
 from vidprep.torch.dataset import VideoDataset
+from vidprep.torch.display import register_with_ipython
 from vidprep.torch.loading import loader
 from vidprep.torch.monitoring import Monitor, monitor
 from vidprep.torch.normalizing import normalize
@@ -23,3 +24,5 @@ __all__ = [
     "monitor",
     "normalize",
 ]
+
+register_with_ipython()

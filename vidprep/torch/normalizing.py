@@ -6,13 +6,15 @@ import torch
 
 from vidprep.errors import UsageError
 
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 _WHITE = {torch.uint8: 255, torch.uint16: 65535}
 
 
 def normalize(
     video: torch.Tensor,
-    mean: float | Sequence[float] = (0.485, 0.456, 0.406),
-    std: float | Sequence[float] = (0.229, 0.224, 0.225),
+    mean: float | Sequence[float] = IMAGENET_MEAN,
+    std: float | Sequence[float] = IMAGENET_STD,
     *,
     device: torch.device | str | None = None,
     dtype: torch.dtype = torch.float32,

@@ -93,11 +93,11 @@ def parse_crop(
         )
     from vidprep.torch.settings import cropping
 
-    areas, ratios = _pair("--scale", scale, "0.3,1"), _pair("--ratio", ratio, "3/4,4/3")
+    areas, ratios = parse_bounds("--scale", scale, "0.3,1"), parse_bounds("--ratio", ratio, "3/4,4/3")
     return TrainingCrop(size, side, cropping(size, None, areas, ratios, None, flip=False, train=True))
 
 
-def _pair(option: str, bounds: Bounds | None, example: str) -> Sequence[float] | None:
+def parse_bounds(option: str, bounds: Bounds | None, example: str) -> Sequence[float] | None:
     if not isinstance(bounds, str):
         return bounds
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ from PIL import Image
 
 from vidprep.advise.report import charts
 from vidprep.advise.report.crops import png_of, worst_window
-from vidprep.advise.report.page import write_page
 from vidprep.commands.compare.pairing import Opening, open_pair
 from vidprep.commands.compare.results import CompareReport
 from vidprep.drift.framing import model_input
 from vidprep.jobs.pool import run_tasks
 from vidprep.jobs.worker import Reporter
 from vidprep.media.pixels import Pixels
+from vidprep.rendering.page import write_page
 
 _WHOLE_SIZE = (480, 480)  # the most that a whole frame takes on the page
 
@@ -34,7 +35,7 @@ def write_report(path: str, found: CompareReport, openings: Sequence[Opening], j
     outcomes = {opening.output.path: outcome for (opening, _), outcome in run_tasks(_pictures, tasks, jobs)}
     write_page(
         path,
-        "compare.html",
+        Path(__file__).with_name("compare.html"),
         found=found,
         histograms_svg=found.metrics and charts.histograms({e.title: found.values(e) for e in found.metrics}),
         worst=[(*shown, outcomes[output]) for output, shown in worst.items()],

@@ -1,0 +1,1 @@
+"""`show`: a contact sheet of a dataset."""
