@@ -25,6 +25,8 @@ COLUMNS = (
     "subset",
     "class",
 )
+#: These follow. They are 0 where they are unknown, and an older table lacks them.
+SIZE_COLUMNS = ("height", "width")
 
 _NOWHERE = Member(0, 0, 0)
 _UNITS = (None, "seconds", "frames")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vidprep.errors import IndexFormatError, StaleIndexError, UsageError
 from vidprep.read.span import Span
-from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, TABLE_NAME, TRAILER, sample_of
+from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, SIZE_COLUMNS, TABLE_NAME, TRAILER, sample_of
 from vidprep.shards.members import Sample
 from vidprep.storage import files
 from vidprep.storage.locations import absolute, is_url, join
@@ -128,8 +128,9 @@ class Table:
         self._count: int = header["samples"]
         self.note: dict[str, Any] = header["note"]
         self._columns: dict[str, NDArray[Any]] = {}
-        for name in COLUMNS:
-            offset, width = header["columns"][name]
+        places = dict.fromkeys(SIZE_COLUMNS, (0, 0)) | header["columns"]
+        for name in (*COLUMNS, *SIZE_COLUMNS):
+            offset, width = places[name]
             self._columns[name] = (
                 np.frombuffer(data, f"<u{width}", self._count, offset)
                 if width

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, TABLE_NAME, TRAILER, cells_of
-from vidprep.shards.members import Sample, labels_in
+from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, SIZE_COLUMNS, TABLE_NAME, TRAILER, cells_of
+from vidprep.shards.members import OWN_KEY, Sample, labels_in
 from vidprep.shards.summary import Summary
 from vidprep.storage.atomic import claim, publish
 from vidprep.storage.locations import join
 
 _ROWS_AT_ONCE = 1 << 14
+_WRITTEN = (*COLUMNS, *SIZE_COLUMNS)
 
 
 def write_table(
@@ -32,11 +33,12 @@ def write_table(
     location = join(folder, TABLE_NAME)
     with claim(location) as temporary, contextlib.ExitStack() as stack:
         # Beside the table, as a temporary folder may be memory.
-        spools = [stack.enter_context(tempfile.TemporaryFile(dir=temporary.parent)) for _ in COLUMNS]
+        spools = [stack.enter_context(tempfile.TemporaryFile(dir=temporary.parent)) for _ in _WRITTEN]
         shards: dict[str, int] = {}
         summary = Summary()
         rows = (
             cells_of(sample, shards.setdefault(sample.shard, len(shards)), *summary.add(labels_in(fields)))
+            + tuple(fields.get(OWN_KEY, {}).get(each, 0) for each in SIZE_COLUMNS)
             for sample, fields in samples
         )
         count, tops = _spool(rows, spools)
@@ -53,14 +55,14 @@ def write_table(
 
 def _spool(rows: Iterator[tuple[int, ...]], spools: list[Any]) -> tuple[int, list[int]]:
     """Gives the number of rows, and each column's largest value."""
-    count, tops = 0, np.zeros(len(COLUMNS), np.uint64)
+    count, tops = 0, np.zeros(len(_WRITTEN), np.uint64)
     while True:
         cells = array.array("Q")
         for row in islice(rows, _ROWS_AT_ONCE):
             cells.extend(row)
         if not cells:
             return count, tops.tolist()
-        block = np.frombuffer(cells, np.uint64).reshape(-1, len(COLUMNS))
+        block = np.frombuffer(cells, np.uint64).reshape(-1, len(_WRITTEN))
         count, tops = count + len(block), np.maximum(tops, block.max(axis=0))
         for spool, column in zip(spools, block.T, strict=True):
             spool.write(column.tobytes())
@@ -69,7 +71,7 @@ def _spool(rows: Iterator[tuple[int, ...]], spools: list[Any]) -> tuple[int, lis
 def _parts(header: dict[str, Any], spools: list[Any], tops: list[int], shards: list[str]) -> Iterator[bytes]:
     """All that precedes the trailer. The last part is the header."""
     places, offset = {}, 0
-    for name, spool, top in zip(COLUMNS, spools, tops, strict=True):
+    for name, spool, top in zip(_WRITTEN, spools, tops, strict=True):
         width = next(each for each in (0, 1, 2, 4, 8) if top >> (8 * each) == 0)
         places[name] = [offset, width]
         spool.seek(0)

@@ -21,7 +21,7 @@ from vidprep.shards.samples import descriptions
 from vidprep.shards.table import Table
 from vidprep.storage.locations import StrPath, join
 from vidprep.torch.cameras import by_camera
-from vidprep.torch.listed import ListedRows
+from vidprep.torch.listed import ListedRows, recorded_extents
 from vidprep.torch.sampling import Part
 from vidprep.torch.sections import Clips, Entry, Extents, Keep, ListedSection, Measure, TableSection
 from vidprep.torch.videos import Paths, Videos
@@ -39,7 +39,11 @@ class Catalog:
         subset: str | Iterable[str] | None,
         classes: Sequence[str] | None,
         cameras: str | None,
+        *,
+        keeps_extents: bool = False,
     ) -> None:
+        """With `keeps_extents`, those in output manifests take the place of opening the videos."""
+        self._keeps_extents = keeps_extents
         subsets = subset_names(subset)
         missing = MissingOutputs(subsets)
         if cameras is None:
@@ -57,7 +61,7 @@ class Catalog:
     ) -> list[_Kinds]:
         """The classes come from a few rows that stand in for all the others."""
         paths = Paths()
-        runs = _read(pages, subsets, paths)
+        runs = _read(pages, subsets, paths, self._keeps_extents)
         found = [row for number, run in enumerate(runs) for row in _stand_ins(run, number)]
         rows, self.classes, self._are_numbers = choose_rows(found, subsets, classes)
         self._class_numbers = columns.with_class_numbers([row.labels for row in rows], self.classes)
@@ -106,6 +110,9 @@ class Catalog:
         """`keep` is given the extents of some rows at a time. The rows that it refuses get no items."""
         counts = (each.count_items(clips, measure, keep) for each in self._sections)
         self._first_items = list(accumulate(counts, initial=0))
+
+    def rows_without_items(self) -> int:
+        return sum(int(np.count_nonzero(each.item_counts() == 0)) for each in self._sections)
 
     def labels(self) -> NDArray[Any]:
         """Each item's `label`, as in its sample: int64 with -1 for none, or else float64 with NaN."""
@@ -170,7 +177,9 @@ def _collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _read(pages: Iterable[Page | Table], subsets: list[str] | None, paths: Paths) -> list[ListedRows | Table]:
+def _read(
+    pages: Iterable[Page | Table], subsets: list[str] | None, paths: Paths, keeps_extents: bool
+) -> list[ListedRows | Table]:
     """Each table, and the rows that come between them."""
     runs: list[ListedRows | Table] = []
     listed = None
@@ -182,7 +191,7 @@ def _read(pages: Iterable[Page | Table], subsets: list[str] | None, paths: Paths
         if listed is None:
             runs.append(listed := ListedRows())
         page = listed.choose(found, subsets)
-        listed.add(page.spans, page.labels)
+        listed.add(page.spans, page.labels, recorded_extents(page) if keeps_extents else ())
         paths.extend(page.paths)
     return runs
 

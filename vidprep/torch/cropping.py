@@ -66,6 +66,7 @@ class Cropping:
     short_side: tuple[int, int] | None  # in training, a side between these takes the place of `size`
     given: str  # the options as the user wrote them, for errors
     budget: PixelBudget | None = None  # takes the place of `size`
+    covers: bool = False  # as a bucket: resized to just cover `crop`, which is in the centre
 
     @property
     def reader_size(self) -> int | Size | None:
@@ -73,7 +74,7 @@ class Cropping:
         return None if self.scale or self.short_side else self.size
 
     def draw(self, rng: random.Random) -> CropDraw:
-        down, across = rng.random(), rng.random()
+        down, across = (0.5, 0.5) if self.covers else (rng.random(), rng.random())
         flip = self.flip and rng.random() < 0.5
         count = 2 * _ATTEMPTS if self.scale else 1 if self.short_side else 0
         return CropDraw(down, across, flip, [rng.random() for _ in range(count)])
@@ -106,6 +107,9 @@ class Cropping:
     def _resized(self, frame: Frame, jitter: Sequence[float]) -> Size:
         """The whole frame's size before it is cropped."""
         height, width = frame.source[0], frame.source[1] * frame.pixel_aspect
+        if self.covers and self.crop:
+            factor = max(self.crop[0] / height, self.crop[1] / width)
+            return round(height * factor), round(width * factor)
         if self.budget:
             return self.budget.fit(height, width)
         if self.size is None or self.reader_size:

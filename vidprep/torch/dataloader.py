@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 
 from vidprep.errors import UsageError, warn
 from vidprep.read.ahead import ahead
+from vidprep.torch.bucket_batches import BucketBatches, has_buckets
 from vidprep.torch.dataset import VideoDataset
 from vidprep.torch.epochs import STATE_VERSION, check_state
 from vidprep.torch.global_rng import derive_seed, seeded_globals
@@ -34,6 +35,9 @@ class Loader(DataLoader[Any]):
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
+        if self.batch_size and isinstance(self.sampler, EpochSampler) and has_buckets(dataset):
+            # Given as an argument, it would hide the sampler and the batch size, which frameworks look at.
+            vars(self)["batch_sampler"] = BucketBatches(self.sampler, self.batch_size, self.drop_last)
         self.ranks, self.device, self.batch_transform = ranks, device, batch_transform
         self._parts, self._feed = parts_of(dataset), IndexFeed(self)
         self._loaded: dict[str, Any] | None = None  # until the loop asks for the first batch after it
@@ -115,6 +119,7 @@ class Loader(DataLoader[Any]):
             "dataset_length": len(self.dataset) if isinstance(self.dataset, Sized) else None,
             "world_size": self._resolve_ranks()[1],
             "batch_size": as_index(getattr(self.batch_sampler, "batch_size", None)),
+            **(self.batch_sampler.settings if isinstance(self.batch_sampler, BucketBatches) else {}),
             **(self.sampler.settings if isinstance(self.sampler, EpochSampler) else {}),
         }
 

@@ -1,5 +1,6 @@
 """The dataset: turns an item's number into a sample."""
 
+import dataclasses
 import functools
 import random
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +18,9 @@ from vidprep.errors import UnreadableVideoError, UsageError, VidprepError, is_ou
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
+from vidprep.text import count_text
 from vidprep.torch import settings
+from vidprep.torch.buckets import Buckets
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
 from vidprep.torch.lockstep import Steps, in_lockstep
@@ -65,6 +68,10 @@ class VideoDataset(SeededDataset):
         short_side: In training, resize the shorter side to a length between these two, and then crop.
         max_pixels: In place of `size`: keep each video's shape, and shrink it to this many pixels a frame.
         multiple_of: In place of `size`: resize both sides to a multiple of this, such as 32 for Qwen3-VL.
+        buckets: In place of `size`, a list of (height, width). Each video is resized to cover the one nearest
+            to its aspect ratio, and cropped in the centre. `loader` makes each batch from one bucket.
+        frame_buckets: Clip lengths, such as [33, 49, 81]. Each video gives the longest that it holds, spaced
+            as in `pattern`, whose count is the longest. Without `pad`, videos too short for all are left out.
         flip: Mirror half of the training samples.
         repeats: In training, this many independent augmentations of one clip, on a new first axis.
         train: Random clips and crops. False gives fixed clips and a centre crop.
@@ -105,6 +112,8 @@ class VideoDataset(SeededDataset):
         short_side: int | Sequence[int] | None = None,
         max_pixels: int | None = None,
         multiple_of: int | None = None,
+        buckets: Sequence[Sequence[int]] | None = None,
+        frame_buckets: Sequence[int] | None = None,
         flip: bool = False,
         repeats: int | None = None,
         train: bool = True,
@@ -133,8 +142,12 @@ class VideoDataset(SeededDataset):
         self.device, self.transform = str(device), settings.transform(transform)
         cropping = settings.cropping(size, crop, scale, ratio, short_side, flip, train)
         cropping = settings.with_budget(cropping, max_pixels, multiple_of)
+        sampling = settings.sampling(pattern, pad, snap)
+        bucket_options = settings.buckets(buckets, frame_buckets, sampling, cropping)
+        if bucket_options.patterns:
+            sampling = dataclasses.replace(sampling, pattern=bucket_options.patterns[0], pad=pad or "skip")
         self._recipe = Recipe(
-            settings.sampling(pattern, pad, snap),
+            sampling,
             cropping,
             settings.views(views, train, cropping),
             settings.repeats(repeats, train),
@@ -147,7 +160,7 @@ class VideoDataset(SeededDataset):
         options = settings.reader_options(cropping.reader_size, dtype, index_dir, untagged_matrix)
         options |= settings.device_options(self.device, fallback, sparse, cache)
         self._dtype: torch.dtype = getattr(torch, options["dtype"])
-        self._catalog = Catalog(sources, root, subset, classes, cameras)
+        self._catalog = Catalog(sources, root, subset, classes, cameras, keeps_extents=any(bucket_options))
         if missing := self._catalog.missing_outputs:
             if not self._replaces:
                 raise missing.replace(
@@ -156,14 +169,22 @@ class VideoDataset(SeededDataset):
             warn(missing.cause, missing.remedy, path=missing.path, stacklevel=2)
         self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
-        keep = functools.partial(self._is_kept, clips_each) if pad == "skip" else None
+        keep = functools.partial(_fits, clips_each, sampling.pattern) if sampling.pad == "skip" else None
         # clips="10s" has always counted at the average rate, and a seed's samples depend on the count.
-        measure = functools.partial(self._readers.measure, at_average_rate=keep is None)
+        measure = functools.partial(
+            self._readers.measure, at_average_rate=not (keep or frame_buckets is not None)
+        )
         self._catalog.count_items(clips_each, measure, keep)
         if keep and not len(self._catalog):
             raise UsageError(
-                f"pad='skip' leaves no video for {pattern}", "shorten the clip, or give pad='last'"
+                f"pad='skip' leaves no video for {pattern}" if pad else f"no video holds {sampling.pattern}",
+                "shorten the clip, or give pad='last'",
             )
+        if keep and not pad and (count := self._catalog.rows_without_items()):
+            cause = f"{count_text(count, 'video')} left out, too short for {sampling.pattern}"
+            warn(cause, "add a shorter frame bucket, or give pad='last' or pad='skip'", stacklevel=2)
+        fits, items = functools.partial(_fits, clips_each), self._catalog.extents(measure)
+        self._buckets = Buckets(self._recipe, bucket_options, items, fits, len(self._catalog))
 
     @property
     def classes(self) -> list[str]:
@@ -193,6 +214,11 @@ class VideoDataset(SeededDataset):
         extents = self._catalog.extents(self._readers.measure)
         return np.stack([extents.height, extents.width], axis=1)
 
+    @functools.cached_property
+    def bucket_numbers(self) -> NDArray[np.int64]:
+        """Each item's bucket, for a batch sampler of your own. Items of one number have the same shape."""
+        return self._buckets.numbers.astype(np.int64)
+
     def stats(self) -> Stats:
         """The counts of samples, replacements and cache hits, in all workers together."""
         return self._counters.stats()
@@ -216,17 +242,6 @@ class VideoDataset(SeededDataset):
                 "a packed video has no file of its own", "give the loose videos", path=video.shard
             )
         return with_secrets(video)
-
-    def _is_kept(self, clips: Clips, rows: Extents) -> NDArray[np.bool_]:
-        """An unreadable video stays, so that it raises or is replaced, and does not vanish."""
-        pattern = self._recipe.sampling.pattern
-        assert isinstance(pattern, Pattern)
-        frames = rows.frames
-        if pattern.kind == "uniform":  # which samples each item's own part
-            frames = frames // np.maximum(1, clips.each or np.rint(rows.seconds / clips.seconds))
-        kept: NDArray[np.bool_] = pattern.fits(frames, rows.seconds)
-        kept |= rows.frames == 0
-        return kept
 
     def _samples(self, draws: Sequence[Draw]) -> list[Item]:
         memory, is_remote = BatchMemory(len(draws)), self._readers.are_remote
@@ -253,8 +268,9 @@ class VideoDataset(SeededDataset):
         return samples
 
     def _read_or_replace(self, item: int, rng: random.Random, slot_for: _SlotFor) -> _Reading:
+        recipe = self._buckets.recipe_of(item)
         try:
-            return (yield from self._read(item, rng, slot_for))
+            return (yield from self._read(item, recipe, rng, slot_for))
         except VidprepError as error:
             if not self._replaces:
                 raise _noted(error, f"item {item}; on_error='replace' takes another") from None
@@ -262,17 +278,17 @@ class VideoDataset(SeededDataset):
             remedy = "; ".join(filter(None, (error.remedy, "stats().replaced counts such samples")))
             self._readers.warn_once(error.path, error.cause, remedy, kind="replaced")
             outages = 0
-            for _ in range(_MAX_REPLACEMENTS):
+            for replacement in self._buckets.replacements(item, rng, _MAX_REPLACEMENTS):
                 try:
-                    return (yield from self._read(rng.randrange(len(self)), rng, slot_for))
+                    return (yield from self._read(replacement, recipe, rng, slot_for))
                 except VidprepError as other:
                     outages += is_outage(other)
                     if outages == _MAX_OUTAGES:
                         raise _noted(other, f"the store failed for {outages} replacements") from None
             raise _noted(error, f"{_MAX_REPLACEMENTS} others failed too; run `vidprep check`") from None
 
-    def _read(self, item: int, rng: random.Random, slot_for: _SlotFor) -> _Reading:
-        recipe, (entry, part) = self._recipe, self._catalog[item]
+    def _read(self, item: int, recipe: Recipe, rng: random.Random, slot_for: _SlotFor) -> _Reading:
+        entry, part = self._catalog[item]
         readers, frames = self._readers.open_row(entry, is_timed=recipe.sampling.is_timed)
         row = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
         plan = plan_sample(recipe, readers, Stretch(readers[0].video, frames, part, row), rng, self.train)
@@ -315,6 +331,17 @@ class VideoDataset(SeededDataset):
         if is_plain(result) and not result.is_contiguous():
             return slot_for(Layout.of(result)._replace(channels_last=False)).filled(result)
         return made_contiguous(result)
+
+
+def _fits(clips: Clips, pattern: Pattern | FrameChooser, rows: Extents) -> NDArray[np.bool_]:
+    """An unreadable video stays, so that it raises or is replaced, and does not vanish."""
+    assert isinstance(pattern, Pattern)
+    frames = rows.frames
+    if pattern.kind == "uniform":  # which samples each item's own part
+        frames = frames // np.maximum(1, clips.each or np.rint(rows.seconds / clips.seconds))
+    kept: NDArray[np.bool_] = pattern.fits(frames, rows.seconds)
+    kept |= rows.frames == 0
+    return kept
 
 
 def _noted(error: VidprepError, note: str) -> VidprepError:

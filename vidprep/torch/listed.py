@@ -1,16 +1,28 @@
 """Packs the rows of manifests as they are read, and notes what must be known of all their labels."""
 
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from vidprep.datasets.catalog import columns
 from vidprep.datasets.catalog.pages import Page
+from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.manifests.columnar import Columns, map_distinct, places_by_value, types_in
-from vidprep.datasets.manifests.manifest import Fields, PackedSpan
+from vidprep.datasets.manifests.manifest import FACT_KEYS, Fields, PackedSpan
 from vidprep.shards.summary import MOST_LISTED_NUMBERS
 from vidprep.torch.packed import PackedRows
 
-SPAN_KEY = "frames"  # one of the keys that no label can have
+SPAN_KEY, EXTENT_KEY = "frames", "length"  # among the keys that no label can have
+_EXTENT_FACTS = operator.itemgetter(*map(FACT_KEYS.index, ("frames", "duration", "height", "width")))
+
+
+def recorded_extents(page: Page) -> list[Any]:
+    """The fields of each row's `Extent`, where an output manifest has them for a whole video."""
+    found = (
+        facts and not span and is_video_name(path.rpartition("/")[2]) and _EXTENT_FACTS(facts)
+        for path, span, facts in zip(page.paths, page.spans, page.facts, strict=True)
+    )
+    return [each if each and all(each) else None for each in found]
 
 
 class ListedRows:
@@ -32,14 +44,14 @@ class ListedRows:
             page if subsets is None else page.take([at for at, each in enumerate(names) if each in subsets])
         )
 
-    def add(self, spans: Sequence[PackedSpan], labels: Columns) -> None:
+    def add(self, spans: Sequence[PackedSpan], labels: Columns, extents: Sequence[Any] = ()) -> None:
         if not labels.length:
             return
         for key in dict.fromkeys([*self.kinds, *labels.cells]):
             kinds = self.kinds.setdefault(key, {columns.MISSING} if len(self.packed) else set())
             kinds |= columns.kinds_of(labels.column(key))
-        with_spans = {SPAN_KEY: spans} if any(spans) else {}
-        self.packed.extend(Columns(labels.length, labels.cells | with_spans))
+        own = {key: cells for key, cells in ((SPAN_KEY, spans), (EXTENT_KEY, extents)) if any(cells)}
+        self.packed.extend(Columns(labels.length, labels.cells | own))
 
     def stand_ins(self) -> Iterator[Fields]:
         """A row for each label of each subset."""

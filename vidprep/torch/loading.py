@@ -11,6 +11,7 @@ from torch.utils.data import Dataset
 
 from vidprep.errors import UsageError
 from vidprep.machine import usable_cpus
+from vidprep.torch.bucket_batches import has_buckets
 from vidprep.torch.collating import collate
 from vidprep.torch.dataloader import Loader, decodes_on_gpu, distributed_ranks
 from vidprep.torch.mixing import collate_for, warn_of_clashes
@@ -54,6 +55,7 @@ def loader(
     """A DataLoader over a VideoDataset, or a Subset or ConcatDataset of them. Each pass is a new epoch.
 
     Its `state_dict()` and `load_state_dict()` resume within an epoch. docs/loading.md has the details.
+    If the dataset has buckets, each batch is from one of them, and all ranks take the same number of steps.
 
     Args:
         dataset: What to load.
@@ -110,6 +112,11 @@ def loader(
     elif given := [name for name, value in drawing.items() if value is not None]:
         own = "batch_sampler" if sampler is None else "sampler"
         raise UsageError(f"{given[0]}= and {own}= both choose the samples", "give one of them")
+    elif batch_sampler is None and (batch_size or 1) > 1 and has_buckets(dataset):
+        raise UsageError(
+            "sampler= would mix the dataset's buckets in a batch",
+            "give weights= in its place, or a batch_sampler= that groups by dataset.bucket_numbers",
+        )
     warn_of_clashes(parts)
     unordered: dict[str, Any] = {} if in_order else {"in_order": False}  # older versions of torch lack it
     return Loader(

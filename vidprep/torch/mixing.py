@@ -72,7 +72,7 @@ def _class_clash(class_lists: Sequence[Sequence[str]]) -> str | None:
 def _fingerprint(dataset: VideoDataset) -> str:
     """The first and last items stand for all."""
     ends = [(video_behind(dataset, each), dataset._catalog[each][0].span) for each in (0, len(dataset) - 1)]
-    options = type(dataset), dataset._recipe, dataset.transform, dataset.seed, dataset.epoch
+    options = type(dataset), dataset._buckets.recipes, dataset.transform, dataset.seed, dataset.epoch
     return repr((len(dataset), ends, options))
 
 

@@ -56,27 +56,39 @@ class EpochSampler(DistributedSampler[int]):
         weights: Weights | None = None,
         epoch_length: int | None = None,
     ) -> None:
-        self._parts, self._weights = parts_of(dataset), weights
-        self._length = len(dataset) if epoch_length is None else epoch_length
+        self._parts, self.weights = parts_of(dataset), weights
+        self.epoch_length = len(dataset) if epoch_length is None else epoch_length
         super().__init__(dataset, ranks[1], ranks[0], shuffle, self._parts[0].seed)
         self.set_ranks(*ranks)
         #: What the order depends on, besides the dataset, the epoch and the ranks.
         self.settings = {
             "shuffle": shuffle,
-            "num_samples": self._length,
+            "num_samples": self.epoch_length,
             "weights_checksum": None if weights is None else zlib.crc32(weights.data),
         }
 
     def set_ranks(self, rank: int, world_size: int) -> None:
         self.rank, self.num_replicas = rank, world_size
-        padding = -self._length % world_size if self._parts[0].train else 0
-        self.total_size = self._length + padding
+        padding = -self.epoch_length % world_size if self._parts[0].train else 0
+        self.total_size = self.epoch_length + padding
         self.num_samples = len(range(rank, self.total_size, world_size))
 
     def set_epoch(self, epoch: int) -> None:
         """As training frameworks call it."""
         for each in self._parts:
             each.set_epoch(epoch)
+
+    @property
+    def draws_vary(self) -> bool:
+        """Whether epochs differ in their items, and not only in their order."""
+        size = len(self.dataset)  # type: ignore[arg-type]
+        return self.shuffle and (self.weights is not None or self.epoch_length != size)
+
+    def draws(self, epoch: int) -> NDArray[Any]:
+        """Those of all ranks, without padding."""
+        if (order := self._order(epoch)) is not None:
+            return order[: self.epoch_length]
+        return np.arange(self.epoch_length) % max(1, len(self.dataset))  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[int]:
         return _ResumableIterator(self, self._parts[0].epoch)
@@ -88,7 +100,7 @@ class EpochSampler(DistributedSampler[int]):
         size = len(self.dataset) if order is None else len(order)  # type: ignore[arg-type]
         for first in range(0, self.total_size, CHUNK):
             positions = np.arange(first, min(first + CHUNK, self.total_size))
-            indices = positions % self._length % size
+            indices = positions % self.epoch_length % size
             indices = indices if order is None else order[indices]
             occurrences = counter.count(indices)
             mine = positions % self.num_replicas == self.rank
@@ -100,9 +112,9 @@ class EpochSampler(DistributedSampler[int]):
         size = len(self.dataset)  # type: ignore[arg-type]
         if not self.shuffle:
             return None
-        if self._weights is not None or self._length > size:
-            weights = np.broadcast_to(np.float32(1), size) if self._weights is None else self._weights
-            return weighted_order(weights, self._length, derive_seed("order", self.seed, epoch))
+        if self.weights is not None or self.epoch_length > size:
+            weights = np.broadcast_to(np.float32(1), size) if self.weights is None else self.weights
+            return weighted_order(weights, self.epoch_length, derive_seed("order", self.seed, epoch))
         # The base class's order, in 4 bytes an item where its list takes 40.
         generator = torch.Generator().manual_seed(self.seed + epoch)
         dtype = torch.int32 if size < 2**31 else torch.int64

@@ -96,6 +96,8 @@ class Readers:
 
     def _extent_of(self, entry: Entry, at_average_rate: bool) -> Extent:
         """Zeros for a video that cannot be opened, which then has one item to fail with."""
+        if entry.recorded:
+            return entry.recorded
         try:
             readers, frames = self.open_row(entry)
             video = readers[0].video

@@ -16,7 +16,7 @@ from vidprep.shards.layout import MICROSECONDS
 from vidprep.shards.samples import descriptions
 from vidprep.shards.summary import MOST_LISTED_NUMBERS
 from vidprep.shards.table import Table
-from vidprep.torch.listed import SPAN_KEY
+from vidprep.torch.listed import EXTENT_KEY, SPAN_KEY
 from vidprep.torch.packed import PackedRows
 from vidprep.torch.sampling import Part
 
@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     video_numbers: tuple[int, ...]  # one for each camera
     span: Span | None
     labels: Fields | None  # None if they are in the video's shard
+    recorded: "Extent | None" = None  # by an output manifest
 
 
 class Clips(NamedTuple):
@@ -115,7 +116,8 @@ class ListedSection:
 
     def _entry(self, place: int, row: Fields) -> Entry:
         span = unpack_span(row.pop(SPAN_KEY, None))
-        return Entry(tuple(self._videos[place].tolist()), span, row)
+        recorded = row.pop(EXTENT_KEY, None)
+        return Entry(tuple(self._videos[place].tolist()), span, row, recorded and Extent(*recorded))
 
 
 class TableSection:
@@ -165,12 +167,14 @@ class TableSection:
         return labels
 
     def extent_column(self, name: str, measure: Measure) -> NDArray[Any]:
-        """The table has lengths, but no sizes."""
+        """An older table has lengths, but no sizes."""
         if name == "frames":
             return self._table.column("frames")[self._rows()].astype(np.int64)
         if name == "seconds":
             seconds: NDArray[np.float64] = self._table.column("microseconds")[self._rows()] / MICROSECONDS
             return seconds
+        if (sides := self._table.column(name)[self._rows()]).all():
+            return sides.astype(np.int64)
         if self._measured is None:
             self._measured = np.fromiter(measure(self._entry(int(row)) for row in self._rows()), _EXTENT)
         return self._measured[name]

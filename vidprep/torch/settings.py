@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, get_args
 
 from vidprep.device import engines
@@ -17,6 +17,7 @@ from vidprep.read.patterns import Pattern, parse_pattern
 from vidprep.read.view import dtype_name, integers
 from vidprep.storage.locations import absolute
 from vidprep.text import parse_bytes, parse_seconds
+from vidprep.torch.buckets import BucketOptions
 from vidprep.torch.cropping import Bounds, Cropping, PixelBudget
 from vidprep.torch.sampling import FrameChooser, Pad, Sampling
 from vidprep.torch.transforming import Transform
@@ -103,6 +104,29 @@ def with_budget(cropping: Cropping, max_pixels: object, multiple_of: object) -> 
     return dataclasses.replace(cropping, budget=PixelBudget(most, unit), given=given)
 
 
+def buckets(shapes: Any, lengths: Any, sampling: Sampling, cropping: Cropping) -> BucketOptions:
+    expected = "a list of (height, width)"
+    sizes = [_sides("buckets", each, expected) for each in _listed("buckets", shapes, expected)]
+    if any(len(each) != 2 for each in sizes):
+        raise UsageError(f"buckets={shapes!r} is not valid", f"give {expected}")
+    if sizes and (cropping.size or cropping.crop or cropping.budget):
+        raise UsageError(f"buckets= and {cropping.given} both choose the size", "give one")
+    expected = "a list of frame counts, such as [33, 49, 81]"
+    listed = _listed("frame_buckets", lengths, expected)
+    counts = sorted({_counts("frame_buckets", each, expected)[0] for each in listed})
+    pattern, patterns = sampling.pattern, []
+    if counts:
+        if pattern == Pattern("frame"):
+            pattern = Pattern("clip", counts[-1])
+        if not isinstance(pattern, Pattern) or pattern.kind == "fps" or pattern.count != counts[-1]:
+            raise UsageError(
+                f"frame_buckets={lengths!r} does not fit the pattern {pattern}",
+                f"give one for the longest bucket, such as clip:{counts[-1]} or clip:{counts[-1]}@16fps",
+            )
+        patterns = [dataclasses.replace(pattern, count=each) for each in counts]
+    return BucketOptions(list(dict.fromkeys((height, width) for height, width in sizes)), patterns)
+
+
 def repeats(value: object, train: bool) -> int | None:
     if value is None:
         return None
@@ -187,6 +211,13 @@ def _window(sides: list[int], crop: object, given: str) -> Size | None:
     if sides and (min(box) > min(sides) or (len(sides) == 2 and (box[0] > sides[0] or box[-1] > sides[1]))):
         raise UsageError(f"{given}: the crop does not fit, as frames are resized first", "give a larger size")
     return box[0], box[-1]
+
+
+def _listed(name: str, value: object, expected: str) -> list[Any]:
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else []
+    if value is not None and not items:
+        raise UsageError(f"{name}={value!r} is not valid", f"give {expected}")
+    return items
 
 
 def _sides(name: str, value: object, expected: str) -> list[int]:

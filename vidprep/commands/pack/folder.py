@@ -20,7 +20,7 @@ from vidprep.notes.inspection import Inspection, noted_files
 from vidprep.notes.note import NOTES_FOLDER
 from vidprep.outputs.noted import NotedOutput
 from vidprep.shards.layout import TABLE_NAME
-from vidprep.shards.members import Member, Sample
+from vidprep.shards.members import OWN_KEY, Member, Sample
 from vidprep.shards.table import Table, is_table
 from vidprep.shards.writing import write_table
 from vidprep.storage import files
@@ -142,7 +142,8 @@ class ShardFolder:
                 noted[each] and Member(*noted[each]) for each in ("video", "json", "index")
             )
             frames, rate = noted["facts"]["frames"], noted["facts"]["fps"]
-            yield Sample(shard, video, fields, index, item.span, frames, frames / rate), item.labels
+            sample = Sample(shard, video, fields, index, item.span, frames, frames / rate)
+            yield sample, item.labels | {OWN_KEY: noted["facts"]}
 
 
 def _inspect(location: str) -> Inspection:
