@@ -38,7 +38,7 @@ def write_table(
         summary = Summary()
         rows = (
             cells_of(sample, shards.setdefault(sample.shard, len(shards)), *summary.add(labels_in(fields)))
-            + tuple(fields.get(OWN_KEY, {}).get(each, 0) for each in SIZE_COLUMNS)
+            + tuple([fields.get(OWN_KEY, {}).get(each, 0) for each in SIZE_COLUMNS])
             for sample, fields in samples
         )
         count, tops = _spool(rows, spools)

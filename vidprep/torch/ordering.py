@@ -88,7 +88,7 @@ class EpochSampler(DistributedSampler[int]):
         """Those of all ranks, without padding."""
         if (order := self._order(epoch)) is not None:
             return order[: self.epoch_length]
-        return np.arange(self.epoch_length) % max(1, len(self.dataset))  # type: ignore[arg-type]
+        return np.resize(np.arange(len(self.dataset)), self.epoch_length)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[int]:
         return _ResumableIterator(self, self._parts[0].epoch)
