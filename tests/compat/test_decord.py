@@ -104,6 +104,7 @@ def test_a_bad_file_is_a_runtime_error(decord, hard_input):
         decord.VideoReader(str(hard_input("html_page.mp4")))
 
 
+@pytest.mark.filterwarnings("ignore:.*its frame rate varies")
 @pytest.mark.parametrize(
     "name",
     [

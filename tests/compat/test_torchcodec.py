@@ -3,18 +3,27 @@
 import dataclasses
 import io
 import pickle
-import sys
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+from tests.clips import draw, ffmpeg
 from tests.torch.samples import shown
+from vidprep.compat import decord
 from vidprep.compat import torchcodec as ours
+from vidprep.errors import VidprepWarning
 
 
 @pytest.fixture(params=["vidprep", "torchcodec"])
-def opener(request):
-    return (ours if request.param == "vidprep" else pytest.importorskip("torchcodec")).decoders.VideoDecoder
+def library(request):
+    return ours if request.param == "vidprep" else pytest.importorskip("torchcodec")
+
+
+@pytest.fixture
+def opener(library):
+    return library.decoders.VideoDecoder
 
 
 @pytest.fixture
@@ -68,8 +77,8 @@ def test_faults_are_the_errors_that_callers_catch(opener, path, hard_input):
         opener(hard_input("html_page.mp4"))
 
 
-def test_a_centre_crop_rounds_to_even(opener, path):
-    transforms = (ours if opener is ours.VideoDecoder else sys.modules["torchcodec"]).transforms
+def test_a_centre_crop_rounds_to_even(library, opener, path):
+    transforms = library.transforms
     cropped = opener(f"file://{path}", transforms=[transforms.CenterCrop((115, 157))])
     assert (cropped[41].float() - opener(path)[41][:, 2:117, 2:159]).abs().mean() < 0.5
 
@@ -98,6 +107,7 @@ color_primaries color_transfer_characteristic duration_seconds begin_stream_seco
 average_fps"""
 
 
+@pytest.mark.filterwarnings("ignore:.*its frame rate varies")
 @pytest.mark.parametrize(
     "name",
     [
@@ -138,3 +148,162 @@ def test_the_real_transforms_and_samplers_work_on_it(path):
     )
     assert got.data.shape == wanted.data.shape == (4, 2, 3, 50, 80)
     assert (got.data.float() - wanted.data).abs().mean() < 3
+
+
+def test_it_has_every_public_name_of_the_real_one():
+    real = pytest.importorskip("torchcodec")
+    for part in ("decoders", "encoders", "samplers", "transforms"):
+        assert {name for name in dir(getattr(real, part)) if name[0] != "_"} <= set(dir(getattr(ours, part)))
+
+
+def test_what_it_lacks_says_so():
+    with pytest.raises(RuntimeError, match="no stand-in for Demuxer"):
+        ours.decoders.Demuxer("a.mp4")
+
+
+def test_the_device_is_torchs_default(path):
+    with torch.device("meta"):
+        with pytest.raises(ValueError, match="meta"):
+            ours.VideoDecoder(path)
+        decoder = ours.VideoDecoder(path, device="cpu")
+        frames = decoder.get_all_frames(fps=1)
+    assert (shown(frames.data), frames.duration_seconds.device.type) == ([0, 25, 50, 75], "cpu")
+    assert (bool(decoder.cpu_fallback), decoder.cpu_fallback.status_known) == (False, True)
+
+
+def test_the_mean_of_a_variable_rate_comes_with_a_warning(hard_input):
+    path = hard_input("vfr_three_rates.mp4")
+    decoder, reader = ours.VideoDecoder(path), decord.VideoReader(path)
+    assert shown(decoder[40:42]) == [40, 41]
+    ours.samplers.clips_at_random_timestamps(decoder)
+    for rate in (lambda: decoder.metadata.average_fps, reader.get_avg_fps):
+        with pytest.warns(VidprepWarning, match=r"its frame rate varies.* \d\.\d s from its time"):
+            assert rate() == decoder.metadata.average_fps_from_header
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "clips"),
+    [
+        (
+            "regular_indices",
+            {"num_clips": 3, "num_indices_between_frames": 5},
+            [[0, 5, 10], [44, 49, 54], [89, 94, 99]],
+        ),
+        ("regular_indices", {"sampling_range_start": -2, "sampling_range_end": 500}, [[98, 99, 99]]),
+        (
+            "regular_indices",
+            {"sampling_range_start": 98, "sampling_range_end": -1, "policy": "wrap"},
+            [[98, 99, 98]],
+        ),
+        ("random_indices", {"num_clips": 2}, [[60, 61, 62], [87, 88, 89]]),
+        ("random_timestamps", {"num_clips": 2, "seconds_between_frames": 0.2}, [[87, 92, 97], [63, 68, 73]]),
+        ("regular_timestamps", {"seconds_between_clip_starts": 3}, [[0, 1, 2], [75, 76, 77]]),
+        (
+            "regular_timestamps",
+            {"seconds_between_clip_starts": 3, "seconds_between_frames": 0.61, "sampling_range_end": 9},
+            [[0, 15, 30], [75, 90, 90]],
+        ),
+    ],
+)
+def test_samplers(library, opener, path, name, options, clips):
+    torch.manual_seed(0)
+    batch = getattr(library.samplers, f"clips_at_{name}")(opener(path), num_frames_per_clip=3, **options)
+    assert list(map(shown, batch.data)) == (batch.pts_seconds * 25).round().tolist() == clips
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_clips": 0},
+        {"policy": "pad"},
+        {"sampling_range_start": 100},
+        {"sampling_range_start": 99, "sampling_range_end": 100, "policy": "error"},
+    ],
+)
+@pytest.mark.parametrize("name", ["clips_at_regular_indices", "clips_at_random_timestamps"])
+def test_samplers_refuse(library, opener, path, name, options):
+    with pytest.raises(ValueError, match=r"num_clips|policy|sampling_range"):
+        getattr(library.samplers, name)(opener(path), num_frames_per_clip=2, **options)
+
+
+def test_sound(library, hard_input):
+    decoder = library.decoders.AudioDecoder(
+        hard_input("audio_starts_late.mkv"), sample_rate=16000, num_channels=2
+    )
+    metadata = decoder.metadata
+    assert (metadata.sample_rate, metadata.num_channels, metadata.codec, decoder.stream_index) == (
+        8000,
+        1,
+        "pcm_s16le",
+        1,
+    )
+    data, start, seconds, rate = decoder.get_all_samples()
+    assert (data.shape, data.dtype, start, seconds, rate) == ((2, 56000), torch.float32, 0.5, 3.5, 16000)
+    window = decoder.get_samples_played_in_range(1, 1.5)
+    assert window.pts_seconds == 1
+    assert torch.allclose(window.data, data[:, 8000:16000], atol=1e-3)
+    assert decoder.get_samples_played_in_range(3.5, 99).duration_seconds == 0.5
+    with pytest.raises(ValueError, match="2"):
+        decoder.get_samples_played_in_range(2, 1)
+    with pytest.raises(RuntimeError):
+        decoder.get_samples_played_in_range(9, 10)
+    with pytest.raises(ValueError, match=r"sound|audio"):
+        library.decoders.AudioDecoder(hard_input("baseline_cfr.mp4"))
+
+
+@pytest.mark.parametrize("options", [{}, {"sample_rate": 16000, "num_channels": 1}])
+@pytest.mark.parametrize("name", ["a.m4a", "a.mp3", "a.flac", "a.opus"])
+def test_the_sound_is_the_real_ones(tmp_path, name, options):
+    real = pytest.importorskip("torchcodec")
+    ffmpeg("-f", "lavfi", "-i", "aevalsrc=0.5*sin(2000*t*t)|0.3*sin(900*t):d=2", tmp_path / name)
+    got, wanted = (
+        each.decoders.AudioDecoder(tmp_path / name, **options).get_all_samples() for each in (ours, real)
+    )
+    assert got.pts_seconds == pytest.approx(wanted.pts_seconds, abs=1e-3)
+    assert got.duration_seconds == pytest.approx(wanted.duration_seconds, abs=0.03)  # AAC's padding
+    assert torch.allclose(got.data[:, 100:30000], wanted.data[:, 100:30000], atol=2e-3)
+
+
+def test_a_wav_round_trip(library):
+    samples = torch.linspace(-0.5, 0.5, 800)
+    data = library.encoders.AudioEncoder(torch.stack([samples, samples / 2]), sample_rate=8000).to_tensor(
+        "wav", num_channels=1
+    )
+    assert torch.allclose(library.decoders.WavDecoder(data).get_all_samples().data, samples * 0.75, atol=1e-4)
+
+
+def test_a_containers_streams(library, hard_input):
+    found = library.decoders.get_container_metadata(hard_input("audio_longer_than_video.mp4"))
+    streams = [(each.media_type, each.codec, each.duration_seconds_from_header) for each in found.streams]
+    assert (streams, found.best_audio_stream_index) == ([("video", "h264", 2), ("audio", "aac", 4)], 1)
+
+
+def test_images(library, tmp_path):
+    decoders, (picture, other) = library.decoders, map(Image.fromarray, draw([5, 6]))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture.rotate(90, expand=True).save(tmp_path / "turned.jpg", exif=exif, quality=95)
+    picture.save(tmp_path / "moving.gif", save_all=True, append_images=[other])
+    Image.fromarray(np.full((2, 3), 25700, np.uint16)).save(tmp_path / "deep.png")
+    assert shown(torch.stack(decoders.decode_jpeg([(tmp_path / "turned.jpg").read_bytes()]))) == [5]
+    assert dataclasses.astuple(decoders.get_image_metadata(tmp_path / "turned.jpg")) == (
+        "jpeg",
+        160,
+        120,
+        3,
+        8,
+        1,
+        -90,
+    )
+    assert shown(decoders.decode_image(tmp_path / "moving.gif", mode=decoders.ImageReadMode.RGB)) == [5, 6]
+    assert decoders.decode_png(tmp_path / "deep.png", mode="rgb_alpha")[:, 1, 2].tolist() == [
+        100,
+        100,
+        100,
+        255,
+    ]
+    assert decoders.decode_png(tmp_path / "deep.png", mode="UNCHANGED", output_dtype="auto").tolist() == [
+        [[25700] * 3] * 2
+    ]
+    with pytest.raises((RuntimeError, ValueError)):
+        decoders.decode_image(b"<html>" * 20)

@@ -11,6 +11,16 @@ from typing import Any
 
 from vidprep.errors import UsageError, suggest
 
+# Functions in which libraries remember which readers they found.
+_CACHED_CHECKS = {
+    "qwen_omni_utils.v2_5.vision_process": ("get_video_reader_backend",),
+    "qwen_vl_utils.vision_process": ("get_video_reader_backend",),
+    "transformers.utils.import_utils": (
+        *("is_decord_available", "is_torchcodec_available"),
+        *("is_torchcodec_greater_or_equal", "is_torchcodec_usable"),
+    ),
+}
+
 
 def install(*libraries: str) -> None:
     """Makes "decord", "torchcodec" or both read through vidprep, in this process and those forked from it.
@@ -28,6 +38,10 @@ def install(*libraries: str) -> None:
     has_torch = importlib.util.find_spec("torch") is not None
     for name in libraries or ["decord", *["torchcodec"] * has_torch]:
         installers[name]()
+    for module, checks in _CACHED_CHECKS.items():
+        for name in checks:
+            if clear := getattr(getattr(sys.modules.get(module), name, None), "cache_clear", None):
+                clear()
 
 
 def rebind(*changes: tuple[object, object], sparing: str | None = None) -> None:
@@ -59,15 +73,20 @@ def _install_decord() -> None:
 
 
 def _install_torchcodec() -> None:
-    """Where the real one loads, it keeps its audio decoder, samplers and transforms."""
+    """Where the real one loads, it keeps all but its video decoder."""
     from vidprep.compat import torchcodec
 
     try:
-        real = importlib.import_module("torchcodec.decoders")
-    except (ImportError, OSError, RuntimeError):  # the last two where it lacks FFmpeg's libraries
+        real = importlib.import_module("torchcodec")
+    except (ImportError, OSError, RuntimeError):  # the last two where it does not fit torch or FFmpeg
+        real = None
+    if real:
+        rebind((real.decoders.VideoDecoder, torchcodec.decoders.VideoDecoder))
+    # From 0.16 it imports without FFmpeg's libraries, and then decodes neither video nor sound.
+    if real is None or getattr(real, "ffmpeg_major_version", "unstated") is None:
         _register_as_real(torchcodec)
-    else:
-        rebind((real.VideoDecoder, torchcodec.decoders.VideoDecoder))
+    if config := sys.modules.get("datasets.config"):
+        vars(config)["TORCHCODEC_AVAILABLE"] = True
 
 
 def _register_as_real(package: ModuleType) -> None:

@@ -13,6 +13,7 @@ from vidprep.compat.decord._ffi.base import DECORDError
 from vidprep.compat.decord.bridge import carry
 from vidprep.compat.decord.ndarray import Context, cpu
 from vidprep.compat.opening import open_like_peers, raising
+from vidprep.compat.variable_rate import Numbering
 from vidprep.read.requests import frame_number_of
 from vidprep.read.video import set_view
 from vidprep.storage.objects import Location
@@ -40,6 +41,7 @@ class VideoReader:
             self._video = video = open_like_peers(_loaded(uri), num_threads, device=device)
             if width > 0 or height > 0:
                 set_view(video, (height if height > 0 else video.height, width if width > 0 else video.width))
+        self._numbering = Numbering(video)
         self._next = 0
         self._num_frame = len(video)  # private in decord too, but much code reads it
 
@@ -57,12 +59,13 @@ class VideoReader:
             raise StopIteration
         self._next += 1
         with raising(DECORDError):
-            return carry(self._video[self._next - 1], self._context)
+            (number,) = self._numbering.frames([self._next - 1])
+            return carry(self._video[number], self._context)
 
     def get_batch(self, indices: Iterable[Any]) -> Any:
         numbers = self._numbers(indices).reshape(-1).tolist()
         with raising(DECORDError):
-            batch = self._video.get_batch(numbers)
+            batch = self._video.get_batch(self._numbering.frames(numbers))
         self._next = numbers[-1] + 1 if numbers else self._next
         return carry(batch, self._context)
 
@@ -76,6 +79,7 @@ class VideoReader:
 
     def get_avg_fps(self) -> float:
         """Callers divide frame numbers by it, so the nominal rate serves only where it is the mean too."""
+        self._numbering.warn_about_rate()
         video = self._video
         is_steady = abs(len(video) / video.fps - video.duration) <= _ROUNDING_SECONDS
         return video.fps if is_steady else len(video) / video.duration

@@ -31,3 +31,14 @@ class FrameBatch:
 
     def __iter__(self) -> Iterator["FrameBatch"]:
         return (self[place] for place in range(len(self)))
+
+
+@dataclass
+class AudioSamples:
+    data: Tensor
+    pts_seconds: float
+    duration_seconds: float
+    sample_rate: int
+
+    def __iter__(self) -> Iterator[Tensor | float]:
+        return iter((self.data, self.pts_seconds, self.duration_seconds, self.sample_rate))

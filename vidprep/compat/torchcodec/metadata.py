@@ -1,10 +1,66 @@
-"""A stream's description. Headers can be wrong, so the `_from_header` fields come from the stream too."""
+"""Describes streams. Headers can be wrong, so a decoder's `_from_header` fields come from the stream too."""
 
+import contextlib
 import dataclasses
+from collections.abc import Callable
 from fractions import Fraction
+from typing import Any
 
+from vidprep.compat.opening import location_like_peers, raising
+from vidprep.compat.torchcodec.errors import DecoderError
 from vidprep.index.base import Index
 from vidprep.media.format import MATRIX_NAMES, PRIMARIES_NAMES, TRANSFER_NAMES
+from vidprep.media.headers import read_header
+from vidprep.storage.objects import as_source
+
+
+@dataclasses.dataclass
+class StreamMetadata:
+    duration_seconds_from_header: float | None
+    begin_stream_seconds_from_header: float | None
+    bit_rate: float | None
+    codec: str | None
+    time_base: Fraction | None
+    stream_index: int
+    media_type: str
+
+
+@dataclasses.dataclass
+class AudioStreamMetadata(StreamMetadata):
+    sample_rate: int
+    num_channels: int
+    sample_format: str
+    duration_seconds: float
+    begin_stream_seconds: float
+
+
+@dataclasses.dataclass
+class ContainerMetadata:
+    duration_seconds_from_header: float | None
+    bit_rate_from_header: float | None
+    best_video_stream_index: int | None
+    best_audio_stream_index: int | None
+    streams: list[StreamMetadata]
+
+
+def get_container_metadata(source: Any) -> ContainerMetadata:
+    with raising(DecoderError), contextlib.closing(as_source(location_like_peers(source))) as file:
+        header = read_header(file)
+    streams = [
+        StreamMetadata(
+            each.duration_seconds,
+            each.start_seconds,
+            each.bit_rate,
+            each.codec,
+            each.time_base,
+            number,
+            each.kind,
+        )
+        for number, each in enumerate(header.streams)
+    ]
+    return ContainerMetadata(
+        header.duration_seconds, header.bit_rate, header.best_video, header.best_audio, streams
+    )
 
 
 @dataclasses.dataclass(init=False, repr=False)
@@ -35,8 +91,8 @@ class VideoStreamMetadata:
     end_stream_seconds: float
     end_stream_seconds_from_content: float
 
-    def __init__(self, index: Index) -> None:
-        self._index = index
+    def __init__(self, index: Index, on_rate: Callable[[], None]) -> None:
+        self._index, self._on_rate = index, on_rate
         info, look, timing = index.info, index.info.appearance, index.info.timing
         self.media_type, self.stream_index, self.codec = "video", info.stream_index, info.setup.codec
         self.width, self.height = look.upright_size
@@ -48,7 +104,7 @@ class VideoStreamMetadata:
         self.time_base = timing.time_base
         self.num_frames = self.num_frames_from_content = self.num_frames_from_header = info.frame_count
         self.duration_seconds = self.duration_seconds_from_header = float(timing.duration_seconds)
-        self.average_fps = self.average_fps_from_header = float(info.frame_count / timing.duration_seconds)
+        self.average_fps_from_header = float(info.frame_count / timing.duration_seconds)
         self.begin_stream_seconds = float(timing.start_pts * timing.time_base)
         self.begin_stream_seconds_from_content = self.begin_stream_seconds
         self.begin_stream_seconds_from_header = self.begin_stream_seconds
@@ -57,7 +113,10 @@ class VideoStreamMetadata:
         )
 
     def __getattr__(self, name: str) -> float:
-        """`bit_rate` takes the whole index to find, so that waits until it is asked for."""
+        """`bit_rate` reads the whole index, and `average_fps` may warn, so both wait until asked for."""
+        if name == "average_fps":
+            self._on_rate()
+            return self.average_fps_from_header
         if name != "bit_rate":
             raise AttributeError(f"a video stream's metadata has no '{name}'")
         pictures = map(self._index.picture, range(self._index.info.picture_count))
@@ -73,4 +132,5 @@ class VideoStreamMetadata:
         )
 
     def _fields(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_index"}
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {"average_fps": self.average_fps_from_header, **public}
