@@ -35,9 +35,10 @@ class Columns:
         cells: dict[str, Any] = {name: [None] * length for _, part in parts for name in part.cells}
         keys: list[tuple[str, ...]] = [()] * length
         for places, part in parts:
-            scatter(keys, places, [tuple(part.cells)] * part.length)
-            for name, column in part.cells.items():
-                scatter(cells[name], places, column)
+            columns = [(cells[name], column) for name, column in part.cells.items()]
+            for target, column in [(keys, [tuple(part.cells)] * part.length), *columns]:
+                for at, cell in zip(places, column, strict=True):
+                    target[at] = cell
         return cls(length, cells, keys)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -53,16 +54,10 @@ class Columns:
 
     def take(self, places: Sequence[int]) -> "Columns":
         """Without the columns that none of these rows has."""
-        if self.keys is None:
-            return Columns(len(places), {name: taken(each, places) for name, each in self.cells.items()})
-        keys = taken(self.keys, places)
-        distinct = dict.fromkeys(keys)
-        cells = {name: self.cells[name] for name in itertools.chain.from_iterable(distinct)}
-        return Columns(
-            len(places),
-            {name: taken(each, places) for name, each in cells.items()},
-            keys if len(distinct) > 1 else None,
-        )
+        keys = None if self.keys is None else taken(self.keys, places)
+        distinct = dict.fromkeys([tuple(self.cells)] if keys is None else keys)
+        cells = {name: taken(self.cells[name], places) for name in dict.fromkeys(itertools.chain(*distinct))}
+        return Columns(len(places), cells, keys if len(distinct) > 1 else None)
 
     def only(self, name: str) -> "Columns":
         return self.without(self.cells.keys() - {name})
@@ -103,8 +98,3 @@ def map_distinct(function: Callable[[Any], _Result], cells: Sequence[Any]) -> li
         return list(map(function, cells))
     results = {each: function(each) for each in dict.fromkeys(cells)}
     return list(map(results.__getitem__, cells))
-
-
-def scatter(target: list[Any], places: Sequence[int], cells: Sequence[Any]) -> None:
-    for at, cell in zip(places, cells, strict=True):
-        target[at] = cell

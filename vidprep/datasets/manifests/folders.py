@@ -4,7 +4,7 @@ import functools
 import posixpath
 from collections.abc import Collection, Iterable, Mapping
 
-from vidprep.datasets.manifests.manifest import Faults, Table, records_of
+from vidprep.datasets.manifests.manifest import Faults, Table, columns_of, pages_from
 from vidprep.datasets.manifests.names import is_subset_name
 from vidprep.datasets.search import FolderSearch
 from vidprep.errors import UsageError
@@ -33,13 +33,8 @@ def subset_of(folder: Place) -> str | None:
 def class_table(folder: Place, names: Iterable[str]) -> Table:
     """A folder's files come before its subfolders, which is the order that datasets' seeds depend on."""
     ordered = sorted(names, key=lambda name: "\0".join(name.replace("/", "\1").rpartition("\1")[::2]))
-    columns = {"file_name"}
-
-    def record(name: str) -> dict[str, str]:
-        columns.update(labels := class_labels(name.rpartition("/")[0]))
-        return {"file_name": name, **labels}
-
-    records = records_of(enumerate(map(record, ordered), start=1))
+    rows = ({"file_name": name, **class_labels(name.rpartition("/")[0])} for name in ordered)
+    columns, records = columns_of(pages_from(enumerate(rows, start=1)))
     return Table(folder, "csv", sorted(columns), records, Faults(folder, "video"))
 
 

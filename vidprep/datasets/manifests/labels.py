@@ -15,9 +15,11 @@ from vidprep.datasets.manifests.names import INHERITED_KEY, RESERVED_KEYS, snake
 from vidprep.datasets.manifests.nested import paths_in, with_paths
 from vidprep.datasets.manifests.rewrite import REWRITTEN_ROLES, moved_aside, rewritten
 
+_Names = Collection[str]
 _WORD_COLUMNS = frozenset({"conversations", "messages", "question", "answer"})
 _SCALARS = frozenset({str, int, float, bool, NoneType})
 _OUTDATED_AS_GIVEN = ("resolution",)
+_FRAME_ROLES = ("frame", "clips_frame", "span_frame")
 _SECONDS_ROLES = frozenset({"start", "end", "length", "time", "duration", "clips", "span"})
 
 
@@ -49,11 +51,7 @@ def label_columns(manifest: Manifest, page: RowPage, reserved: Collection[str]) 
 
 
 def _labels(
-    manifest: Manifest,
-    row: ManifestRow,
-    written: Written | None,
-    outdated_roles: Collection[str],
-    reserved: Collection[str],
+    manifest: Manifest, row: ManifestRow, written: Written | None, outdated: _Names, reserved: _Names
 ) -> dict[str, Any]:
     cells = {column: _typed_column(manifest, column, [cell])[0] for column, cell in row.fields.items()}
     for column, cell in row.fields.items():
@@ -61,10 +59,8 @@ def _labels(
             cells[column] = with_paths(cell, manifest.path_key, iter([written.name]), manifest.inner_times)
     changed = rewritten(manifest, row, written) if written else {}
     inherited = is_inherited(row, written) if has_words(manifest) else None
-    labels: Fields = values.strict_json(
-        _arranged(manifest, cells, row.subset, inherited, changed, outdated_roles, reserved)
-    )
-    return labels
+    labels = _arranged(manifest, cells, row.subset, inherited, changed, outdated, reserved)
+    return {key: values.strict_json(value) for key, value in labels.items()}
 
 
 def _arranged(
@@ -121,10 +117,8 @@ def _is_true(cell: object) -> bool:
 def _typed_column(manifest: Manifest, column: str, cells: Sequence[Any]) -> Sequence[Any]:
     """With the numbers and lists that the text spells, as strict JSON."""
     role, number_type = manifest.roles.get(column), manifest.number_columns.get(column)
-    typed, types = (
-        functools.partial(_typed, role, number_type, manifest.dialect.has_decimal_comma),
-        types_in(cells),
-    )
+    typed = functools.partial(_typed, role, number_type, manifest.dialect.has_decimal_comma)
+    types = types_in(cells)
     if types == {str} and role in _SECONDS_ROLES:  # these seldom repeat
         numbers = values.plain_floats(cells, manifest.dialect.has_decimal_comma)
         cells = [typed(cell) if n is None else n for cell, n in zip(cells, numbers, strict=True)]
@@ -138,10 +132,8 @@ def _typed_column(manifest: Manifest, column: str, cells: Sequence[Any]) -> Sequ
 
 
 def _typed(role: str | None, number_type: type | None, has_decimal_comma: bool, cell: Any) -> Any:
-    if role in _SECONDS_ROLES or role in ("frame", "clips_frame", "span_frame"):
-        items = values.as_list(cell)
-        if items is not None:
-            return [_typed(role, number_type, has_decimal_comma, each) for each in items]
+    if (role in _SECONDS_ROLES or role in _FRAME_ROLES) and (items := values.as_list(cell)) is not None:
+        return [_typed(role, number_type, has_decimal_comma, each) for each in items]
     if not isinstance(cell, str):
         return cell
     if role in REWRITTEN_ROLES:

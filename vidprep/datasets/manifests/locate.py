@@ -65,9 +65,7 @@ class Locator:
         for folder in folders if len(found) > 1 else ():
             found = [each for each in found if folder in each.split("/")] or found
         if len(found) > 1:
-            raise UsageError(
-                f"it could mean {found[0]} or {found[1]}", "give --root the folder that is meant"
-            )
+            raise UsageError(f"it could mean {found[0]} or {found[1]}", "give the right folder as --root")
         return found[0] if found else None
 
     def has(self, path: str) -> bool:

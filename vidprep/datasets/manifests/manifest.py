@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from vidprep.datasets.captions import CRC_KEY, ListedCaptions
 from vidprep.datasets.manifests import values
@@ -38,8 +38,6 @@ class NoVideoColumnError(UsageError):
 
 
 class Fault(NamedTuple):
-    """A row that cannot be used."""
-
     line: int
     cause: str
     remedy: str | None
@@ -81,16 +79,16 @@ class ManifestRow:
 #: A span, or the checked cells that give one: the role of its start, whether commas are decimal, and its
 #: start, end and length. Exact parsing would be most of the cost of reading, so it waits until a row is used.
 PackedSpan: TypeAlias = Span | tuple[str, bool, Any, Any, Any] | None
-_UNITS: tuple[Literal["seconds"], Literal["frames"]] = ("seconds", "frames")
 
 
 def unpack_span(packed: PackedSpan) -> Span | None:
     if not isinstance(packed, tuple):
         return packed
     kind, has_decimal_comma, *cells = packed
-    parse, unit = values.EDGE_PARSERS[kind], _UNITS[kind == "start_frame"]
+    parse = values.EDGE_PARSERS[kind]
     start, end, length = (None if each is None else parse(each, has_decimal_comma) for each in cells)
-    return Span(start or Fraction(0), end if length is None else (start or 0) + length, unit)
+    end = end if length is None else (start or 0) + length
+    return Span(start or Fraction(0), end, "frames" if kind == "start_frame" else "seconds")
 
 
 def unpack_row(packed: Sequence[Any]) -> ManifestRow:
@@ -156,9 +154,6 @@ class RecordPage:
 
     def take(self, places: Sequence[int]) -> "RecordPage":
         return RecordPage(taken(self.lines, places), self.fields.take(places))
-
-    def with_fields(self, fields: Columns) -> "RecordPage":
-        return RecordPage(self.lines, fields)
 
 
 Records: TypeAlias = Spooled[tuple[int, Fields], RecordPage]

@@ -18,7 +18,7 @@ from vidprep.datasets.manifests.locate import TopFolder, best_locator
 from vidprep.datasets.manifests.manifest import Manifest, NoVideoColumnError, Table
 from vidprep.datasets.manifests.names import USUAL_NAMES, is_subset_name, squeezed, subset_in
 from vidprep.datasets.manifests.nested import paths_in
-from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checked_columns, with_defaults
+from vidprep.datasets.manifests.roles import CUTTING_ROLES, assign_roles, checked_role, with_defaults
 from vidprep.datasets.manifests.rows import RowMaker
 from vidprep.datasets.manifests.selection import selected
 from vidprep.datasets.manifests.spool import Spool
@@ -75,7 +75,8 @@ def read_manifests(
     Raises:
         UsageError: A manifest cannot be read, or none of its rows can.
     """
-    reader = ManifestReader(checked_root(root), checked_columns(columns or {}), checked_format(format))
+    named = {checked_role(role): name for role, name in (columns or {}).items()}
+    reader = ManifestReader(checked_root(root), named, checked_format(format))
     options = [("--column", f"{role}={name}") for role, name in (columns or {}).items()]
     options += [("--manifest-format", format)] if format else []
     by_identity: dict[str, Manifest] = {}
@@ -149,9 +150,7 @@ class ManifestReader:
             manifests = [dataclasses.replace(manifest, name=METADATA_NAMES[0])]
         else:
             raise search.why_empty()
-        warnings += [
-            f"{search.path_of(each)}: left out, as it cannot be listed" for each in search.unreadable
-        ]
+        warnings += [f"{search.path_of(e)}: left out, as it cannot be listed" for e in search.unreadable]
         manifests[0].warnings.extend([*search.warnings(), *warnings])
         return [dataclasses.replace(each, listed_captions=search.captions) for each in manifests]
 

@@ -50,8 +50,7 @@ def moved_aside(names: Iterable[str], taken: Collection[str]) -> dict[str, str]:
 
 def _moved(move: Callable[[Any, Written, bool], Any], cell: Any, written: Written, comma: bool) -> Any:
     """None stands for what the output does not show, so that parallel lists stay in step."""
-    items = values.as_list(cell)
-    if items is not None:
+    if (items := values.as_list(cell)) is not None:
         return [_moved(move, each, written, comma) for each in items]
     try:
         return move(cell, written, comma)
@@ -90,18 +89,13 @@ def _resolution(cell: Any, written: Written) -> str:
 _POINTS: dict[str, Callable[[Any, Written, bool], Any]] = {"time": _time, "frame": _frame}
 _WHOLES: dict[str, Callable[[Any, Written], Any]] = {
     "start": lambda _, written: 0.0,
-    "end": _duration,
-    "start_ms": lambda _, written: 0,
-    "end_ms": lambda _, written: round(written.shape.duration * 1000),
-    "start_frame": lambda _, written: 0,
-    "end_frame": lambda _, written: written.shape.frames,
-    "length": _duration,
-    "clips": lambda cell, written: [0.0, _duration(cell, written)],
-    "span": lambda cell, written: [0.0, _duration(cell, written)],
+    **dict.fromkeys(("start_ms", "start_frame"), lambda _, written: 0),
+    **dict.fromkeys(("end", "length", "duration"), _duration),
+    **dict.fromkeys(("end_frame", "frames"), lambda _, written: written.shape.frames),
+    **dict.fromkeys(("clips", "span"), lambda cell, written: [0.0, _duration(cell, written)]),
     **dict.fromkeys(("clips_frame", "span_frame"), lambda _, written: [0, written.shape.frames]),
-    "frames": lambda _, written: written.shape.frames,
+    "end_ms": lambda _, written: round(written.shape.duration * 1000),
     "fps": lambda _, written: round(written.shape.fps, _DECIMALS),
-    "duration": _duration,
     "width": lambda _, written: written.shape.width,
     "height": lambda _, written: written.shape.height,
     "resolution": _resolution,

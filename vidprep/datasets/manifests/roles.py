@@ -42,7 +42,7 @@ def parse_columns(options: Iterable[str]) -> dict[str, str]:
         role, equals, name = (each.strip() for each in option.partition("="))
         if not equals:
             raise UsageError(f"--column {option}: write it as ROLE=NAME, like path=clip_file")
-        role = _checked(role)
+        role = checked_role(role)
         if role in columns and role in _REPEATABLE:
             name = f"{columns[role]},{name}"
         elif columns.get(role, name) != name:
@@ -51,11 +51,7 @@ def parse_columns(options: Iterable[str]) -> dict[str, str]:
     return columns
 
 
-def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
-    return {_checked(role): name for role, name in columns.items()}
-
-
-def _checked(role: str) -> str:
+def checked_role(role: str) -> str:
     name = role.lower().replace("-", "_")
     if name not in ROLES:
         raise UsageError(f"--column: '{role}' is no role", suggest(name, ROLES))
@@ -111,9 +107,8 @@ def with_defaults(named: Mapping[str, str], defaults: Mapping[str, str]) -> dict
 
 
 def _called(table: Table, name: str) -> list[str]:
-    return [name] * (name in table.columns) + [
-        e for e in table.columns if squeezed(e) == squeezed(name) != ""
-    ]
+    alike = [each for each in table.columns if squeezed(each) == squeezed(name) != ""]
+    return [name] if name in table.columns else alike
 
 
 def _named_column(table: Table, role: str, name: str) -> str:
@@ -135,9 +130,7 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
     others = [] if "path" in named else [each for each in free if each not in by_name["url"]]
 
     def has_videos(column: str, key: str | None, *, as_urls: bool) -> bool:
-        paths = [
-            e for cell in sample(table, column) for e in paths_in(cell, key) if as_urls or "://" not in e
-        ]
+        paths = [each for each in paths_in(sample(table, column), key) if as_urls or "://" not in each]
         return 2 * sum(map(values.ends_as_video, paths)) > len(paths)
 
     for column in by_name["path"] + others:
@@ -150,11 +143,8 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
             return column, role, None
     for column in (each for each in others if has_videos(each, None, as_urls=True)):
         return column, "path", None
-    raise NoVideoColumnError(
-        without_credentials(f"no column names the videos (it has {', '.join(table.columns[:20])})"),
-        "say which does with --column path=NAME",
-        path=table.path,
-    )
+    cause = without_credentials(f"no column names the videos (it has {', '.join(table.columns[:20])})")
+    raise NoVideoColumnError(cause, "say which does with --column path=NAME", path=table.path)
 
 
 def _alternatives(table: Table, path_column: str, taken: Mapping[str, str]) -> list[str]:

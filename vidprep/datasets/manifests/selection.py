@@ -37,11 +37,9 @@ def selected(manifests: Sequence[Manifest], paths: Iterable[StrPath], root: str 
             found.append(dataclasses.replace(manifest, rows=rows, faults=faults, is_partial=True))
         count, first = database.execute("SELECT count(*), min(path) FROM wanted WHERE NOT has_row").fetchone()
     if count:
-        raise UsageError(
-            f"no row names {count_text(count, 'selected video')} (such as {from_blob(first)})",
-            "select only videos that it lists, as `vidprep check --manifest` prints them with --good",
-            path=manifests[0].path,
-        )
+        cause = f"no row names {count_text(count, 'selected video')} (such as {from_blob(first)})"
+        remedy = "select only videos that it lists, as `vidprep check --manifest` prints them with --good"
+        raise UsageError(cause, remedy, path=manifests[0].path)
     return found
 
 

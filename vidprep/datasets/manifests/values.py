@@ -65,8 +65,7 @@ def ends_as_video(text: str) -> bool:
 
 
 def whole_number(value: object, has_decimal_comma: bool = False) -> Fraction:
-    parsed = number(value, has_decimal_comma)
-    if parsed.denominator != 1:
+    if (parsed := number(value, has_decimal_comma)).denominator != 1:
         raise ValueError(value)
     return parsed
 
@@ -110,8 +109,7 @@ def plain_floats(cells: Sequence[Any], has_decimal_comma: bool) -> list[Any]:
 
 
 def _clock_seconds(text: str) -> Fraction:
-    match = _CLOCK.fullmatch(text.strip())
-    if not match:
+    if not (match := _CLOCK.fullmatch(text.strip())):
         raise ValueError(text)
     ticks, per_second = Decimal(match[3].replace(",", ".")).as_integer_ratio()
     return Fraction((int(match[1] or 0) * 3600 + int(match[2]) * 60) * per_second + ticks, per_second)

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from vidprep.datasets.file_kinds import is_video_name
-from vidprep.datasets.manifests.manifest import Dialect, Faults, Records, Table
+from vidprep.datasets.manifests.manifest import Dialect, Faults, RecordPage, Records, Table
+from vidprep.datasets.manifests.names import LOCATING_ROLES
+from vidprep.datasets.manifests.spool import spooled
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files
 from vidprep.storage.locations import Place, base_name
@@ -36,6 +38,7 @@ class Content:
         self.path, self.local, self.named, self.root = path, local, named, root
         self.extension = os.path.splitext(path)[1].lower()
         self.numbered = {role: int(name) for role, name in named.items() if name.isdecimal()}
+        self.located = [each for each in self.numbered.items() if each[0] in LOCATING_ROLES]
         self.faults, self.warnings = Faults(path, "line"), list[str]()
         self._has_stray_bytes = False
         with local.open("rb") as file:
@@ -67,9 +70,8 @@ class Content:
     def table(self, format: str, columns: Sequence[str], records: Records, **spelling: Any) -> Table:
         newline = next((each for each in ("\r\n", "\r") if self.head and self.head[0].endswith(each)), "\n")
         dialect = Dialect(self._encoding, newline, is_text="json" not in format, **spelling)
-        return Table(
-            self.path, format, columns, records, self.faults, dialect, self._has_stray_bytes, self.warnings
-        )
+        found = self._has_stray_bytes, self.warnings
+        return Table(self.path, format, columns, records, self.faults, dialect, *found)
 
 
 @contextlib.contextmanager
@@ -80,10 +82,8 @@ def open_content(path: Place, named: Mapping[str, str], root: str | None) -> Ite
     try:
         with files.local_copy(path) as local, contextlib.ExitStack() as stack:
             if not local.is_file():
-                with (
-                    local.open("rb") as pipe,
-                    (local := stack.enter_context(scratch_file())).open("wb") as copy,
-                ):
+                source, local = local, stack.enter_context(scratch_file())
+                with source.open("rb") as pipe, local.open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
             yield Content(path, local, named, root)
     except StorageError as error:
@@ -92,6 +92,11 @@ def open_content(path: Place, named: Mapping[str, str], root: str | None) -> Ite
         raise UsageError(f"cannot be read ({error.strerror})", "check the path", path=path) from error
     except UnicodeError as error:
         raise UsageError("its UTF-16 text is damaged", "save it again as UTF-8", path=path) from error
+
+
+def without_column(columns: list[str], records: Records, name: str) -> tuple[list[str], Records]:
+    pages = (RecordPage(page.lines, page.fields.without([name])) for page in records.pages())
+    return [each for each in columns if each != name], spooled(pages)
 
 
 def text_writer(file: IO[bytes], dialect: Dialect, errors: str = "surrogateescape") -> IO[str]:

@@ -7,18 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 from vidprep.datasets.manifests import values
-from vidprep.datasets.manifests.formats.content import Content, text_writer
-from vidprep.datasets.manifests.manifest import Dialect, NoVideoColumnError, Records, Table, record_pages
-from vidprep.datasets.manifests.names import (
-    KNOWN_NAMES,
-    LOCATING_NAMES,
-    LOCATING_ROLES,
-    VIDEO_NAME_END,
-    squeezed,
-)
+from vidprep.datasets.manifests.formats.content import Content, text_writer, without_column
+from vidprep.datasets.manifests.manifest import Dialect, NoVideoColumnError, RecordPage, Table, record_pages
+from vidprep.datasets.manifests.names import KNOWN_NAMES, LOCATING_NAMES, VIDEO_NAME_END, squeezed
 from vidprep.datasets.manifests.spool import spooled
 
 _DELIMITERS = ",;\t|"
+_QUOTE_REMEDY = 'close it, and double each " inside a cell'
 _LONGEST_CELL = 2**30
 _NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
@@ -47,31 +42,20 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
         raise NoVideoColumnError("no header names a column of videos", remedy, path=content.path)
     columns = _columns(content, layout)
     try:
-        records = _records(content, layout, columns, csv.QUOTE_MINIMAL)
+        records = spooled(_pages(content, layout, columns, csv.QUOTE_MINIMAL))
     except csv.Error:  # to many writers of TSV, quotes are plain text
         content.faults.found.clear()
-        records = _records(content, layout, columns, csv.QUOTE_NONE)
-    unnamed = (column for column, cell in zip(columns, layout.cells, strict=True) if not cell.strip())
-    margins = [
-        c for c in unnamed if not any("".join(page.fields.cells[c]).strip() for page in records.pages())
-    ]
-    if margins:  # of a spreadsheet
-        columns = [each for each in columns if each not in margins]
-        records = spooled(page.with_fields(page.fields.without(margins)) for page in records.pages())
+        records = spooled(_pages(content, layout, columns, csv.QUOTE_NONE))
+    for column in (column for column, cell in zip(columns, layout.cells, strict=True) if not cell.strip()):
+        if not any("".join(page.fields.cells[column]).strip() for page in records.pages()):  # a margin
+            columns, records = without_column(columns, records, column)
     if not (layout.has_header or content.numbered) and len(columns) > 2:
-        content.warnings.append(
-            f"{content.path}: it has no header, so only its paths are understood; "
-            "name other columns by number, like --column start=2"
-        )
+        remedy = "name other columns by number, like --column start=2"
+        content.warnings.append(f"{content.path}: it has no header, so only paths are understood; {remedy}")
     cells = (cell for _, fields in itertools.islice(records, 1000) for cell in fields.values())
-    return content.table(
-        "tsv" if layout.delimiter == "\t" else "csv",
-        columns,
-        records,
-        delimiter=layout.delimiter,
-        has_header=layout.has_header,
-        has_decimal_comma=values.has_decimal_comma(cells, if_in_doubt=layout.delimiter == ";"),
-    )
+    comma = values.has_decimal_comma(cells, if_in_doubt=layout.delimiter == ";")
+    spelling = {"delimiter": layout.delimiter, "has_header": layout.has_header, "has_decimal_comma": comma}
+    return content.table("tsv" if layout.delimiter == "\t" else "csv", columns, records, **spelling)
 
 
 def _layout(content: Content, delimiters: str) -> _Layout | None:
@@ -79,7 +63,6 @@ def _layout(content: Content, delimiters: str) -> _Layout | None:
     if content.extension == ".tsv" and "\t" in delimiters:
         delimiters = "\t" + delimiters
     lines, named = content.head, {squeezed(e) for e in content.named.values() if e and not e.isdecimal()}
-    is_located = not content.numbered.keys().isdisjoint(LOCATING_ROLES)
     videos = [at for at, line in enumerate(lines) if VIDEO_NAME_END.search(line)]
 
     def header(places: Iterable[int], least_known: int) -> _Layout | None:
@@ -88,7 +71,7 @@ def _layout(content: Content, delimiters: str) -> _Layout | None:
             cells = _cells(lines[at], delimiter)
             names = [squeezed(each) for each in cells if each.strip()]
             score = (sum(each in KNOWN_NAMES or each in named for each in names), len(names))
-            is_header = (is_located and score[0] > 1) or not (LOCATING_NAMES | named).isdisjoint(names)
+            is_header = (content.located and score[0] > 1) or not (LOCATING_NAMES | named).isdisjoint(names)
             if is_header and score > best_score:
                 best, best_score = _Layout(delimiter, at, cells, has_header=True), score
         return best
@@ -97,12 +80,12 @@ def _layout(content: Content, delimiters: str) -> _Layout | None:
     if videos and not found:  # a title can mention a file, and so have the header below it
         below = (at for at in range(videos[0], len(lines)) if at not in videos)
         found = _layout_by_row(lines, videos, delimiters) or header(below, 2)
-    if found or not is_located:
+    if found or not content.located:
         return found
-    first = next((at for at, line in enumerate(lines) if line.strip() and not line.startswith("# ")), None)
-    for delimiter in () if first is None else (each for each in "\t;|, " if each in delimiters):
-        if len(cells := _cells(lines[first or 0], delimiter)) >= max(2, *content.numbered.values()):
-            return _Layout(delimiter, first or 0, cells, has_header=False)
+    rows = [at for at, line in enumerate(lines) if line.strip() and not line.startswith("# ")]
+    for first, delimiter in itertools.product(rows[:1], filter(delimiters.__contains__, "\t;|, ")):
+        if len(cells := _cells(lines[first], delimiter)) >= max(2, *content.numbered.values()):
+            return _Layout(delimiter, first, cells, has_header=False)
     return None
 
 
@@ -117,9 +100,8 @@ def _layout_by_row(lines: list[str], videos: list[int], delimiters: str) -> _Lay
         if sum(bool(each.strip()) for each in header) >= max(2, len(cells) - 1):
             return _Layout(delimiter, above[-1], header, has_header=True)
         # `Smith, John.mp4` is one name, unless other lines agree that it is two cells.
-        if VIDEO_NAME_END.search(cells[0]) or {len(_cells(lines[e], delimiter)) for e in videos} == {
-            len(cells)
-        }:
+        widths = {len(_cells(lines[each], delimiter)) for each in videos}
+        if VIDEO_NAME_END.search(cells[0]) or len(widths) == 1:
             return _Layout(delimiter, first, cells, has_header=False)
     return None
 
@@ -137,40 +119,36 @@ def _columns(content: Content, layout: _Layout) -> list[str]:
             raise content.faults.error(layout.first_line + 1, cause, "rename one")
         return columns
     located = [("path", at) for at, each in enumerate(layout.cells, 1) if VIDEO_NAME_END.search(each)]
-    role, number = [*located, *(each for each in content.numbered.items() if each[0] in LOCATING_ROLES)][0]
-    is_labelled = len(columns) == 2 and content.numbered.keys() <= {"label", *LOCATING_ROLES}
+    role, number = (located + content.located)[0]
+    is_labelled = len(columns) == 2 and content.numbered.keys() <= {"label", role}
     return [role if at == number else "label" if is_labelled else e for at, e in enumerate(columns, 1)]
 
 
-def _records(content: Content, layout: _Layout, columns: list[str], quoting: Any) -> Records:
-    def pages() -> Iterator[Any]:
-        for page in record_pages(columns, _rows(content, layout, quoting)):
-            for name, cells in page.fields.cells.items():
-                if "\0'" in "\0" + "\0".join(cells):
-                    page.fields.cells[name] = list(map(_unguarded, cells))
-            yield page
-
-    return spooled(pages())
+def _pages(content: Content, layout: _Layout, columns: list[str], quoting: Any) -> Iterator[RecordPage]:
+    for page in record_pages(columns, _rows(content, layout, quoting)):
+        for name, cells in page.fields.cells.items():
+            if "\0'" in "\0" + "\0".join(cells):
+                page.fields.cells[name] = list(map(_unguarded, cells))
+        yield page
 
 
 def _rows(content: Content, layout: _Layout, quoting: Any) -> Iterator[tuple[int, list[str]]]:
     """A row with a stray quote is rejected, and reading goes on with the line after it."""
     delimiter, width, line, header = layout.delimiter, len(layout.cells), layout.first_line + 1, None
+    header_line = line if layout.has_header else None
     is_padded = delimiter == " " or (layout.has_header and delimiter + " " in content.head[line - 1])
     unread = itertools.islice(content.lines(), line - 1, None)
+    dialect: Any = {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": is_padded, "strict": True}
     while True:
         unread, ahead = itertools.tee(unread)  # type: ignore[assignment]
-        reader = csv.reader(
-            ahead, delimiter=delimiter, quoting=quoting, skipinitialspace=is_padded, strict=True
-        )
-        top = line
+        reader, top = csv.reader(ahead, **dialect), line
         try:
             for cells in reader:
                 if (end := top + reader.line_num) > line + 1:
                     _check_line_breaks(content, line, cells, delimiter)
                     list(itertools.islice(unread, end - line - 1))
                 next(unread)
-                if header is None and layout.has_header:
+                if line == header_line:
                     header = cells
                 if cells == header or not "".join(cells).strip() or ("#" in cells[0] and _is_comment(cells)):
                     pass
@@ -186,10 +164,9 @@ def _rows(content: Content, layout: _Layout, quoting: Any) -> Iterator[tuple[int
         except csv.Error as error:
             if delimiter == "\t" and quoting == csv.QUOTE_MINIMAL:
                 raise
-            content.faults.add(
-                line, f"a quote is out of place ({error})", 'close it, and double each " in a cell'
-            )
-            header, line, _ = header or layout.cells * layout.has_header, line + 1, next(unread)
+            content.faults.add(line, f"a quote is out of place ({error})", _QUOTE_REMEDY)
+            next(unread)
+            line += 1
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -205,17 +182,12 @@ def _check_line_breaks(content: Content, line: int, cells: list[str], delimiter:
     for inner in (each for cell in cells for each in cell.splitlines()[1:]):
         if len(parts := inner.split(delimiter)) < max(2, len(cells)):
             continue
-        if (
-            VIDEO_NAME_END.search(inner)
-            if has_name
-            else delimiter == "\t" or any(map(_NUMBER.fullmatch, parts))
-        ):
+        is_row_of_ids = delimiter == "\t" or any(map(_NUMBER.fullmatch, parts))
+        if VIDEO_NAME_END.search(inner) if has_name else is_row_of_ids:
             raise csv.Error("it runs on over the next rows")
         if not (has_name or content.warnings or " " in parts[0].strip()):
-            content.warnings.append(
-                f"{content.path}, line {line}: a quoted cell spans lines that could be rows of their own; "
-                'if they are, write each " as ""'
-            )
+            cause = "a quoted cell spans lines that could be rows of their own"
+            content.warnings.append(f"{content.path}, line {line}: {cause}; if so, {_QUOTE_REMEDY}")
 
 
 def write(table: Table, file: IO[bytes]) -> None:

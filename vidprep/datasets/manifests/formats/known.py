@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.formats.content import Content
 from vidprep.datasets.manifests.manifest import Fields, Table, columns_of, pages_from, records_of
-from vidprep.datasets.manifests.names import LOCATING_ROLES, squeezed
+from vidprep.datasets.manifests.names import squeezed
 from vidprep.datasets.manifests.roles import may_count_frames
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files
@@ -225,7 +225,7 @@ def _candidates(name: str | None) -> list[tuple[str, KnownFormat]]:
 def read_lines(content: Content, name: str | None) -> Table | None:
     """None unless it is in one of the formats without a header."""
     head = [line for each in content.head if (line := each.strip())]
-    if not (head and (name or content.numbered.keys().isdisjoint(LOCATING_ROLES))):
+    if not (head and (name or not content.located)):
         return None
     for found, entry in _candidates(name):
         matches = [entry.line and re.fullmatch(entry.line, each) for each in head]

@@ -103,8 +103,7 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, Mapping):
         return {key: _plain(each) for key, each in cell.items()}
     if hasattr(cell, "__array__"):  # NumPy's or torch's
-        array = np.asarray(cell)
-        return list(map(_plain, array)) if array.ndim else _plain(array[()])
+        return list(map(_plain, array)) if (array := np.asarray(cell)).ndim else _plain(array[()])
     if isinstance(cell, list | tuple):
         return list(map(_plain, cell))
     pandas = sys.modules.get("pandas")

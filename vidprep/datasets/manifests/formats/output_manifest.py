@@ -12,7 +12,7 @@ from vidprep.datasets.captions import SOURCE_KEY
 from vidprep.datasets.file_kinds import is_video_name
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.folders import class_labels
-from vidprep.datasets.manifests.manifest import FACT_KEYS, FACTS_COLUMN, Fields, Table, records_of
+from vidprep.datasets.manifests.manifest import FACT_KEYS, FACTS_COLUMN, Fields, Table, columns_of, pages_from
 from vidprep.datasets.manifests.names import INHERITED_KEY, RESERVED_KEYS
 from vidprep.errors import StorageError, UsageError
 from vidprep.output_manifest.manifest import MANIFEST_NAME
@@ -40,18 +40,12 @@ def is_own(table: Table, named_columns: Collection[str]) -> bool:
     if not isinstance(source, str) or ("source" in named_columns and _is_copy(table)):
         return False
     is_telling = not _TELLING_KEYS.isdisjoint(columns)
-    if "output" not in columns:
-        if is_telling and not named_columns:
-            raise UsageError(
-                "it has rows of an output manifest, but not their `output` column",
-                "keep that column, or ask for the sources with --column path=source",
-                path=table.path,
-            )
-        return False
+    if is_telling and not (named_columns or "output" in columns):
+        cause = "it has rows of an output manifest, but not their `output` column"
+        raise UsageError(cause, "keep it, or ask for the sources with --column path=source", path=table.path)
     names_an_output = is_absolute(source) and not is_absolute(output) and is_video_name(base_name(output))
-    return (
-        is_telling or names_an_output or (columns >= _KEYS and (is_absolute(source) or not _is_copy(table)))
-    )
+    has_keys = columns >= _KEYS and (is_absolute(source) or not _is_copy(table))
+    return "output" in columns and (is_telling or names_an_output or has_keys)
 
 
 def output_folder_of(table: Table, starts: Sequence[str]) -> str:
@@ -89,7 +83,6 @@ def labels_of(table: Table) -> Table:
     by_folder = label_columns <= (set() if "list" in table.columns else {"label", "subset"})
     is_copy = _is_copy(table)
     has_whole_labels = is_copy and all(map(_is_whole_or_blank, table.cells("label")))
-    columns: Fields = {}
     failed = 0
 
     def finished() -> Iterator[tuple[int, Fields]]:
@@ -109,15 +102,13 @@ def labels_of(table: Table) -> Table:
             if by_folder and not is_absolute(output := str(fields.get("output"))):
                 by_name = class_labels(output.rpartition("/")[0])
                 fields |= {key: name for key, name in by_name.items() if fields.get(key) in (None, "")}
-            columns.update(fields)
             fields[FACTS_COLUMN] = facts
             yield line, fields
 
-    records = records_of(finished())
+    columns, records = columns_of(pages_from(finished()))
+    columns = [each for each in columns if each != FACTS_COLUMN]
     warnings = [f"{table.path}: {count_text(failed, 'failed row')} left out"] if failed else []
-    return dataclasses.replace(
-        table, format=OWN_FORMAT, columns=list(columns), records=records, warnings=warnings
-    )
+    return dataclasses.replace(table, format=OWN_FORMAT, columns=columns, records=records, warnings=warnings)
 
 
 def _is_copy(table: Table) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from vidprep.datasets.manifests.formats import delimited
-from vidprep.datasets.manifests.formats.content import Content, text_writer
+from vidprep.datasets.manifests.formats.content import Content, text_writer, without_column
 from vidprep.datasets.manifests.locate import may_exist
 from vidprep.datasets.manifests.manifest import Dialect, Records, Table, record_pages
 from vidprep.datasets.manifests.names import LOCATING_NAMES, LOCATING_ROLES, VIDEO_NAME_END, squeezed
@@ -26,13 +26,13 @@ def read(content: Content, format: str | None = None) -> Table:
         return delimited.read(content, "\t ")
     columns = ["path", "label"]
     records: Records = spooled(record_pages(columns, _paths_and_rests(content)))
-    format = format or _format_of(content, records)
+    has_times = max(content.numbered.values(), default=0) > 2
+    format = format or ("dali" if has_times else _format_of(content, records))
     if format in DALI_SPANS:
         columns += DALI_SPANS[format]
         records = spooled(record_pages(columns, _dali_rows(content, records)))
     elif not any(_rests(records)):
-        columns = ["path"]
-        records = spooled(each.with_fields(each.fields.only("path")) for each in records.pages())
+        columns, records = without_column(columns, records, "label")
     delimiter = "\t" if any("\t" in line.strip() for line in content.head) else " "
     return content.table(format, columns, records, delimiter=delimiter, has_header=False)
 
@@ -41,8 +41,7 @@ def _is_numbered_otherwise(content: Content) -> bool:
     """Whether `--column` gives the words of a line other places than these formats do."""
     usual = {1: LOCATING_ROLES, 2: ("label", "caption"), 3: ("start", "start_frame"), 4: ("end", "end_frame")}
     has_ids = not VIDEO_NAME_END.search(text := "".join(content.head)) and " " in text
-    places = content.numbered.items()
-    return any(role not in usual.get(at, ()) or (at == 1 and has_ids) for role, at in places)
+    return any(r not in usual.get(at, ()) or (at == 1 and has_ids) for r, at in content.numbered.items())
 
 
 def _format_of(content: Content, records: Records) -> str:
@@ -117,7 +116,5 @@ def write(table: Table, file: IO[bytes], template: str = "") -> None:
             cells = collections.defaultdict(str, {c: _text(each, c, dialect) for c, each in fields.items()})
             line = (template or f"{{path}}{dialect.delimiter}{{label}}").format_map(cells)
             if "\n" in line or "\r" in line:
-                raise OutputError(
-                    f"it cannot hold the line break in {line!r}", "rename the video", path=table.path
-                )
+                raise OutputError(f"{line!r} has a line break", "rename the video", path=table.path)
             text.write(line.rstrip() + dialect.newline)
