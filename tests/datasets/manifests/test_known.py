@@ -27,6 +27,11 @@ SAMPLES = {
         f"label,youtube_id,time_start,time_end,split,is_cc\nyoga,{ID},10,20,val,0\n",
         [(f"val/yoga/{ID}_000010_000020.mp4", None, {"label": "yoga", "subset": "val"})],
     ),
+    "kinetics-headerless": (
+        "k400.csv",
+        f'"air drumming",{OTHER},10,20,val,0\n',
+        [(f"val/{OTHER}_000010_000020.mp4", None, {"label": "air drumming", "subset": "val"})],
+    ),
     "kinetics-json": (
         "k400.json",
         {ID: {"annotations": {"label": "yoga", "segment": [10.0, 20.0]}, "subset": "train", "url": ""}},
@@ -182,7 +187,7 @@ def test_a_datasets_own_file_is_recognised_named_and_written_back(tmp_path, form
         put(tmp_path / "out" / written.name)
     again = read(
         write_back(listing, done, tmp_path / "out"),
-        format=format if "mmaction2" in format or format == "ava" else None,
+        format=format if format in ("mmaction2", "ava", "kinetics-headerless") else None,
     )
     assert len(again.rows) == len(done)
     for (row, written), new in zip(done, again.rows, strict=True):
@@ -214,6 +219,7 @@ def test_ucf101s_test_list_gets_the_training_lists_classes(tmp_path, beside, con
     ("name", "content"),
     [
         ("ucf101_train_split_1_videos.txt", "Swim/v_Swim_g08_c01.avi 0\n"),
+        ("hmdb51_test_split1.txt", "hmdb51/wave/a_wave_u_nm_np1_fr_med_0.avi 0\n"),
         ("val.txt", "a.avi 1\nb.avi 2\n"),
         ("boxes.csv", "a.mp4,3,0.1,0.2,0.3,0.4,5\n"),
         ("val.json", '{"a": {"timestamps": [[0.5, 2]], "sentences": ["A."], "fps": 25, "num_frames": 99}}'),
@@ -221,6 +227,58 @@ def test_ucf101s_test_list_gets_the_training_lists_classes(tmp_path, beside, con
 )
 def test_a_lookalike_is_not_taken_for_a_known_format(tmp_path, name, content):
     assert read(tmp_path / name, content).known == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "format", "known", "starts", "bad_lines"),
+    [
+        ("test.json", '[{"id": "71"}]', "something-something", "something-something", [None], []),
+        ("test.csv", "71\n72\n", "something-something", "something-something-csv", [None, None], []),
+        ("test.csv", "key,vid_key,video_id,sentence\nr,m,video9,A.\n", "msr-vtt", "msr-vtt", [None], []),
+        ("test.csv", f"{ID},10,20,test\n", "kinetics-csv", "kinetics-headerless", [None], []),
+        ("a.json", json.dumps(SAMPLES["kinetics-json"][1]), "kinetics", "kinetics-json", [None], []),
+        ("a.json", '{"a": {"annotations": [{"segment": [1, 2]}]}}', None, "activitynet", [1], []),
+        ("ava_test_v2.2.csv", f"{ID},0902\n", None, "ava", [900.5], []),
+        ("a.csv", f"{ID},12.5\n{ID},14,0.1,0.1,0.5,0.5,-1,0.99\n", None, "ava", [11, 12.5], []),
+        ("a.csv", "video_id,time,x1,y1,x2,y2,action\n1,2,0.1,0.1,0.5,0.5,3\n", "ava", "ava", [0.5], []),
+        ("a.txt", "AB1CD 1.0\nAB1CD 1.0 6.8##sits.\n", None, "charades-sta", [1], [1]),
+        ("a.txt", "a.mp4 0 1 2\nb.mp4 0 2 3\nc.mp4 0 3 4\nd.mp4 0 1 2 3\n", None, "", [1, 2, 3], [4]),
+    ],
+)
+def test_test_splits_and_other_variants(tmp_path, name, content, format, known, starts, bad_lines):
+    listing = read(tmp_path / name, content, format=format)
+    assert (listing.known, [row.span and row.span.start for row in listing.rows]) == (known, starts)
+    assert [each.line for each in listing.faults.found] == bad_lines
+
+
+def test_hmdb51s_flags_are_no_classes_under_another_name(tmp_path):
+    listing = read(tmp_path / "all.txt", "a_wave_u_nm_np1_fr_med_0.avi 2 \n")
+    assert (listing.rows[0].subset, listing.rows[0].fields["label"]) == ("test", "")
+    assert "no classes" in listing.warnings[0]
+
+
+def test_a_kinetics_video_that_may_be_untrimmed_gives_a_warning(tmp_path):
+    put(tmp_path / f"{ID}.mp4")
+    (warning,) = read(tmp_path / "k400.csv", SAMPLES["kinetics-csv"][1]).warnings
+    assert "--column start=time_start --column end=time_end cuts them" in warning
+
+
+def test_numbers_with_several_meanings_are_not_guessed(tmp_path):
+    assert "mmaction2 takes them" in read(tmp_path / "a.txt", "a.mp4 0 3 7 9\nb.mp4 0\n").warnings[0]
+    with pytest.raises(UsageError, match="mmaction2-offset"):
+        read(tmp_path / "rawframes.txt", "v_01 2 50 127\n")
+
+
+def test_youcook2s_split_lists_find_their_videos(tmp_path):
+    video = put(tmp_path / f"raw_videos/validation/405/{ID}.mkv")
+    assert [row.path for row in read(tmp_path / "val_list.txt", f"405/{ID}\n").rows] == [str(video)]
+
+
+def test_videos_are_found_after_many_chats_without_one(tmp_path):
+    contents = [{"text": "Hello."}] * 300 + [{"video": "a.mp4"}] * 2
+    chats = [{"id": at, "messages": [{"content": [each]}]} for at, each in enumerate(contents)]
+    listing = read(tmp_path / "chats.json", json.dumps(chats))
+    assert ([row.line for row in listing.rows], len(listing.other_rows)) == ([301, 302], 300)
 
 
 def test_a_format_that_does_not_fit_is_refused(tmp_path):

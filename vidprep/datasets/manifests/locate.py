@@ -50,9 +50,9 @@ class Locator:
             return self._joined(written)
         found = next(filter(self.has, map(self._joined, spellings)), None)
         if found is None and not has_extension:
-            path = self._joined(cleaned)
-            nearby = (each for each in self.by_stems([os.path.basename(path)]) if each.startswith(path))
-            found = next(nearby, None) or next(iter(self.by_stems([cleaned])), None)
+            path, alike = self._joined(cleaned), self.by_stems([os.path.basename(cleaned)])
+            deeper = [each for each in alike if f"/{os.path.splitext(each)[0]}".endswith(f"/{cleaned}")]
+            found = next(iter([each for each in alike if each.startswith(path)] + deeper), None)
         return found or self._joined(cleaned)
 
     def by_stems(self, stems: Iterable[str]) -> Sequence[str]:

@@ -237,7 +237,7 @@ class Table:
     faults: Faults
     dialect: Dialect = Dialect()
     has_stray_bytes: bool = False  # that are not UTF-8, and were read as file names are
-    warnings: Sequence[str] = ()
+    warnings: list[str] = field(default_factory=list)
     known: str = ""  # the dataset's own format that it is in
 
     def cells(self, column: str) -> Iterator[Any]:

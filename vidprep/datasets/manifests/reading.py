@@ -194,7 +194,9 @@ class ManifestReader:
             raise _no_rows(table)
         is_own = table.format == OWN_FORMAT
         table = table if is_own else known.recognised(table, None if dataset else self.format)
-        named = with_defaults(self.named, known.of(table).roles) | ({"path": "output"} if is_own else {})
+        named = with_defaults(table, self.named, known.of(table).roles) | (
+            {"path": "output"} if is_own else {}
+        )
         roles, path_key = assign_roles(table, named)
         # Times that vidprep has applied have their originals beside them.
         times = [column for column, role in roles.items() if role in CUTTING_ROLES]

@@ -1,6 +1,7 @@
 """Decides what each column means: as the user says, or else by its name if its values agree."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -100,10 +101,11 @@ def may_count_frames(table: Table, column: str) -> bool:
     return all(str(each).isdecimal() for each in times)
 
 
-def with_defaults(named: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
-    """A known format's roles hold for the columns that the user gives none."""
-    taken = {squeezed(each) for each in named.values() if each}
-    return {role: name for role, name in defaults.items() if squeezed(name) not in taken} | dict(named)
+def with_defaults(table: Table, named: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    """A known format's roles hold for the columns that it has, and that the user gives none."""
+    taken = {column for each in named.values() for column in _called(table, each)}
+    free = {role: name for role, name in defaults.items() if not name or set(_called(table, name)) - taken}
+    return free | dict(named)
 
 
 def _called(table: Table, name: str) -> list[str]:
@@ -129,12 +131,19 @@ def _locating_column(table: Table, free: list[str], named: Mapping[str, str]) ->
     by_name = {role: [] if role in named else _usual(free, role) for role in LOCATING_ROLES}
     others = [] if "path" in named else [each for each in free if each not in by_name["url"]]
 
+    @functools.cache
+    def cells_of(column: str) -> list[Any]:
+        """Also from further down, since a fine-tuning file can start with many chats without a video."""
+        first, step = sample(table, column), len(table.records) // _SAMPLE_ROWS + 1
+        is_nested = any(keys_in(first[:1]))
+        return first + list(itertools.islice(table.cells(column), 0, None, step)) if is_nested else first
+
     def has_videos(column: str, key: str | None, *, as_urls: bool) -> bool:
-        paths = [each for each in paths_in(sample(table, column), key) if as_urls or "://" not in each]
+        paths = [each for each in paths_in(cells_of(column), key) if as_urls or "://" not in each]
         return 2 * sum(map(values.ends_as_video, paths)) > len(paths)
 
     for column in by_name["path"] + others:
-        keys = set(keys_in(sample(table, column)))
+        keys = set(keys_in(cells_of(column)))
         for key in (None, *(each for each in _NESTED_PATH_KEYS if each in keys)):
             if has_videos(column, key, as_urls=column in by_name["path"]):
                 return column, "path", key

@@ -54,6 +54,7 @@ class RowMaker:
         inner = {key: role for key, role in INNER_TIMES.items() if path_key and named.get(role) != ""}
         self.inner_times, self._inner_spans = tuple(inner), spans.SpanReader(inner, {}, False)
         self._notes: dict[str, tuple[int, int]] = {}  # by what is said of rows: the first line, and how many
+        self._trimmed = ""  # what to say if a video might be the untrimmed one
         self._doubts = [] if is_cut else self._doubts_about_times()
 
     def _doubts_about_times(self) -> list[str]:
@@ -64,8 +65,11 @@ class RowMaker:
             raise UsageError(cause, remedy, path=table.path)
         times = [column for column, role in roles.items() if role in ("start", "end", "clips", "span")]
         seconds, frames = (" ".join(f"--column {roles[c]}{u}={c}" for c in times) for u in ("", "_frame"))
-        if times and self._is_cut and self._role == "path":
-            return [f"as it is {table.known}, its videos count as trimmed already; {seconds} cuts them"]
+        if times and self._is_cut:
+            self._trimmed = (
+                f"as it is {table.known}, its videos count as trimmed already; {seconds} cuts them"
+            )
+            return [self._trimmed] if self._role == "path" else []
         if times and not (self._must_cut or self._is_cut) and all(may_count_frames(table, c) for c in times):
             return [f"its times could be frames, and are read as seconds; add {frames}, or else {seconds}"]
         return []
@@ -210,6 +214,8 @@ class RowMaker:
         stem = os.path.splitext(file_name)[0] if is_video_name(file_name) else name
         stems = self._known.stems(stem, fields)
         found = self._locator.search(stems, (subset, fields.get("label"), os.path.basename(folder)))
+        if found and self._trimmed and stems[0] not in found:
+            self._doubts = [self._trimmed]
         return found or self._locator.by_path(name if self._role == "path" else f"{stems[0]}.mp4")
 
 

@@ -30,9 +30,7 @@ def checked_format(name: str | None) -> str | None:
 def read_table(path: Place, format: str | None, named: Mapping[str, str], root: str | None) -> Table:
     """Extensions mislead: many a `train.csv` has spaces for commas, and many a `.json` one object a line."""
     with open_content(path, named, root) as content:
-        if format == "kinetics" and "youtube_id" in "".join(content.head[:1]):  # the dataset's own CSV
-            format = None
-        if format in _SYNTAXES:
+        if format in _SYNTAXES and format != "kinetics":  # which also stands for the dataset's own files
             return _SYNTAXES[format][0](content)
         if content.start.startswith(parquet.MAGIC) or content.extension == ".parquet":
             return parquet.read(content)
@@ -40,11 +38,13 @@ def read_table(path: Place, format: str | None, named: Mapping[str, str], root: 
             return jsons.read(content)
         if table := known.read_lines(content, format):
             return table
+        if format == "kinetics" and "youtube_id" not in "".join(content.head[:1]):
+            return spaced.read(content, format)
         return delimited.read(content) if delimited.is_delimited(content) else spaced.read(content)
 
 
 def write_table(table: Table, file: IO[bytes]) -> None:
-    entry = known.of(table)
+    entry = known.FORMATS.get(known.of(table).written_as) or known.of(table)
     if entry.template:
         spaced.write(table, file, entry.template)
     else:

@@ -38,7 +38,7 @@ def is_delimited(content: Content) -> bool:
 def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     if (layout := _layout(content, delimiters)) is None:
-        remedy = "add --column path=NAME, or its number from 1 if there is no header"
+        remedy = "add --column path=NAME (its number from 1 if there is no header), or --manifest-format"
         raise NoVideoColumnError("no header names a column of videos", remedy, path=content.path)
     columns = _columns(content, layout)
     try:

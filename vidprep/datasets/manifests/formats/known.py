@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.formats.content import Content
 from vidprep.datasets.manifests.manifest import Fields, Table, columns_of, pages_from, records_of
-from vidprep.datasets.manifests.names import squeezed
+from vidprep.datasets.manifests.names import LOCATING_NAMES, squeezed
+from vidprep.datasets.manifests.nested import keys_in
 from vidprep.datasets.manifests.roles import may_count_frames
 from vidprep.errors import StorageError, UsageError
 from vidprep.storage import files
-from vidprep.storage.locations import base_name, join, parent
+from vidprep.storage.locations import Place, base_name, join, parent
 
 _Rows = Iterable[tuple[int, Fields]]
 
@@ -25,8 +26,10 @@ class KnownFormat:
 
     line: str = ""
     template: str = ""  # writes such a line
+    written_as: str = ""  # the format for the outputs, if that is another: folders of frames become videos
     columns: str = ""
-    #: What else it takes to be recognised: of the `Content` and first match, or the `Table` and first row.
+    test_columns: str = ""  # of its test split, if that has too few to be recognised without being named
+    #: What else it takes to be recognised: of the `Content` and any match, or the `Table` and first row.
     when: Callable[..., object] = lambda *_: True
     roles: Mapping[str, str] = dataclasses.field(default_factory=dict)  # as `--column` would give them
     rows: Callable[[Table], _Rows] | None = None  # where they are not its records as they stand
@@ -56,8 +59,21 @@ def _ucf101_rows(table: Table) -> _Rows:
         yield line, row | {"label": row["label"] or numbers.get(row["class_name"], row["class_name"])}
 
 
+def _hmdb51_class(path: Place) -> str:
+    return "".join(re.findall(r"(.+)_test_split\d+\.txt", base_name(path)))
+
+
+def _is_hmdb51(content: Content, match: re.Match[str]) -> bool:
+    """Lists of classes have such names too. Under another name, its videos' tags and a last space tell."""
+    if label := _hmdb51_class(content.path):
+        return "/" not in match["path"] or label in "/".join(match["path"].split("/")[-2:])
+    return any(re.search(r"_np\d_\w+_(goo|med|bad)_\d+\.\w+ [012] \s*$", each) for each in content.head)
+
+
 def _hmdb51_rows(table: Table) -> _Rows:
-    label = "".join(_HMDB51_NAME.findall(base_name(table.path)))
+    if not (label := _hmdb51_class(table.path)):
+        remedy = "give the files under their own names, such as wave_test_split1.txt"
+        table.warnings.append(f"{table.path}: it has HMDB51's split flags, and no classes; {remedy}")
     subsets = {"1": "train", "2": "test", "0": "unused"}
     return ((line, row | {"label": label, "subset": subsets[row["flag"]]}) for line, row in table.records)
 
@@ -69,9 +85,14 @@ def _mmaction2_rows(table: Table) -> _Rows:
 
 
 def _is_frame_list(content: Content, match: re.Match[str]) -> bool:
-    """DALI's `file label start` looks the same, but names no folder."""
+    """DALI's `file label start` names no folder, and a list with offsets has a further number."""
     is_folder = os.path.isdir(join(content.root or parent(content.path), match["path"]))
-    return "rawframes" in base_name(content.path) or (is_folder and len(match["label"].split()) == 1)
+    return (is_folder or "rawframes" in base_name(content.path)) and len(match["label"].split()) == 1
+
+
+def _is_ava(content: Content, match: re.Match[str]) -> bool:
+    is_telling = match["x1"] or base_name(content.path).startswith("ava_")
+    return bool(is_telling and _YOUTUBE_ID.fullmatch(match["video_id"]))
 
 
 def _ava_rows(table: Table) -> _Rows:
@@ -83,7 +104,14 @@ def _ava_rows(table: Table) -> _Rows:
 
 def _something_rows(table: Table) -> _Rows:
     for line, row in table.records:
-        yield line, row | {"class_name": re.sub(r"[][]", "", str(row.get("template") or ""))}
+        template = row.get("template")
+        yield line, row | {"class_name": re.sub(r"[][]", "", str(template))} if template else row
+
+
+def _has_segments(table: Table, row: Fields) -> bool:
+    found = row.get("annotations")
+    first = found[0] if found and isinstance(found, list) else None
+    return getattr(table.dialect.envelope, "key", "") == "database" or "segment" in keys_in(first)
 
 
 def _annotation_rows(table: Table) -> _Rows:
@@ -127,19 +155,29 @@ def _msr_vtt_videos(table: Table) -> Table:
 
 
 _TIME, _LABELS = r"-?[0-9]+(?:\.[0-9]*)?", r"(?P<label>-?[0-9]+(?:\s+[0-9]+)*)"
-_UCF101_NAME, _HMDB51_NAME = re.compile(r"(train|test)list\d+\.txt"), re.compile(r"(.+)_test_split\d+\.txt")
+_YOUTUBE_ID = re.compile(r"[\w-]{11}|(.*/)?[\w-]{11}(_[0-9_-]+)?\.\w+")  # or its output, when written back
+_KINETICS = KnownFormat(stems=_with_times, is_trimmed=True)
 _ACTIVITYNET = KnownFormat(
     columns="video_id,annotations",
-    when=lambda table, _: getattr(table.dialect.envelope, "key", "") == "database",
+    when=_has_segments,
     rows=_annotation_rows,
     fold=_nested_again,
     stems=lambda name, _: [name, f"v_{name}", name.removeprefix("v_")],
 )
 # Its lists of videos with several labels, and those with offsets, look like DALI's, and have to be named.
-_mmaction2 = functools.partial(KnownFormat, when=lambda *_: False, rows=_mmaction2_rows)
+_mmaction2 = functools.partial(
+    KnownFormat, when=lambda *_: False, rows=_mmaction2_rows, written_as="mmaction2"
+)
 
 FORMATS = {
-    "kinetics-csv": KnownFormat(columns="youtube_id,time_start,time_end", stems=_with_times, is_trimmed=True),
+    "kinetics-csv": dataclasses.replace(_KINETICS, columns="youtube_id,time_start,time_end"),
+    "kinetics-headerless": dataclasses.replace(
+        _KINETICS,
+        line=rf'(?:"?(?P<label>[^",]*)"?,)?(?P<youtube_id>[^,]+),(?P<time_start>{_TIME}),(?P<time_end>{_TIME}),'
+        r"(?P<split>train|val|validate|test)(?:,(?P<is_cc>[01]?))?",
+        template="{label},{youtube_id},{time_start},{time_end},{split},{is_cc}",
+        when=lambda _, match: _YOUTUBE_ID.fullmatch(match["youtube_id"]),
+    ),
     "kinetics-json": dataclasses.replace(
         _ACTIVITYNET,
         when=lambda _, row: isinstance(row.get("annotations"), dict) and "segment" in row["annotations"],
@@ -150,27 +188,31 @@ FORMATS = {
     "ucf101": KnownFormat(
         r"(?P<path>(?:.*/)?(?P<class_name>[^/]+)/[^/\s]+\.\w+)(?:\s+(?P<label>\S+))?",
         "{path} {label}",
-        when=lambda content, match: _UCF101_NAME.fullmatch(base_name(content.path)) and "/v_" in match[0],
+        when=lambda content, match: (
+            re.match(r"(train|test)list\d", base_name(content.path)) and "/v_" in match[0]
+        ),
         rows=_ucf101_rows,
     ),
     "hmdb51": KnownFormat(
-        r"(?P<path>.+\.\w+)\s+(?P<flag>[012])",
-        "{path} {flag}",
-        when=lambda content, _: _HMDB51_NAME.fullmatch(base_name(content.path)),
-        rows=_hmdb51_rows,
+        r"(?P<path>.+\.\w+)\s+(?P<flag>[012])", "{path} {flag} ", when=_is_hmdb51, rows=_hmdb51_rows
     ),
     "something-something": KnownFormat(
         columns="id,label,template,placeholders",
+        test_columns="id",
         roles={"label": "class_name", "caption": "label"},
         rows=_something_rows,
     ),
-    "something-something-csv": KnownFormat(r"(?P<id>[0-9]+);(?P<label>[A-Z][^;.]+)", "{id};{label}"),
+    "something-something-csv": KnownFormat(
+        r"(?P<id>[^;\s]+)(?:;(?P<label>[^;]*))?",
+        "{id};{label}",
+        when=lambda _, match: re.fullmatch("[0-9]+;[A-Z][^.]+", match[0]),
+    ),
     "ava": KnownFormat(
-        rf"(?P<video_id>[^,]+),(?P<timestamp>{_TIME}),"
-        + "".join(rf"(?P<{each}>[01](?:\.[0-9]+)?)," for each in ("x1", "y1", "x2", "y2"))
-        + r"(?P<label>[0-9]*)(?:,(?P<person_id>[0-9]*))?",
+        rf"(?P<video_id>[^,]+),(?P<timestamp>{_TIME})(?:,"
+        + "".join(rf"(?P<{each}>-?[01](?:\.[0-9]+)?)?," for each in ("x1", "y1", "x2", "y2"))
+        + r"(?P<label>-?[0-9]*)(?:,(?P<person_id>[0-9.]*))?)?",
         "{video_id},{timestamp},{x1},{y1},{x2},{y2},{label},{person_id}",
-        when=lambda _, match: re.match(r"(.*/)?[\w-]{11}(_[0-9]+-[0-9]+\.\w+)?,", match[0]),  # YouTube's ids
+        when=_is_ava,
         rows=_ava_rows,
     ),
     "youcook2": dataclasses.replace(_ACTIVITYNET, columns="video_id,annotations,recipe_type"),
@@ -189,6 +231,7 @@ FORMATS = {
     ),
     "msr-vtt": KnownFormat(
         columns="video_id,category,url,start time,end time",
+        test_columns="video_id",
         when=lambda _, row: re.fullmatch("video[0-9]+", str(row.get("video_id"))),
         rows=_msr_vtt_rows,
         fold=_msr_vtt_videos,
@@ -219,43 +262,55 @@ def of(table: Table) -> KnownFormat:
 
 def _candidates(name: str | None) -> list[tuple[str, KnownFormat]]:
     """A dataset's name also stands for its other files: `activitynet` for `activitynet-captions`."""
-    return [each for each in FORMATS.items() if name not in FORMATS or f"{each[0]}-".startswith(f"{name}-")]
+    family = name and name.replace("kinetics-csv", "kinetics")
+    return [each for each in FORMATS.items() if not family or f"{each[0]}-".startswith(f"{family}-")]
+
+
+def _is_header(line: str) -> bool:
+    return any(squeezed(each) in LOCATING_NAMES for each in re.split("[,;\t]", line))
 
 
 def read_lines(content: Content, name: str | None) -> Table | None:
     """None unless it is in one of the formats without a header."""
     head = [line for each in content.head if (line := each.strip())]
-    if not (head and (name or not content.located)):
+    if content.located and not name:
         return None
     for found, entry in _candidates(name):
-        matches = [entry.line and re.fullmatch(entry.line, each) for each in head]
-        is_shaped = matches[0] and 2 * sum(map(bool, matches)) >= len(head)
-        if any(matches) if name else is_shaped and entry.when(content, matches[0]):
+        matches = [each for line in head if entry.line and (each := re.fullmatch(entry.line, line))]
+        if not matches or (_is_header(head[0]) and found != name):
+            continue
+        if name in FORMATS or (
+            2 * len(matches) >= len(head) and any(entry.when(content, e) for e in matches)
+        ):
             columns, records = columns_of(pages_from(_matched(content, entry)))
             return dataclasses.replace(content.table("text", columns, records, has_header=False), known=found)
     return None
 
 
 def _matched(content: Content, entry: KnownFormat) -> Iterator[tuple[int, Fields]]:
+    pattern = re.compile(entry.line)
     for number, line in enumerate(map(str.strip, content.lines()), start=1):
-        if match := re.fullmatch(entry.line, line):
+        if not line or line.startswith("# ") or (number == 1 and _is_header(line)):
+            continue
+        if match := pattern.fullmatch(line):
             yield number, match.groupdict("")
-        elif line and not line.startswith("# "):
+        else:
             content.faults.add(number, f"it is not like `{entry.template}`", "correct or remove the line")
 
 
 def recognised(table: Table, name: str | None) -> Table:
     """With the name of its known format, if it has one, and that format's rows."""
-    has = set(map(squeezed, table.columns))
-    for found, entry in _candidates(name) if table.records and not table.known else ():
-        is_shaped = entry.columns and has.issuperset(map(squeezed, entry.columns.split(",")))
-        if is_shaped and (name in FORMATS or entry.when(table, table.records[0][1])):
+    has, name = set(map(squeezed, table.columns)), name if name in FORMATS else None
+    for found, entry in () if table.known else _candidates(name):
+        columns = (name and entry.test_columns) or entry.columns
+        is_shaped = columns and has.issuperset(map(squeezed, columns.split(",")))
+        if is_shaped and (name or entry.when(table, table.records[0][1])):
             table = dataclasses.replace(table, known=found)
             break
-    if name in FORMATS and not table.known:
+    if name and not table.known:
         cause = f"it is not in the format {name}, which has {FORMATS[name].columns or FORMATS[name].template}"
         raise UsageError(cause, "leave --manifest-format out", path=table.path)
     if rows := of(table).rows:
-        columns, records = columns_of(pages_from(rows(table)))
-        return dataclasses.replace(table, columns=columns, records=records)
+        names, records = columns_of(pages_from(rows(table)))
+        return dataclasses.replace(table, columns=names, records=records)
     return table

@@ -45,8 +45,13 @@ def _is_numbered_otherwise(content: Content) -> bool:
 
 
 def _format_of(content: Content, records: Records) -> str:
-    counts = (len(rest.split()) for rest in _rests(records) if _NUMBERS.fullmatch(rest))
-    if max(counts, default=0) not in (2, 3):
+    counts = [len(rest.split()) for rest in _rests(records) if _NUMBERS.fullmatch(rest)]
+    too_long = sum(count > 3 for count in counts)  # a few are DALI's bad rows
+    if too_long and too_long >= counts.count(3) / 2:
+        remedy = "--manifest-format mmaction2 takes them for several labels"
+        content.warnings.append(f"{content.path}: all numbers after a path are read as one label; {remedy}")
+        return "kinetics"
+    if max(counts, default=0) < 2:
         return "kinetics"
     if not any("." in rest for rest in _rests(records)):
         if not any(VIDEO_NAME_END.search(fields["path"]) for _, fields in records):
@@ -117,4 +122,4 @@ def write(table: Table, file: IO[bytes], template: str = "") -> None:
             line = (template or f"{{path}}{dialect.delimiter}{{label}}").format_map(cells)
             if "\n" in line or "\r" in line:
                 raise OutputError(f"{line!r} has a line break", "rename the video", path=table.path)
-            text.write(line.rstrip() + dialect.newline)
+            text.write((line if template else line.rstrip()) + dialect.newline)
