@@ -236,6 +236,7 @@ def test_a_lookalike_is_not_taken_for_a_known_format(tmp_path, name, content):
         ("test.csv", "71\n72\n", "something-something", "something-something-csv", [None, None], []),
         ("test.csv", "key,vid_key,video_id,sentence\nr,m,video9,A.\n", "msr-vtt", "msr-vtt", [None], []),
         ("test.csv", f"{ID},10,20,test\n", "kinetics-csv", "kinetics-headerless", [None], []),
+        ("a.csv", "sep=,\n" + SAMPLES["kinetics-csv"][1] * 2, None, "kinetics-csv", [None, None], []),
         ("a.json", json.dumps(SAMPLES["kinetics-json"][1]), "kinetics", "kinetics-json", [None], []),
         ("a.json", '{"a": {"annotations": [{"segment": [1, 2]}]}}', None, "activitynet", [1], []),
         ("ava_test_v2.2.csv", f"{ID},0902\n", None, "ava", [900.5], []),

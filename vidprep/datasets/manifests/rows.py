@@ -189,10 +189,10 @@ class RowMaker:
     def _paths(self, records: RecordPage, subsets: Sequence[str | None]) -> Sequence[list[str]]:
         """A record that is rejected has none."""
         cells, by_path = self._cells(records.fields), self._locator.by_path
+        is_plain = types_in(cells) == {str} and all(map(str.strip, cells)) and "\0" not in "".join(cells)
+        if is_plain and not (self._searches or self._path_key):
+            return [[by_path(each)] for each in cells]
         paths = [paths_in(cell, self._path_key) for cell in cells]
-        is_plain = all(paths) and dict not in types_in(cells) and "\0" not in "".join(itertools.chain(*paths))
-        if is_plain and not self._searches:
-            return [[by_path(each[0])] if len(each) == 1 else list(map(by_path, each)) for each in paths]
         for at, ((line, fields), cell, names) in enumerate(zip(records, cells, paths, strict=True)):
             try:
                 if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):

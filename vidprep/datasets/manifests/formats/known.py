@@ -18,6 +18,7 @@ from vidprep.storage import files
 from vidprep.storage.locations import Place, base_name, join, parent
 
 _Rows = Iterable[tuple[int, Fields]]
+_MOST_TITLE_LINES = 10
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -267,7 +268,7 @@ def _candidates(name: str | None) -> list[tuple[str, KnownFormat]]:
 
 
 def _is_header(line: str) -> bool:
-    return any(squeezed(each) in LOCATING_NAMES for each in re.split("[,;\t]", line))
+    return "##" not in line and any(squeezed(each) in LOCATING_NAMES for each in re.split("[,;\t]", line))
 
 
 def read_lines(content: Content, name: str | None) -> Table | None:
@@ -275,9 +276,10 @@ def read_lines(content: Content, name: str | None) -> Table | None:
     head = [line for each in content.head if (line := each.strip())]
     if content.located and not name:
         return None
+    has_header = any(map(_is_header, head[:_MOST_TITLE_LINES]))
     for found, entry in _candidates(name):
         matches = [each for line in head if entry.line and (each := re.fullmatch(entry.line, line))]
-        if not matches or (_is_header(head[0]) and found != name):
+        if not matches or (has_header and found != name):
             continue
         if name in FORMATS or (
             2 * len(matches) >= len(head) and any(entry.when(content, e) for e in matches)
@@ -290,7 +292,7 @@ def read_lines(content: Content, name: str | None) -> Table | None:
 def _matched(content: Content, entry: KnownFormat) -> Iterator[tuple[int, Fields]]:
     pattern = re.compile(entry.line)
     for number, line in enumerate(map(str.strip, content.lines()), start=1):
-        if not line or line.startswith("# ") or (number == 1 and _is_header(line)):
+        if not line.strip(",;") or line.startswith("# ") or (number == 1 and _is_header(line)):
             continue
         if match := pattern.fullmatch(line):
             yield number, match.groupdict("")
