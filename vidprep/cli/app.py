@@ -23,7 +23,7 @@ from vidprep.cli.recommend import recommend
 from vidprep.cli.show import show
 from vidprep.cli.tradeoff import tradeoff
 from vidprep.cli.transcode import transcode
-from vidprep.cli.usage import Command, Program, examples_text
+from vidprep.cli.usage import OWN_PROCESS, Command, Program, examples_text
 from vidprep.errors import UsageError, VidprepError
 
 app = typer.Typer(
@@ -72,7 +72,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # clean up as for Ctrl-C
     try:
         with console.showing_warnings():
-            app(prog_name="vidprep")
+            app(prog_name="vidprep", obj=OWN_PROCESS)
     except VidprepError as error:
         console.error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -64,6 +64,9 @@ EXAMPLES = {
     "gpus": {"Show what one decodes": "gpus H100", "Try this machine's": "gpus --test"},
 }
 
+#: The context's `obj` where vidprep is the program, and so knows that forking is safe.
+OWN_PROCESS = object()
+
 # What people who know ffmpeg try as options.
 _PROFILE_KEYS = ("bit-depth", "bitrate", "codec", "crf", "encoder", "fit", "gop", "preset", "size")
 
@@ -89,6 +92,13 @@ class Program(TyperGroup):
 class Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _plain_flags(super().get_params(ctx))
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.obj is OWN_PROCESS and "jobs" in ctx.params:
+            from vidprep.jobs.fork_server import fork_server_from_here
+
+            fork_server_from_here()
+        return super().invoke(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:

@@ -6,14 +6,14 @@ import os
 import pickle
 import select
 import signal
-import subprocess
-import sys
+import socket
 import time
 from collections.abc import Callable, Container, Generator, Iterable, Mapping
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Pipe, wait
 from typing import TypeVar
 
 from vidprep.errors import VidprepError
+from vidprep.jobs.fork_server import fork_server
 from vidprep.jobs.worker import GRACE_SECONDS, SHARE, Outcome, Reporter
 
 DEFAULT_STALL_SECONDS = 600.0
@@ -81,26 +81,16 @@ def wait_for(poller: "select.poll", seconds: float) -> tuple[Container[int], flo
 
 
 class Worker:
-    """A new interpreter: `fork` is unsafe in a caller with threads, and `spawn` runs its script again.
-
-    Orders and outcomes stay pickled, so that a process which only relays them imports nothing for them.
-    """
+    """Orders and outcomes stay pickled, so that a process which only relays them imports nothing for them."""
 
     def __init__(self, folder: str | None = None, environment: Mapping[str, str] = os.environ) -> None:
-        self._connection, theirs = Pipe()
+        self._connection, orders = Pipe()
+        self._lifeline, lifeline = socket.socketpair()
         self.descriptor = self._connection.fileno()
         self._silent_seconds: float | None = None
-        program = "import sys; sys.path[:] = sys.argv[2:]; import vidprep.jobs.worker as w; w.serve()"
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", program, str(theirs.fileno()), *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-                cwd=folder,
-                env={**environment, "OPENBLAS_NUM_THREADS": "1"},
-            )
+        self._server = fork_server()
+        with orders, lifeline:
+            self._process_id = self._server.start([orders.fileno(), lifeline.fileno()], folder, environment)
 
     @property
     def is_alive(self) -> bool:
@@ -116,7 +106,7 @@ class Worker:
         try:
             message = self._connection.recv_bytes()
         except (EOFError, OSError):
-            code = self.stop()
+            code = self.stop() or 1
             cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             remedy = (
                 "try fewer --jobs if memory ran out" if code == -signal.SIGKILL else "the file may be damaged"
@@ -135,16 +125,19 @@ class Worker:
 
     def ask_to_stop(self) -> None:
         self._connection.close()
-        if self._process.stdin:
-            self._process.stdin.close()
+        with contextlib.suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
 
-    def stop(self) -> int:
+    def stop(self) -> int | None:
+        """Its exit code, if that is known."""
         self.ask_to_stop()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_SECONDS)
+        if self._lifeline.fileno() < 0:  # stopped before
+            return None
+        with self._lifeline:
+            wait([self._lifeline], GRACE_SECONDS)  # the worker's end closes when it exits
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        return self._process.wait()
+            os.killpg(self._process_id, signal.SIGKILL)
+        return self._server.wait(self._process_id)
 
 
 def _killed(cause: str, remedy: str) -> bytes:

@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from vidprep.errors import VidprepError, VidprepWarning, WarningText
 
@@ -77,10 +77,9 @@ class Reporter:
             self._connection = None
 
 
-def serve() -> None:
+def serve(connection: Connection, lifeline: int) -> NoReturn:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(1))
-    threading.Thread(target=_end_with_coordinator, daemon=True).start()
-    connection = Connection(int(sys.argv[1]))
+    threading.Thread(target=_end_with_coordinator, args=[lifeline], daemon=True).start()
     try:
         function, task = connection.recv()
         Reporter(connection)()  # the imports are done, so silence counts from here on
@@ -109,9 +108,9 @@ def _attempt(function: Any, task: object, report: Reporter) -> Outcome:
     return Outcome(value, error, tuple(dict.fromkeys(ours)))
 
 
-def _end_with_coordinator() -> None:
-    """The coordinator holds the other end of our stdin, so that ends however the coordinator does."""
-    os.read(0, 1)
+def _end_with_coordinator(lifeline: int) -> None:
+    """The coordinator holds the other end of this socket, so it closes however the coordinator ends."""
+    os.read(lifeline, 1)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)
