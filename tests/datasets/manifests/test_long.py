@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.datasets.manifests.samples import clips, put, read
+from vidprep.datasets import inventory
 from vidprep.datasets.manifests import drift_warnings, locate, read_manifests, spool
 from vidprep.datasets.manifests.formats import parquet
 from vidprep.datasets.table import open_items
@@ -27,6 +28,7 @@ def spill_early(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(spool, "PAGE_ITEMS", 7)
     monkeypatch.setattr(parquet, "_BATCH_ROWS", 9)
     monkeypatch.setattr(locate, "_MOST_REMEMBERED_FOLDERS", 10)
+    monkeypatch.setattr(inventory, "_CAPTIONS_AT_ONCE", 2)
 
 
 def write(path: Path, count: int) -> Path:
