@@ -147,6 +147,14 @@ def test_shards_in_a_store_and_lerobots_episodes(rows, tmp_path, bucket):
     assert CAPTIONS[1] in text
 
 
+def test_a_sheet_does_not_hold_the_signatures_of_urls(rows, tmp_path, bucket):
+    bucket.put("in/a.mp4", rows.parent / "a.mp4")
+    results = api.show([bucket.http("in/a.mp4"), bucket.http("in/gone.mp4")], tmp_path / "a.html", jobs=1)
+    assert [each.status for each in results] == ["ok", "failed"]
+    assert "Signature" in bucket.http("in/a.mp4")
+    assert "Signature" not in (tmp_path / "a.html").read_text(encoding="utf-8") + repr(results)
+
+
 def test_a_long_manifest_gives_the_same_random_items_with_and_without_a_pattern(rows, tmp_path):
     lines = (f"{rows.parent}/b.mp4,{each % 30},{each % 30 + 1}\n" for each in range(5000))
     (long := tmp_path / "long.csv").write_text("path,start_frame,end_frame\n" + "".join(lines))

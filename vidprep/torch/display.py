@@ -54,8 +54,7 @@ def _format_dict(previous: Callable[[Any], Any] | None, value: dict[Any, Any]) -
 
 
 def _html_of(value: Item) -> str:
-    tensors = {key: each for key, each in value.items() if torch.is_tensor(each)}
-    notes = [" · ".join(f"{key}: {_tensor_text(each)}" for key, each in tensors.items())]
+    notes = [" · ".join(f"{key}: {_summary(each)}" for key, each in value.items())]
     samples = [value]
     if getattr(value["item"], "ndim", 0):
         count = len(value["item"])
@@ -83,7 +82,7 @@ def cards_of(samples: Sequence[Item], limits: Limits) -> list[Card]:
         video, paths = sample["video"], sample["path"]
         side = max(own[0].pixels.shape[1:3]) if own else 0
         max_side = None if side <= limits.exact_side else limits.shrunk_side
-        facts = [f"item {int(sample['item'])}", _tensor_text(video), remark]
+        facts = [f"item {int(sample['item'])}", _summary(video), remark]
         if max_side and side > max_side:
             facts.append("shown smaller")
         if own and len(own[0].texts) < own[0].frame_count:
@@ -188,7 +187,7 @@ def _labels_of(sample: Item) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if not torch.is_tensor(value):
             return value
-        return value.tolist() if value.numel() <= _MAX_LISTED_NUMBERS else _tensor_text(value)
+        return value.tolist() if value.numel() <= _MAX_LISTED_NUMBERS else _summary(value)
 
     own = _OWN_KEYS | {_own_key(sample, key) for key in RENAMED_KEYS}
     labels = {key: plain(value) for key, value in sample.items() if key not in own}
@@ -197,7 +196,7 @@ def _labels_of(sample: Item) -> dict[str, Any]:
     return labels
 
 
-def _tensor_text(value: Any) -> str:
+def _summary(value: Any) -> str:
     if not torch.is_tensor(value):
-        return type(value).__name__
+        return str(value) if isinstance(value, int | float) else type(value).__name__
     return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
