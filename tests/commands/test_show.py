@@ -93,6 +93,10 @@ def test_the_page_needs_no_torch_and_no_network_and_its_captions_are_wrapped_tex
             {"size": (40, 64), "crop": 32, "train": False, "views": 2},
         ),
         ("--max-pixels 5000 --multiple-of 16", {"max_pixels": 5000, "multiple_of": 16}),
+        (
+            "--buckets 32,48 --buckets 48,32 --frame-buckets 5,13",
+            {"buckets": [(32, 48), (48, 32)], "frame_buckets": [5, 13]},
+        ),
     ],
 )
 def test_samples_have_exactly_the_datasets_pixels(rows, tmp_path, flags, options):
@@ -115,7 +119,7 @@ def test_the_png_has_the_samples_pixels(rows, tmp_path):
     api.show(rows, tmp_path / "a.png", **options)
     sheet = np.asarray(Image.open(tmp_path / "a.png"))
     for frame in VideoDataset(rows, **options)[0]["video"].permute(0, 2, 3, 1).numpy():
-        corners = np.argwhere((sheet == frame[0, 0]).all(axis=2))
+        corners = np.argwhere((sheet == frame[24, 24]).all(axis=2)) - 24
         assert any(np.array_equal(sheet[y : y + 48, x : x + 48], frame) for y, x in corners)
 
 
@@ -133,26 +137,22 @@ def test_the_png_wraps_text_and_says_which_characters_no_font_has(rows, tmp_path
         api.show(tmp_path / "rare.csv", tmp_path / "a.png", size=32)
 
 
-def test_shards_in_a_store_and_lerobots_episodes(rows, tmp_path, bucket):
-    api.pack(rows, f"{bucket.url}/shards", jobs=1)
+def test_shards_in_a_store_lerobots_episodes_and_signed_urls(rows, tmp_path, bucket):
+    api.pack(rows, tmp_path / "shards", jobs=1)
+    for each in (tmp_path / "shards").iterdir():
+        bucket.put(f"shards/{each.name}", each)
     make_dataset(tmp_path / "robot", "v3.0")
-    sheet = tmp_path / "a.html"
-    results = api.show([f"{bucket.url}/shards", tmp_path / "robot"], sheet, frames=2, jobs=1)
-    assert [each.status for each in results] == ["ok"] * 4
+    sheet, signed = tmp_path / "a.html", bucket.http("gone.mp4")
+    results = api.show([signed, f"{bucket.url}/shards", tmp_path / "robot"], sheet, frames=2, jobs=1)
+    assert [each.status for each in results] == ["failed", "ok", "ok", "ok", "ok"]
     first, second = LENGTHS
-    assert sorted(numbers_on(sheet)[:2]) == [[0, 19], [110, 119]]
-    assert numbers_on(sheet)[2:] == [[0, first - 1], [first, first + second - 1]]
-    api.show(f"{bucket.url}/shards", sheet, subset="val", jobs=1)
+    assert sorted(numbers_on(sheet)[1:3]) == [[0, 19], [110, 119]]
+    assert numbers_on(sheet)[3:] == [[0, first - 1], [first, first + second - 1]]
+    assert "Signature" in signed
+    assert "Signature" not in sheet.read_text(encoding="utf-8") + repr(results)
+    api.show(tmp_path / "shards", sheet, subset="val", jobs=1)
     ((text, _),) = cards_in(sheet)
     assert CAPTIONS[1] in text
-
-
-def test_a_sheet_does_not_hold_the_signatures_of_urls(rows, tmp_path, bucket):
-    bucket.put("in/a.mp4", rows.parent / "a.mp4")
-    results = api.show([bucket.http("in/a.mp4"), bucket.http("in/gone.mp4")], tmp_path / "a.html", jobs=1)
-    assert [each.status for each in results] == ["ok", "failed"]
-    assert "Signature" in bucket.http("in/a.mp4")
-    assert "Signature" not in (tmp_path / "a.html").read_text(encoding="utf-8") + repr(results)
 
 
 def test_a_long_manifest_gives_the_same_random_items_with_and_without_a_pattern(rows, tmp_path):

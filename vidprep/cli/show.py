@@ -1,6 +1,6 @@
 import dataclasses
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -48,6 +48,8 @@ def show(
     multiple_of: Annotated[
         int | None, option("N", "Resize both sides to a multiple of this.", _SAMPLES)
     ] = None,
+    buckets: Annotated[list[str] | None, option("H,W", "A bucket's shape. Repeatable.", _SAMPLES)] = None,
+    frame_buckets: Annotated[str | None, option("N,N…", "Clip lengths, as 33,49,81.", _SAMPLES)] = None,
     flip: Annotated[bool, option("--flip", "Mirror half of the samples.", _SAMPLES)] = False,
     repeats: Annotated[int | None, option("N", "Augmentations of each clip.", _SAMPLES)] = None,
     train: Annotated[
@@ -83,6 +85,8 @@ def show(
             short_side=_numbers("--short-side", short_side),
             max_pixels=max_pixels,
             multiple_of=multiple_of,
+            buckets=[_listed("--buckets", each) for each in buckets] if buckets else None,
+            frame_buckets=None if frame_buckets is None else _listed("--frame-buckets", frame_buckets),
             flip=flip,
             repeats=repeats,
             train=train,
@@ -104,11 +108,14 @@ def show(
         raise typer.Exit(1)
 
 
-def _numbers(name: str, text: str | None) -> Any:
-    """One number, or a pair. `640x360` is refused, as it would have the width first."""
-    if text is None:
-        return None
-    if not re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})?", compact := "".join(text.split()).strip("()[]")):
-        raise UsageError(f"{name}: '{text}' is not valid", "give a number, or two with a comma between them")
-    numbers = tuple(map(int, compact.split(",")))
-    return numbers if len(numbers) > 1 else numbers[0]
+def _numbers(name: str, text: str | None) -> int | tuple[int, ...] | None:
+    numbers = None if text is None else _listed(name, text)
+    return numbers[0] if numbers and len(numbers) == 1 else numbers
+
+
+def _listed(name: str, text: str) -> tuple[int, ...]:
+    """`640x360` is refused, since it has the width first."""
+    if not re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})*", compact := "".join(text.split()).strip("()[]")):
+        remedy = "give whole numbers with commas between them, and a height before its width"
+        raise UsageError(f"{name}: '{text}' is not valid", remedy)
+    return tuple(map(int, compact.split(",")))

@@ -51,6 +51,8 @@ def show(
     short_side: int | Sequence[int] | None = None,
     max_pixels: int | None = None,
     multiple_of: int | None = None,
+    buckets: Sequence[Sequence[int]] | None = None,
+    frame_buckets: Sequence[int] | None = None,
     flip: bool = False,
     repeats: int | None = None,
     train: bool = True,
@@ -84,6 +86,8 @@ def show(
         short_side: As for `VideoDataset`.
         max_pixels: As for `VideoDataset`.
         multiple_of: As for `VideoDataset`.
+        buckets: As for `VideoDataset`.
+        frame_buckets: As for `VideoDataset`.
         flip: As for `VideoDataset`.
         repeats: As for `VideoDataset`.
         train: As for `VideoDataset`.
@@ -117,6 +121,8 @@ def show(
         "short_side": short_side,
         "max_pixels": max_pixels,
         "multiple_of": multiple_of,
+        "buckets": buckets,
+        "frame_buckets": frame_buckets,
         "flip": flip or None,
         "repeats": repeats,
         "train": None if train else False,
