@@ -42,7 +42,8 @@ class Answers:
     decode: Literal["cpu", "gpu"] | None = None  # None: either, so prefer what the GPU could decode
     reader: Reader = READERS["vidprep"]
     frame_sizes: tuple[Size, ...] = ()  # of the videos as they will be written, where those are known
-    overrides: Mapping[str, object] = field(default_factory=dict, hash=False)  # size and rate
+    overrides: Mapping[str, object] = field(default_factory=dict, hash=False)  # size, rate and sound
+    audio: bool | None = None
 
     @property
     def targets(self) -> tuple[Gpu, ...]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from vidprep.advise import explain
 from vidprep.advise.answers import Answers
 from vidprep.advise.constraints import Constraints, Layout, constrain
-from vidprep.encode.library import load_profile
+from vidprep.encode.library import AUDIO_PROFILE, DEFAULT_PROFILE, load_profile
 from vidprep.encode.profile import Profile
 
 if TYPE_CHECKING:
@@ -136,6 +136,10 @@ def run_checklist(answers: Answers, tuned: "Tuned | None" = None) -> Recommendat
     if tuned:
         name, overrides, settings = tuned.start.name, tuned.start.overrides, tuned.settings
         codec = settings.codec
+    if answers.audio and name == DEFAULT_PROFILE:
+        name, sound = AUDIO_PROFILE, audio_overrides()
+        overrides = {key: value for key, value in overrides.items() if (key, value) not in sound.items()}
+        settings = load_profile(name, overrides)
     plays_in_browsers = (settings.codec, settings.bit_depth) == ("h264", 8)
     preview = PREVIEW_PROFILE if answers.share and not plays_in_browsers else None
     cpu_profile = None if codec == "h264" else _BASE_PROFILES["h264"][constraints.layout][0]
@@ -165,6 +169,11 @@ def candidate(codec: str, constraints: Constraints) -> tuple[str, dict[str, obje
         wanted["crf"] = _RECONSTRUCTION_CRF[codec]
     changes = {key: value for key, value in wanted.items() if getattr(start, key) != value}
     return name, changes | deblocking_overrides(name, constraints)
+
+
+def audio_overrides() -> dict[str, object]:
+    """They give any profile the sound of the training profile that has some."""
+    return {key: value for key, value in load_profile(AUDIO_PROFILE).settings().items() if "audio" in key}
 
 
 def deblocking_overrides(name: str, constraints: Constraints) -> dict[str, object]:

@@ -34,11 +34,12 @@ _MOST_SIZES_ASKED = 256
 class Sources:
     looks: Sequence[Appearance]
     errors: Mapping[str, str]  # by path
+    with_audio: int
 
     def frame_sizes(self, profile: Profile) -> tuple[Size, ...]:
         return tuple(sorted({plan_picture(profile, each).size for each in self.looks}))
 
-    def warnings(self, chosen: Profile) -> Iterator[str]:
+    def warnings(self, chosen: Profile, wants_audio: bool | None) -> Iterator[str]:
         def share(count: int) -> str:
             return f"{count} of the {len(self.looks)} videos looked at {'is' if count == 1 else 'are'}"
 
@@ -50,6 +51,11 @@ class Sources:
             yield f"{share(hdr)} HDR, and will stay so; read them with dtype='uint16' or 'float32'."
         if deep and chosen.bit_depth == 8:
             yield f"{share(deep)} deeper than 8 bits, and will get 8; --reconstruction keeps 10."
+        if self.with_audio and chosen.audio == "drop" and wants_audio is None:
+            count = f"{self.with_audio} of the {len(self.looks)} videos looked at"
+            yield f"The sound of {count} will be dropped; --audio keeps it."
+        elif wants_audio and not self.with_audio:
+            yield "None of the videos looked at has sound."
 
 
 def find_videos(inputs: Paths, manifests: Sequence[Manifest], root: StrPath | None) -> Videos:
@@ -86,18 +92,19 @@ def _size_of(url: str) -> int:
 def look_at(items: Sequence[Input], seed: int) -> Sources:
     paths = [items[each.place].path for each in draw_files([1] * len(items), _FILES_LOOKED_AT, seed)]
     outcomes = dict(run_tasks(_first_frame, paths, share_cpus(len(paths))[0]))
-    looks = [outcomes[path].value for path in paths if outcomes[path].value]
+    found = [outcomes[path].value for path in paths if outcomes[path].value]
     errors = {path: error for path in paths if (error := outcomes[path].error_about(path))}
-    if not looks:
+    if not found:
         raise UnreadableVideoError(f"no sampled file is readable ({next(iter(errors.values()))})")
-    return Sources(looks, errors)
+    return Sources([look for look, _ in found], errors, sum(has_audio for _, has_audio in found))
 
 
-def _first_frame(path: str, report: Reporter) -> Appearance:
+def _first_frame(path: str, report: Reporter) -> tuple[Appearance, bool]:
+    """With whether the file has sound."""
     with watched_source(path, report) as source, Demuxer(source, quick=True) as demuxer:
         for _ in demuxer.packets(describe=True):
             if demuxer.appearance:
                 break
         if demuxer.appearance is None:
             raise UnreadableVideoError("no frame of its video decodes", "fetch it again", path=path)
-        return demuxer.appearance
+        return demuxer.appearance, demuxer.audio_streams > 0

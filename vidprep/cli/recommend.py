@@ -46,6 +46,9 @@ def recommend(
         bool | None, _answer("reconstruction", "Is the task pixel-level reconstruction?")
     ] = None,
     share: Annotated[bool | None, _answer("share", "Is the video shared or previewed on the web?")] = None,
+    audio: Annotated[
+        bool | None, typer.Option("--audio/--no-audio", help="Keep the sound, as 16 kHz mono.", show_default=False)
+    ] = None,
     pattern: options.OptionalPattern = None,
     decode: Annotated[
         str | None,
@@ -102,6 +105,7 @@ def recommend(
             random_access=random_access,
             reconstruction=reconstruction,
             share=share,
+            audio=audio,
             pattern=pattern,
             decode=decode,
             reader=reader,

@@ -14,7 +14,7 @@ import numpy as np
 from vidprep.aliases import renamed
 from vidprep.device.opening import is_gpu
 from vidprep.encode.files import encode_file
-from vidprep.encode.library import builtin_names, load_profile
+from vidprep.encode.library import load_profile, training_names
 from vidprep.errors import DeviceError, EncodeError, UsageError
 from vidprep.read.patterns import parse_pattern
 from vidprep.read.video import Video
@@ -66,7 +66,7 @@ def try_gpu(
     with tempfile.TemporaryDirectory(prefix="vidprep-") as scratch:
         source = _generate(Path(scratch, "clip.y4m"), *size)
         names = [profile] if isinstance(profile, str) else profile
-        for name in names or [each for each in builtin_names() if each.startswith("train-")]:
+        for name in names or training_names():
             settings = load_profile(name)
             output = Path(scratch, f"{len(results)}.{settings.container}")
             try:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Literal
 
 from vidprep.advise.answers import Answers, Question
-from vidprep.advise.checklist import Recommendation, run_checklist
+from vidprep.advise.checklist import Recommendation, audio_overrides, run_checklist
 from vidprep.advise.constraints import constrain
 from vidprep.advise.judge import Limits
 from vidprep.advise.measure.budget import DEFAULT_BUDGET
@@ -50,6 +50,7 @@ def recommend(
     random_access: bool | None = None,
     reconstruction: bool | None = None,
     share: bool | None = None,
+    audio: bool | None = None,
     pattern: str | Pattern | None = None,
     decode: str | None = None,
     reader: str = "vidprep",
@@ -88,6 +89,7 @@ def recommend(
         random_access: Whether frames are read at random. `pattern` and `train_size` imply it.
         reconstruction: Whether the task's targets are the pixels.
         share: Whether the video is shared or previewed on the web.
+        audio: Keep the sound, as 16 kHz mono. If it is None, a warning says when sound would be dropped.
         pattern: How a sample is read, such as "frame" or "clip:8x4".
         decode: "cpu" or "gpu", where that is settled.
         reader: "vidprep", "torchcodec", "decord", "opencv" or "dali".
@@ -156,7 +158,8 @@ def recommend(
         pattern=None if pattern is None else parse_pattern(pattern),
         decode=_PLACES[decode.lower()] if decode else None,
         reader=find_reader(reader),
-        overrides=_geometry(with_shortcuts(overrides, fps, short_side)),
+        overrides=_geometry(with_shortcuts(overrides, fps, short_side)) | (audio_overrides() if audio else {}),
+        audio=audio,
     )
     limits = _limits(max_size, max_read_ms, items)
     for question in answers.unanswered:
@@ -203,7 +206,7 @@ def recommend(
     warnings = (
         *(f"--gpu auto: {warning}." for warning in (targets.warnings if targets else ())),
         *result.warnings,
-        *(sources.warnings(result.settings) if sources else ()),
+        *(sources.warnings(result.settings, audio) if sources else ()),
         *(f"Left out: {error}." for error in failed.values()),
         *(tuned.warnings if tuned else ()),
     )

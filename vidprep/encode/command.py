@@ -11,9 +11,10 @@ from vidprep.encode.encoders import Options, encoder_for
 from vidprep.encode.picture import Filter, OutputPicture, picture_filters, plan_picture
 from vidprep.encode.profile import Profile
 from vidprep.index.base import VideoInfo
+from vidprep.media.audio_decode import LAYOUTS
 
 _MUXERS = {"mp4": {"format": "mp4", "movflags": "+faststart"}, "mkv": {"format": "matroska"}}
-_AUDIO_ENCODERS = {"aac": "aac", "opus": "libopus"}
+_AUDIO_ENCODERS = {"aac": "aac", "flac": "flac", "opus": "libopus"}
 _AUDIO_THAT_MP4_PLAYS = {"aac", "ac3", "alac", "eac3", "mp3", "opus"}
 _AUDIO_PREROLL_SECONDS = 1
 _LEAST_IGNORED_RATE = 1000  # FFmpeg takes such a frame rate for a time base
@@ -26,6 +27,7 @@ class Audio:
     start_seconds: Fraction  # on the container's clock
     clock_is_broken: bool = False  # then ffmpeg repairs it, and `start_seconds` counts from the file's start
     duration_seconds: Fraction | None = None  # for a cut
+    has_gaps: bool = False  # or overlaps, as opposed to timestamps that only jitter
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,21 +149,28 @@ def _open_for_audio(encode: Encode, audio: Audio) -> Any:
 def copies_audio(profile: Profile, codecs: Sequence[str]) -> bool:
     """Whether a whole video's sound, in streams of these codecs, is kept as it is."""
     fits = profile.container != "mp4" or _AUDIO_THAT_MP4_PLAYS.issuperset(codecs)
-    return profile.audio == "keep" and fits
+    return profile.audio == "keep" and fits and not (profile.audio_rate or profile.audio_channels)
 
 
 def _audio_options(profile: Profile, audio: Audio) -> Options:
     whole = not audio.clock_is_broken and audio.duration_seconds is None
     if whole and copies_audio(profile, audio.codecs):
         return {"c:a": "copy", "avoid_negative_ts": "disabled"}
-    encoder = _AUDIO_ENCODERS.get(profile.audio, "aac" if profile.container == "mp4" else "flac")
     # Resampling to the timestamps fills gaps with silence, so the sound stays in step in every player.
     filters = "aresample=async=1:first_pts=0"
+    if audio.has_gaps:  # by default it ignores those under 0.1 s
+        filters += ":min_hard_comp=0.0015"
+    wanted = [f"sample_rates={profile.audio_rate}"] if profile.audio_rate else []
+    if profile.audio_channels:
+        filters += ":rematrix_maxval=1"  # so that the mix cannot clip
+        wanted.append(f"channel_layouts={LAYOUTS[profile.audio_channels]}")
+    if wanted:
+        filters += f",aformat={':'.join(wanted)}"
     if audio.duration_seconds is not None:
         filters += f",atrim=end={_seconds(audio.duration_seconds)}"
     if profile.audio == "opus":
         filters += ",aformat=channel_layouts=mono|stereo|5.1|7.1"
-    return {"c:a": encoder, "filter:a": filters, "avoid_negative_ts": "disabled"}
+    return {"c:a": _AUDIO_ENCODERS[profile.audio_codec], "filter:a": filters, "avoid_negative_ts": "disabled"}
 
 
 def _seconds(value: Fraction) -> str:

@@ -27,6 +27,7 @@ from vidprep.storage import files
 from vidprep.storage.locations import StrPath, base_name, is_url, join, location_of, parent, with_secrets
 
 DEFAULT_PROFILE = "train-short-gop"
+AUDIO_PROFILE = "train-audio"  # the default one, with sound
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the profiles inside the package, and a checkout beside it.
@@ -35,6 +36,7 @@ _BUILTIN_FOLDER = _PACKAGE / "profiles" if (_PACKAGE / "profiles").is_dir() else
 _UNSET = ("", "~", "null", "none")
 _MAX_EXTENDS = 16
 _SHAPES_BOUND = ("codec", "encoder", "preset", "gop", "structure", "b_frames", "bit_depth")
+_AUDIO_KEYS = ("audio_rate", "audio_channels")
 _RIVALS = {"crf": "bitrate", "bitrate": "crf", "size": "short_side", "short_side": "size"}
 # What people who know ffmpeg write instead. Spelling alone would suggest the wrong key.
 _OTHER_NAMES = {
@@ -43,6 +45,8 @@ _OTHER_NAMES = {
     **dict.fromkeys(("width", "height", "resolution", "scale"), "size"),
     **dict.fromkeys(("qp", "cq", "quality"), "crf"),
     **dict.fromkeys(("pix_fmt", "pixel_format"), "chroma"),
+    **dict.fromkeys(("ar", "sample_rate"), "audio_rate"),
+    **dict.fromkeys(("ac", "channels"), "audio_channels"),
     "tune": "options.tune",
 }
 
@@ -51,6 +55,11 @@ def builtin_names() -> list[str]:
     """Training profiles first."""
     names = [each.stem for each in _BUILTIN_FOLDER.glob("*.yaml")]
     return sorted(names, key=lambda name: (name != DEFAULT_PROFILE, not name.startswith("train"), name))
+
+
+def training_names() -> list[str]:
+    """One training profile for each way of encoding the picture."""
+    return [each for each in builtin_names() if each.startswith("train-") and each != AUDIO_PROFILE]
 
 
 def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | None = None) -> Profile:
@@ -82,6 +91,9 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     is_meant = "fit" in _normalise(overrides or {}, origin) or not made.short_side
     if "fit" in keys and not made.size and is_meant:
         warn(f"fit: {made.fit} does nothing without a size", "set one too, such as size=224x224")
+    last_layer = next(filter(None, reversed(layers)), {})
+    if made.audio == "drop" and any(_normalise(last_layer, origin).get(key) for key in _AUDIO_KEYS):
+        warn("audio_rate and audio_channels do nothing while the sound is dropped", "set audio=aac too")
     return made
 
 
@@ -245,7 +257,7 @@ def _normalise(layer: Mapping[str, Any], origin: str, also: tuple[str, ...] = ()
             raise ProfileError(f"'{key}' is set twice", "keep one", path=origin)
         else:
             text = value.strip().lower() if isinstance(value, str) else None
-            keeps_source = text == "source" and key in ("size", "short_side", "fps")
+            keeps_source = text == "source" and key in ("size", "short_side", "fps", *_AUDIO_KEYS)
             keys[key] = None if text in _UNSET or keeps_source else value
     if options:
         keys["options"] = (

@@ -27,8 +27,14 @@ _read_chroma = values.choice("420", "422", "444", "source")
 _read_audio = values.choice(
     "drop", "keep", "aac", "opus", aliases={"false": "drop", "no": "drop", "true": "keep", "yes": "keep"}
 )
+_read_channels = values.choice(1, 2, 6, 8, aliases={"mono": 1, "stereo": 2, "51": 6, "71": 8})
 _read_container = values.choice("mp4", "mkv", aliases={"matroska": "mkv"})
 _read_count = values.whole_number(1, 1_000_000)
+
+_SAMPLE_RATES = {
+    "aac": (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000),
+    "opus": (8000, 12000, 16000, 24000, 48000),
+}
 
 # Raw options that would undo what a key promises, and that key.
 _KEYS_BEHIND_OPTIONS = {
@@ -74,6 +80,8 @@ class Profile(BaseModel):
     untagged_matrix: Annotated[str | None, PlainValidator(values.choice(*UNTAGGED_MATRICES))] = None
     deinterlace: Annotated[bool, PlainValidator(values.switch)]
     audio: Annotated[Literal["drop", "keep", "aac", "opus"], PlainValidator(_read_audio)] = "drop"
+    audio_rate: Annotated[int | None, PlainValidator(values.sample_rate)] = None
+    audio_channels: Annotated[int | None, PlainValidator(_read_channels)] = None
     container: Annotated[Literal["mp4", "mkv"], PlainValidator(_read_container)]
     options: Annotated[dict[str, str], PlainValidator(values.encoder_options)] = {}
     stated_max_pictures: Annotated[int | None, PlainValidator(_read_count)] = None
@@ -82,6 +90,11 @@ class Profile(BaseModel):
     @property
     def all_intra(self) -> bool:
         return self.gop == 1
+
+    @property
+    def audio_codec(self) -> str:
+        """That of sound which is not copied."""
+        return self.audio if self.audio in _SAMPLE_RATES else "aac" if self.container == "mp4" else "flac"
 
     @property
     def max_pictures(self) -> int:
@@ -98,6 +111,8 @@ class Profile(BaseModel):
             fps=self.fps and str(self.fps),
             options=self.options or None,
         )
+        if self.audio == "drop":
+            found.update(audio_rate=None, audio_channels=None)
         if self.all_intra or self.structure == "adaptive":
             found.update(b_frames=None, structure=None if self.all_intra else self.structure)
         return {key: value for key, value in found.items() if value is not None}
@@ -122,6 +137,8 @@ class Profile(BaseModel):
             self._check_lossy(codec)
         _require("chroma", self.chroma, codec.chromas, codec.label)
         _require("container", self.container, codec.containers, codec.label)
+        if self.audio_rate and self.audio_codec in _SAMPLE_RATES:
+            _require("audio_rate", self.audio_rate, _SAMPLE_RATES[self.audio_codec], self.audio_codec)
         if self.size and self.short_side:
             raise UsageError("size and short_side exclude each other", "keep one")
         for name in self.options:

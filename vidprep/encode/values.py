@@ -42,6 +42,14 @@ def whole_number(least: int, most: int) -> Callable[[object], int]:
     return read
 
 
+def sample_rate(value: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,3})?)(k?)(?:hz)?", word(value))
+    rate = Fraction(match[1]) * _SI[match[2]] if match else Fraction(0)
+    if rate.denominator != 1 or not 8000 <= rate <= 192_000:
+        raise UsageError(f"'{value}' is not valid", "give a sample rate such as 16000 or 44.1kHz")
+    return int(rate)
+
+
 def number(value: object) -> int | float:
     if not re.fullmatch(r"-?[0-9]{1,6}(\.[0-9]+)?", word(value)):
         raise UsageError(f"'{value}' is not valid", "give a number such as 23 or 23.5")

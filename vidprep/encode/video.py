@@ -195,7 +195,8 @@ class VideoEncoder:
         if timing.repaired:
             start_seconds -= timing.start_pts * timing.time_base
         duration_seconds = timeline.duration_seconds if timeline.is_cut else None
-        return Audio(codecs, start_seconds, timing.repaired, duration_seconds)
+        has_gaps = self._source.audio_has_gaps(self._index)
+        return Audio(codecs, start_seconds, timing.repaired, duration_seconds, has_gaps)
 
     def _attempt(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
         count = len(self._timeline.source_frames)

@@ -8,7 +8,7 @@ import struct
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -100,6 +100,13 @@ class AudioIndex:
             first -= 1
             needed -= rows[first].length
         return rows[first:]
+
+    def has_gaps(self) -> bool:
+        """Whether silence is added, or samples are dropped, anywhere between its start and its end."""
+        rows = (row for number in range(len(self._page_ends)) for row in self._page(number))
+        start, end = self.track.start_position, self.track.end_position
+        inner = (row for row in rows if start < row.position < end)
+        return any(a.count < a.length or _end_of(a) < b.position for a, b in pairwise(inner))
 
     def _page(self, number: int) -> list[AudioRow]:
         data = self._read(*_PAGE_ENTRY.unpack_from(self.directory, number * _PAGE_ENTRY.size)[:3])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from vidprep.errors import IndexFormatError
+from vidprep.index.audio_scan import audio_to_store
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex
 from vidprep.index.identity import is_current
@@ -39,6 +40,7 @@ class Watched(ByteSource):
         self._source = source
         self._on_read = on_read
         self._audio_codecs: list[str] | None = None
+        self._audio_has_gaps: bool | None = None
         self._joined: IO[bytes] | None = None
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
@@ -83,6 +85,13 @@ class Watched(ByteSource):
             with Demuxer(self, video_stream, quick=True) as demuxer:
                 self._audio_codecs = demuxer.audio_codecs
         return self._audio_codecs
+
+    def audio_has_gaps(self, index: Index) -> bool:
+        """Found once for all clips. An object that was not downloaded, as in a dry run, is not scanned."""
+        if self._audio_has_gaps is None and not self.is_remote:
+            audio = index.audio() or audio_to_store(index, self)
+            self._audio_has_gaps = bool(audio and audio.has_gaps())
+        return bool(self._audio_has_gaps)
 
     def joined(self, folder: Path) -> IO[bytes]:
         """A playlist's segments as one unnamed file in `folder`, rewound. Written once for all clips."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import pad
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils import collate as torch_collate
 
@@ -22,6 +23,7 @@ _INLINE_DTYPES = (torch.bool, torch.int64, torch.float32, torch.float64)
 def collate(items: Sequence[Item]) -> Any:
     """As torch's own, but a sample with fewer frames repeats its last; `length` counts the real ones.
 
+    Shorter sound is padded with silence, and `audio_length` counts its real samples.
     Samples that were read as one batch are side by side already, and the batch shares their memory.
 
     Args:
@@ -46,6 +48,7 @@ def collate(items: Sequence[Item]) -> Any:
                     f"{each['path']} and {items[0]['path']} differ in size, so they cannot share a batch",
                     "resize or crop all videos to one size, as size=N or size=(height, width) alone does",
                 )
+        items = _with_padded_audio(items)
     functions = torch_collate.default_collate_fn_map | {torch.Tensor: _collate_tensors}
     batch = torch_collate.collate(list(items), collate_fn_map=functions)
     return _WorkerBatch(batch) if type(batch) is dict and get_worker_info() else batch
@@ -89,13 +92,23 @@ def _collate_tensors(tensors: Sequence[torch.Tensor], **options: Any) -> Any:
     return stack(tensors) if tensors[0].nbytes >= _MIN_STACKED_BYTES else torch.stack(list(tensors))
 
 
+def _with_padded_audio(items: Sequence[Item]) -> Sequence[Item]:
+    key = "sample_audio" if "sample_audio" in items[0] else "audio"
+    if "audio_rate" not in items[0] or not isinstance(items[0].get(key), torch.Tensor):
+        return items
+    if len({each[key].shape[:-1] for each in items}) > 1:
+        raise UsageError("the samples' sound differs in shape", "give their datasets the same audio_channels")
+    longest = max(each[key].shape[-1] for each in items)
+    return [each | {key: pad(each[key], (0, longest - each[key].shape[-1]))} for each in items]
+
+
 def _padded(item: Item, longest: Item) -> Item:
     """A transform may have moved the axis of time, so it is known by its length."""
     count, length = item["frames"].shape[-1], longest["frames"].shape[-1]
     if count == length:
         return item
 
-    def pad(tensor: Any, model: Any) -> Any:
+    def repeated(tensor: Any, model: Any) -> Any:
         sides = list(zip(getattr(tensor, "shape", ()), getattr(model, "shape", ()), strict=False))
         if [each for each in sides if each[0] != each[1]] != [(count, length)]:
             return tensor
@@ -105,4 +118,4 @@ def _padded(item: Item, longest: Item) -> Item:
         padded.narrow(axis, count, length - count).copy_(tensor.narrow(axis, count - 1, 1))
         return padded
 
-    return item | {key: pad(item[key], longest[key]) for key in ("video", "frames", "times")}
+    return item | {key: repeated(item[key], longest[key]) for key in ("video", "frames", "times")}

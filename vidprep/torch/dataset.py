@@ -20,6 +20,7 @@ from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
 from vidprep.text import count_text
 from vidprep.torch import settings
+from vidprep.torch.audio import read_audio
 from vidprep.torch.buckets import Buckets
 from vidprep.torch.catalog import Catalog
 from vidprep.torch.counters import Counters, Stats
@@ -82,6 +83,11 @@ class VideoDataset(SeededDataset):
         subset: Only the rows of this subset, or of these.
         classes: The class names in order, where this dataset alone does not show them all.
         cameras: Join the videos that share a "folder", a "name" or this column, on a new first axis.
+        audio: A sample rate, such as 16000. Adds `audio` (float32, channels x samples), the sound from when
+            the first frame appears until the last one leaves the screen, and `audio_rate`, `has_audio` and
+            `audio_length`, which counts the samples before any padding.
+        audio_channels: Mix the sound to this many channels.
+        missing_audio: For a video without sound: "silence", with `has_audio` False, or "error".
         dtype: "uint8", or "uint16" for all the bits of high-bit-depth video.
         transform: Applied to the video tensor, with torch's random numbers seeded for the sample.
         channels_last: The memory format; the shape stays. By default only `transform` gets channels-last.
@@ -124,6 +130,9 @@ class VideoDataset(SeededDataset):
         subset: str | Iterable[str] | None = None,
         classes: Sequence[str] | None = None,
         cameras: str | None = None,
+        audio: int | None = None,
+        audio_channels: int = 1,
+        missing_audio: Literal["silence", "error"] = "silence",
         dtype: object = "uint8",
         transform: Callable[[torch.Tensor], Any] | None = None,
         channels_last: bool | None = None,
@@ -153,6 +162,7 @@ class VideoDataset(SeededDataset):
             settings.repeats(repeats, train),
             has_cameras=cameras is not None,
         )
+        self._audio = settings.audio(audio, audio_channels, missing_audio)
         self._channels_last = settings.channels_last(channels_last)
         self._replaces = settings.choice("on_error", on_error, ("raise", "replace")) == "replace"
         clips_each = Clips(*settings.clips(clips))
@@ -303,7 +313,13 @@ class VideoDataset(SeededDataset):
         video = self._decoded(plan, slot_for)
         yield
         path = [each.video.path for each in readers] if recipe.has_cameras else readers[0].video.path
-        return with_columns({"video": video, **describe(plan), "item": item, "path": path}, row), plan
+        sample = {"video": video, **describe(plan), "item": item, "path": path}
+        if self._audio:
+            sample |= read_audio(plan, self._audio)
+            if mute := [each.video.path for each in readers if not each.video.has_audio]:
+                remedy = "if `transcode` dropped the sound, use the profile train-audio"
+                self._readers.warn_once(mute[0], "it has no sound, so its samples get silence", remedy)
+        return with_columns(sample, row), plan
 
     def _decoded(self, plan: SamplePlan, slot_for: _SlotFor) -> torch.Tensor:
         channels_last = bool(self.transform) if self._channels_last is None else self._channels_last

@@ -11,7 +11,7 @@ from vidprep.datasets.catalog import columns
 from vidprep.errors import UsageError, warn
 from vidprep.torch.collating import collate, is_sample
 from vidprep.torch.dataset import VideoDataset, video_behind
-from vidprep.torch.samples import RENAMED_KEYS
+from vidprep.torch.samples import AUDIO_KEYS, RENAMED_KEYS
 from vidprep.torch.seeded import Item, overrides_reading
 from vidprep.torch.wrappers import ItemMap, parts_of
 
@@ -24,7 +24,8 @@ def collate_for(dataset: Any) -> Callable[[Sequence[Item]], Any]:
     own = [_column_types(each) for each in parts_of(dataset)]
     if all(each == own[0] for each in own) or not all(map(_is_unaltered, ItemMap(dataset).leaves)):
         return collate
-    for key in RENAMED_KEYS:
+    has_audio = any(each._audio for each in parts_of(dataset))
+    for key in RENAMED_KEYS + (AUDIO_KEYS if has_audio else ()):
         if len({key in each for each in own}) > 1:
             raise UsageError(
                 f"only some of the datasets have a column '{key}', and in the others' samples that key is "

@@ -15,6 +15,7 @@ from vidprep.torch.readers import Reader
 from vidprep.torch.sampling import Sampling, Stretch, same_instants
 
 RENAMED_KEYS = ("crop_box", "flipped", "average_fps", "total_num_frames")  # where a column has the name
+AUDIO_KEYS = ("audio", "audio_length", "audio_rate", "has_audio")  # likewise, with audio=
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +144,7 @@ def describe(plan: SamplePlan) -> dict[str, Any]:
 def with_columns(sample: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
     """A column keeps its name. Those named like the sample's other keys were renamed with their manifest."""
     for key, value in row.items():
-        if key in RENAMED_KEYS:
+        if key in (*RENAMED_KEYS, *AUDIO_KEYS) and key in sample:
             sample.setdefault(f"sample_{key}", sample[key])
         sample[key] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
     return sample

@@ -129,7 +129,7 @@ class Sampling:
         """The frames on screen at equal steps from when the first one appears."""
         lazy = FrameTimes(video, frames)
         times: Any = lazy.array() if len(frames) <= _MAX_LISTED_TIMES else lazy
-        end = _end_seconds(video, frames)
+        end = end_seconds(video, frames)
         timing = index_behind(video).info.timing
         # The first frame's time was rounded to the container's clock, as the others' were.
         tolerance = 1e-9 + 2 * float(timing.slack_ticks) * float(timing.time_base)
@@ -209,7 +209,7 @@ class Sampling:
 def seconds_of(video: Video, frames: range) -> float:
     """From when the first appears until the last leaves the screen."""
     start = float(video.times_of([frames.start])[0]) if frames.start else 0.0
-    return _end_seconds(video, frames) - start
+    return end_seconds(video, frames) - start
 
 
 def same_instants(leader: Video, frame_numbers: list[int], other: Video) -> list[int]:
@@ -222,9 +222,9 @@ def same_instants(leader: Video, frame_numbers: list[int], other: Video) -> list
 
 def while_all_run(videos: list[Video], frames: range) -> range:
     """Those of the first camera's frames at which every camera still shows something."""
-    if len(videos) == 1 or (end_seconds := min(each.duration for each in videos)) >= videos[0].duration:
+    if len(videos) == 1 or (end := min(each.duration for each in videos)) >= videos[0].duration:
         return frames
-    last = int(videos[0].frames_at(max(0, end_seconds - 2 * CLOCK_ROUNDING_SECONDS)))
+    last = int(videos[0].frames_at(max(0, end - 2 * CLOCK_ROUNDING_SECONDS)))
     return range(frames.start, min(frames.stop, last + 1))
 
 
@@ -246,13 +246,13 @@ def _middle_stride(pattern: Pattern) -> int:
     return (pattern.stride + (pattern.max_stride or pattern.stride)) // 2
 
 
-def _end_seconds(video: Video, frames: range) -> float:
+def end_seconds(video: Video, frames: range) -> float:
     return float(video.times_of([frames.stop])[0]) if frames.stop < len(video) else video.duration
 
 
 def _at_rate(video: Video, frames: range, pattern: Pattern, source: RandomSource) -> list[int]:
     """By the true times. A limit thins the frames out rather than cutting them off."""
-    start, end = video.times_of([frames.start])[0], _end_seconds(video, frames)
+    start, end = video.times_of([frames.start])[0], end_seconds(video, frames)
     count, step = pattern.steps(end - start)
 
     def check() -> None:

@@ -13,10 +13,12 @@ from vidprep.device.opening import is_gpu, refuse_cache
 from vidprep.errors import UsageError, suggest
 from vidprep.media.format import UNTAGGED_MATRICES
 from vidprep.media.geometry import Size
+from vidprep.read.audio import check_audio_format
 from vidprep.read.patterns import Pattern, parse_pattern
 from vidprep.read.view import dtype_name, integers
 from vidprep.storage.locations import absolute
 from vidprep.text import parse_bytes, parse_seconds
+from vidprep.torch.audio import AudioFormat
 from vidprep.torch.buckets import BucketOptions
 from vidprep.torch.cropping import Bounds, Cropping, PixelBudget
 from vidprep.torch.sampling import FrameChooser, Pad, Sampling
@@ -135,6 +137,14 @@ def repeats(value: object, train: bool) -> int | None:
             f"repeats={value!r} are random augmentations", "with train=False, give views= instead"
         )
     return _counts("repeats", value, "a count of views")[0]
+
+
+def audio(rate: Any, channels: Any, missing: object) -> AudioFormat | None:
+    check_audio_format(rate, channels or 0, ("audio", "audio_channels"))
+    is_required = choice("missing_audio", missing, ("silence", "error")) == "error"
+    if rate is None and (is_required or channels != 1):
+        raise UsageError("audio_channels= and missing_audio= need audio=", "give a rate, such as audio=16000")
+    return None if rate is None else AudioFormat(int(rate), int(channels), is_required)
 
 
 def transform(function: Transform | None) -> Transform | None:

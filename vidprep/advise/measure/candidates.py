@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from vidprep.encode import values
 from vidprep.encode.codecs import CODECS
-from vidprep.encode.library import builtin_names, load_profile
+from vidprep.encode.library import load_profile, training_names
 from vidprep.encode.profile import Profile, make_profile, read_codec
 from vidprep.errors import UsageError
 from vidprep.storage.locations import StrPath
@@ -41,7 +41,7 @@ def gather_candidates(
             raise UsageError(f"--set {key} would undo the sweep", "list its values in --gop and --codec")
     named = [*profiles, *(_sweep(codec, gop) for codec in codecs or _LOSSY_CODECS for gop in gops)]
     if with_defaults or not named:
-        named = [*(each for each in builtin_names() if each.startswith("train-")), *_RECIPES, *named]
+        named = [*training_names(), *_RECIPES, *named]
     found: dict[str, Profile] = {}
     for each in named:
         if isinstance(each, str) and each in _RECIPES:

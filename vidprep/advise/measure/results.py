@@ -150,7 +150,8 @@ def _audio_bytes(profile: Profile, file: FileFacts, segment: SampledSegment) -> 
         return 0
     if _encodes_audio(profile, file, segment):
         seconds = file.seconds * len(segment.clip) / len(file.frame_bytes)
-        return len(file.audio_codecs) * seconds * ENCODED_AUDIO_BITS_PER_SECOND / 8
+        pairs = len(file.audio_codecs) * (profile.audio_channels or 2) / 2
+        return pairs * seconds * ENCODED_AUDIO_BITS_PER_SECOND / 8
     video_bytes = file.frame_bytes.sum(dtype=float) + _TABLE_BYTES_PER_FRAME * len(file.frame_bytes)
     return max(0, file.size_bytes - float(video_bytes))
 
