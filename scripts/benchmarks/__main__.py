@@ -28,6 +28,7 @@ TABLES = {
     "same-file": ("reads", "same_file", ["clips", "effort"]),
     "start-to-end": ("reads", "start_to_end", ["clips", "effort"]),
     "hard-cases": ("reads", "hard_cases", ["clips", "videos", "work", "effort"]),
+    "sound": ("sound", "frames_and_sound", ["videos", "kept", "effort"]),
     "transcode": ("commands", "transcoding", ["videos", "work"]),
     "index": ("commands", "indexing", ["videos", "work"]),
     "help": ("commands", "start_up", ["work"]),

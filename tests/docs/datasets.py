@@ -26,6 +26,7 @@ _TEXTS = {
 def make_datasets(folder):
     make_clip(folder / "clip.mp4", frames=201, rate=4, size=_SIZE)
     make_clip(folder / "footage/dog.mp4", frames=201, size=_SIZE)
+    make_clip(folder / "talks/talk.mp4", "-f", "lavfi", "-i", "sine=d=5", frames=40, rate=8, size=_SIZE)
     short = make_clip(folder / "short.mp4", frames=36, size=_SIZE)
     for name in _COPIES:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -164,7 +164,7 @@ def test_a_well_sealed_index_with_impossible_contents_is_damaged(tmp_path, recor
 
 
 def test_mutated_indexes_are_used_or_refused(tmp_path):
-    (valid,) = fuzzing.corpus(tmp_path)
+    valid = fuzzing.corpus(tmp_path)[0]
     assert fuzzing.check(valid)
     rng, accepted = random.Random(0), set()
     for _ in range(500):

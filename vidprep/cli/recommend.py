@@ -47,7 +47,8 @@ def recommend(
     ] = None,
     share: Annotated[bool | None, _answer("share", "Is the video shared or previewed on the web?")] = None,
     audio: Annotated[
-        bool | None, typer.Option("--audio/--no-audio", help="Keep the sound, as 16 kHz mono.", show_default=False)
+        bool | None,
+        typer.Option("--audio/--no-audio", help="Keep the sound, as 16 kHz mono.", show_default=False),
     ] = None,
     pattern: options.OptionalPattern = None,
     decode: Annotated[

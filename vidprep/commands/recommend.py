@@ -158,7 +158,8 @@ def recommend(
         pattern=None if pattern is None else parse_pattern(pattern),
         decode=_PLACES[decode.lower()] if decode else None,
         reader=find_reader(reader),
-        overrides=_geometry(with_shortcuts(overrides, fps, short_side)) | (audio_overrides() if audio else {}),
+        overrides=_geometry(with_shortcuts(overrides, fps, short_side))
+        | (audio_overrides() if audio else {}),
         audio=audio,
     )
     limits = _limits(max_size, max_read_ms, items)

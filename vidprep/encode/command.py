@@ -17,6 +17,7 @@ _MUXERS = {"mp4": {"format": "mp4", "movflags": "+faststart"}, "mkv": {"format":
 _AUDIO_ENCODERS = {"aac": "aac", "flac": "flac", "opus": "libopus"}
 _AUDIO_THAT_MP4_PLAYS = {"aac", "ac3", "alac", "eac3", "mp3", "opus"}
 _AUDIO_PREROLL_SECONDS = 1
+_OPUS_RATE = 48000  # at others, FFmpeg misstates the encoder's delay
 _LEAST_IGNORED_RATE = 1000  # FFmpeg takes such a frame rate for a time base
 _SOURCE, _OUTPUT = "\0source", "\0output"  # stand in for the paths, as ffmpeg-python takes only valid UTF-8
 
@@ -27,7 +28,12 @@ class Audio:
     start_seconds: Fraction  # on the container's clock
     clock_is_broken: bool = False  # then ffmpeg repairs it, and `start_seconds` counts from the file's start
     duration_seconds: Fraction | None = None  # for a cut
-    has_gaps: bool = False  # or overlaps, as opposed to timestamps that only jitter
+    #: The rate and channels of raw floats, already cut and on the frames' clock, that replace the source.
+    raw: tuple[int, int] | None = None
+
+    def is_copied(self, profile: Profile) -> bool:
+        is_whole = not self.clock_is_broken and self.duration_seconds is None
+        return is_whole and copies_audio(profile, self.codecs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +144,8 @@ def _open(encode: Encode, start_seconds: Fraction, options: Options) -> Any:
 
 
 def _open_for_audio(encode: Encode, audio: Audio) -> Any:
+    if audio.raw:
+        return ffmpeg.input(_SOURCE, format="f32le", ar=audio.raw[0], ac=audio.raw[1])
     options: Options = {}
     seek_seconds = audio.start_seconds - _AUDIO_PREROLL_SECONDS
     if audio.duration_seconds is not None and not audio.clock_is_broken and seek_seconds > 0:
@@ -153,14 +161,12 @@ def copies_audio(profile: Profile, codecs: Sequence[str]) -> bool:
 
 
 def _audio_options(profile: Profile, audio: Audio) -> Options:
-    whole = not audio.clock_is_broken and audio.duration_seconds is None
-    if whole and copies_audio(profile, audio.codecs):
+    if audio.is_copied(profile):
         return {"c:a": "copy", "avoid_negative_ts": "disabled"}
     # Resampling to the timestamps fills gaps with silence, so the sound stays in step in every player.
     filters = "aresample=async=1:first_pts=0"
-    if audio.has_gaps:  # by default it ignores those under 0.1 s
-        filters += ":min_hard_comp=0.0015"
-    wanted = [f"sample_rates={profile.audio_rate}"] if profile.audio_rate else []
+    rate = profile.audio_rate or (_OPUS_RATE if profile.audio == "opus" else None)
+    wanted = [f"sample_rates={rate}"] if rate else []
     if profile.audio_channels:
         filters += ":rematrix_maxval=1"  # so that the mix cannot clip
         wanted.append(f"channel_layouts={LAYOUTS[profile.audio_channels]}")

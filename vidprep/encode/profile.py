@@ -33,7 +33,7 @@ _read_count = values.whole_number(1, 1_000_000)
 
 _SAMPLE_RATES = {
     "aac": (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000),
-    "opus": (8000, 12000, 16000, 24000, 48000),
+    "opus": (48000,),  # the only rate that it decodes to
 }
 
 # Raw options that would undo what a key promises, and that key.

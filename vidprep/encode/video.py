@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,7 @@ from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import ScannedIndex, scan_fully
 from vidprep.index.times import describe_times
 from vidprep.media.nut import write_nut
+from vidprep.read.audio import AudioReader
 from vidprep.read.cursor import Cursor
 from vidprep.read.sources import Watched, watched_source
 from vidprep.storage.atomic import publish
@@ -44,6 +46,7 @@ from vidprep.storage.source import LocalFile, is_plain_file
 from vidprep.text import duration_text
 
 _CLOCK_ERROR_SECONDS = {"mp4": 1e-9, "mkv": 0.0005 + 1e-9}  # Matroska counts milliseconds
+_AUDIO_CHUNK_SECONDS = 30
 _LEAST_MP4_TIMESCALE = 10_000  # FFmpeg doubles a lower one until it is reached
 _OPTIONAL_FILTERS = {"blackframe", "bwdif", "cropdetect", "tonemap", "zscale"}
 
@@ -85,6 +88,8 @@ class VideoEncoder:
             piped=bool(crop) or self._needs_pipe(),
             audio=self._audio() if encoding.profile.audio != "drop" and index.info.audio_streams else None,
         )
+        if self.encode.audio and self.encode.audio.raw:  # which then takes the place of ffmpeg's only file
+            self.encode = dataclasses.replace(self.encode, piped=True)
         self.scores: Scores | None = None
         self._scoring = score_filters(self.encode.picture, timeline.duration_seconds) if scored else []
         self.program = self._program_for([*self.encode.filters, *self._scoring])
@@ -195,8 +200,10 @@ class VideoEncoder:
         if timing.repaired:
             start_seconds -= timing.start_pts * timing.time_base
         duration_seconds = timeline.duration_seconds if timeline.is_cut else None
-        has_gaps = self._source.audio_has_gaps(self._index)
-        return Audio(codecs, start_seconds, timing.repaired, duration_seconds, has_gaps)
+        audio = Audio(codecs, start_seconds, timing.repaired, duration_seconds)
+        if audio.is_copied(self._encoding.profile) or not (own := self._source.irregular_audio(self._index)):
+            return audio
+        return dataclasses.replace(audio, raw=(own.track.info.rate, own.track.info.channels))
 
     def _attempt(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:
         count = len(self._timeline.source_frames)
@@ -234,7 +241,13 @@ class VideoEncoder:
 
     @contextlib.contextmanager
     def _source_for_ffmpeg(self, folder: Path) -> Iterator[tuple[str, list[int]]]:
-        """ffmpeg never sees a URL or a playlist. It gets the download, or joined segments for the sound."""
+        """ffmpeg never sees a URL or a playlist. It gets the download, or a temporary file for the sound."""
+        if self.encode.audio and self.encode.audio.raw:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                self._write_audio(file)
+                file.seek(0)
+                yield f"/dev/fd/{file.fileno()}", [file.fileno()]
+            return
         if copy := self._source.copy:
             try:
                 yield os.fspath(copy), []
@@ -246,6 +259,14 @@ class VideoEncoder:
             return
         descriptor = self._source.joined(folder).fileno()
         yield f"/dev/fd/{descriptor}", [descriptor]
+
+    def _write_audio(self, file: IO[bytes]) -> None:
+        index, timeline = self._source.irregular_audio(self._index), self._timeline
+        assert index is not None
+        reader = AudioReader(self._source, index, timeline.source_start_seconds)
+        end = max(float(timeline.duration_seconds), 0 if timeline.is_cut else reader.end_seconds)
+        for start in range(0, math.ceil(end), _AUDIO_CHUNK_SECONDS):
+            file.write(reader.read(start, min(end, start + _AUDIO_CHUNK_SECONDS)).T.tobytes())
 
     def _feed(self, pipe: IO[bytes]) -> None:
         timeline = self._timeline

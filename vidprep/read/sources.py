@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from vidprep.errors import IndexFormatError
+from vidprep.index.audio import AudioIndex
 from vidprep.index.audio_scan import audio_to_store
 from vidprep.index.base import Index
 from vidprep.index.file_format import StoredIndex
@@ -40,7 +41,7 @@ class Watched(ByteSource):
         self._source = source
         self._on_read = on_read
         self._audio_codecs: list[str] | None = None
-        self._audio_has_gaps: bool | None = None
+        self._irregular_audio: list[AudioIndex] | None = None
         self._joined: IO[bytes] | None = None
 
     def read(self, offset_bytes: int, size_bytes: int) -> bytes:
@@ -86,12 +87,16 @@ class Watched(ByteSource):
                 self._audio_codecs = demuxer.audio_codecs
         return self._audio_codecs
 
-    def audio_has_gaps(self, index: Index) -> bool:
-        """Found once for all clips. An object that was not downloaded, as in a dry run, is not scanned."""
-        if self._audio_has_gaps is None and not self.is_remote:
+    def irregular_audio(self, index: Index) -> AudioIndex | None:
+        """The index of the only sound track, if ffmpeg would put that out of step. Found once for all clips.
+
+        It ignores gaps under 0.1 s, repairs a clock otherwise than the index does, and seeks inexactly in AVI.
+        """
+        if self._irregular_audio is None and index.info.audio_streams == 1 and not self.is_remote:
             audio = index.audio() or audio_to_store(index, self)
-            self._audio_has_gaps = bool(audio and audio.has_gaps())
-        return bool(self._audio_has_gaps)
+            is_suspect = index.info.timing.repaired or index.info.container == "avi"
+            self._irregular_audio = [audio] if audio and (is_suspect or audio.has_gaps()) else []
+        return self._irregular_audio[0] if self._irregular_audio else None
 
     def joined(self, folder: Path) -> IO[bytes]:
         """A playlist's segments as one unnamed file in `folder`, rewound. Written once for all clips."""
