@@ -38,7 +38,7 @@ def test_the_built_in_profiles_state_their_bounds():
 def test_a_built_in_profile_keeps_size_and_rate_and_reads_back(name, tmp_path):
     profile = load_profile(name)
     assert (profile.size, profile.short_side, profile.fps) == (None, None, None)
-    assert (profile.audio == "drop") == name.startswith("train")
+    assert (profile.audio == "drop") == (name.startswith("train") and name != "train-audio")
     assert (
         load_profile(saved(tmp_path, profile_text(None, profile.settings()))).settings() == profile.settings()
     )

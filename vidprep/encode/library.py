@@ -91,7 +91,7 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     is_meant = "fit" in _normalise(overrides or {}, origin) or not made.short_side
     if "fit" in keys and not made.size and is_meant:
         warn(f"fit: {made.fit} does nothing without a size", "set one too, such as size=224x224")
-    last_layer = next(filter(None, reversed(layers)), {})
+    last_layer: Mapping[str, Any] = next(filter(None, reversed(layers)), {})
     if made.audio == "drop" and any(_normalise(last_layer, origin).get(key) for key in _AUDIO_KEYS):
         warn("audio_rate and audio_channels do nothing while the sound is dropped", "set audio=aac too")
     return made

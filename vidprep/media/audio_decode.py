@@ -99,20 +99,27 @@ class AudioDecoder:
 
     def take(self, channels: int, *, normalize: bool) -> Samples:
         """What was fed since the last call. `normalize` scales a mix so that it cannot clip."""
-        parts = [np.empty((0, channels), np.float32)]
-        for frame in filter(None, (run.read() for run in self._runs)):
-            own = frame.layout.nb_channels
-            # libswresample lowers mono by 3 dB for each speaker, but a model expects plain copies.
-            is_copied = own == channels or (own == 1 and channels == 2 and normalize)
-            layout = frame.layout if is_copied else LAYOUTS.get(channels, self._info.layout)
-            options = {"rematrix_maxval": "1"} if normalize and not is_copied else None
+        frames = filter(None, (run.read() for run in self._runs))
+        parts = [self._mixed(each, channels, normalize) for each in frames]
+        self._runs, self._channels = [], 0
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, channels), np.float32), *parts])
+
+    def _mixed(self, frame: AudioFrame, channels: int, normalize: bool) -> Samples:
+        own = frame.layout.nb_channels
+        # libswresample lowers mono by 3 dB for each speaker, but a model expects plain copies.
+        is_plain = own == channels or (max(own, channels) == 2 and normalize)
+        if is_plain and own <= 2 and frame.format.name == "fltp":  # most codecs, and quicker than a graph
+            samples: Samples = frame.to_ndarray().astype(np.float32, copy=False).T
+        else:
+            layout = frame.layout if is_plain else LAYOUTS.get(channels, self._info.layout)
+            options = {"rematrix_maxval": "1"} if normalize and not is_plain else None
             try:
-                mixed = _converted(frame, av.AudioResampler("flt", layout, options=options, threads=1))
+                samples = _converted(frame, av.AudioResampler("flt", layout, options=options, threads=1))
             except (av.FFmpegError, ValueError) as error:
                 raise self._unsupported(f"its {own} channels cannot be mixed to {channels}") from error
-            parts.append(np.broadcast_to(mixed, (len(mixed), channels)))
-        self._runs, self._channels = [], 0
-        return np.concatenate(parts)
+        if samples.shape[1] > channels:
+            return (samples[:, :1] + samples[:, 1:]) / 2
+        return np.broadcast_to(samples, (len(samples), channels))
 
     def _unsupported(self, cause: str) -> UnreadableVideoError:
         remedy = "convert the sound with `ffmpeg -i IN -c:v copy -c:a aac OUT.mkv`"

@@ -178,9 +178,15 @@ def check_audio_format(rate: object, channels: object, names: tuple[str, str] = 
 def _place(samples: Samples, rows: list[AudioRow], out: Samples, start: int) -> None:
     """Counts from the end of `samples`, since how many the pre-roll gave depends on the decoder."""
     at = len(samples) - sum(row.length for row in rows)
+    runs: list[list[int]] = []  # each one's start in `samples`, its start in `out`, and its length
     for row in rows:
         source, target = at + row.skip, row.position - start
-        cut, count = max(0, -source, -target), min(row.count, len(out) - target)
+        if runs and source - runs[-1][0] == target - runs[-1][1] == runs[-1][2]:
+            runs[-1][2] += row.count
+        else:
+            runs.append([source, target, row.count])
+        at += row.length
+    for source, target, length in runs:
+        cut, count = max(0, -source, -target), min(length, len(out) - target)
         if cut < count:
             out[target + cut : target + count] = samples[source + cut : source + count]
-        at += row.length

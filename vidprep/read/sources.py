@@ -90,7 +90,7 @@ class Watched(ByteSource):
     def irregular_audio(self, index: Index) -> AudioIndex | None:
         """The index of the only sound track, if ffmpeg would put that out of step. Found once for all clips.
 
-        It ignores gaps under 0.1 s, repairs a clock otherwise than the index does, and seeks inexactly in AVI.
+        It ignores gaps under 0.1 s, repairs a clock in its own way, and seeks inexactly in AVI.
         """
         if self._irregular_audio is None and index.info.audio_streams == 1 and not self.is_remote:
             audio = index.audio() or audio_to_store(index, self)

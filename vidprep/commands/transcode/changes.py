@@ -9,9 +9,6 @@ def warn_of_changes(encode: Encode) -> None:
     source, output, path = encode.source.appearance, encode.picture, encode.source_path
     for tag in source.ignored_tags:
         warn(f"its {tag} is not supported, and is ignored", path=path)
-    if encode.source.audio_streams and encode.profile.audio == "drop":
-        remedy = "--profile train-audio or --set audio=keep keeps it"
-        warn("its sound is dropped", remedy, path=path, recurs=True)
     if output.tone_mapped:
         warn(
             "it is HDR, and is tone-mapped to fit 8 bits",
@@ -38,3 +35,6 @@ def warn_of_changes(encode: Encode) -> None:
             path=path,
             recurs=True,
         )
+    if encode.source.audio_streams and encode.profile.audio == "drop":
+        remedy = "--profile train-audio or --set audio=keep keeps it"
+        warn("its sound is dropped", remedy, path=path, recurs=True)
