@@ -285,3 +285,9 @@ def test_videos_are_found_after_many_chats_without_one(tmp_path):
 def test_a_format_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(UsageError, match="it is not in the format tacos, which has video_id,timestamps"):
         read(tmp_path / "a.csv", "path,label\na.mp4,1\n", format="tacos")
+
+
+def test_tacos_frames_may_be_saved_as_floats(tmp_path):
+    content = '{"a": {"timestamps": [[2.0, 8.0]], "sentences": ["A."], "fps": 29.4, "num_frames": 99}}'
+    (row,) = read(tmp_path / "val.json", content).rows
+    assert (row.span.start, row.span.end, row.span.unit) == (2, 8, "frames")

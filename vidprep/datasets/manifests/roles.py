@@ -92,13 +92,13 @@ def assign_roles(table: Table, named: Mapping[str, str]) -> tuple[dict[str, str]
     return {c: r for c, r in roles.items() if not (c in doubtful and may_count_frames(table, c))}, path_key
 
 
-def may_count_frames(table: Table, column: str) -> bool:
+def may_count_frames(table: Table, column: str, number: str = "[0-9]+") -> bool:
     """Whether its times name no unit, and are whole numbers in a table that speaks of frames."""
     counts = _usual(table.columns, "fps") + _usual(table.columns, "frames")
     if not counts or re.search("(_s|secs?|seconds|_?time)$", column.lower()):
         return False
     times = values.leaves([values.as_list(each) or each for each in sample(table, column)])
-    return all(str(each).isdecimal() for each in times)
+    return all(re.fullmatch(number, str(each)) for each in times)
 
 
 def with_defaults(table: Table, named: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:

@@ -156,6 +156,7 @@ def _msr_vtt_videos(table: Table) -> Table:
 
 
 _TIME, _LABELS = r"-?[0-9]+(?:\.[0-9]*)?", r"(?P<label>-?[0-9]+(?:\s+[0-9]+)*)"
+_WHOLE = r"[0-9]+(?:\.0*)?"
 _YOUTUBE_ID = re.compile(r"[\w-]{11}|(.*/)?[\w-]{11}(_[0-9_-]+)?\.\w+")  # or its output, when written back
 _KINETICS = KnownFormat(stems=_with_times, is_trimmed=True)
 _ACTIVITYNET = KnownFormat(
@@ -221,7 +222,7 @@ FORMATS = {
     "tacos": KnownFormat(
         columns="video_id,timestamps,sentences,fps,num_frames",
         # Conversions of other datasets to this shape have a duration, or fractions of seconds.
-        when=lambda table, row: "duration" not in row and may_count_frames(table, "timestamps"),
+        when=lambda table, row: "duration" not in row and may_count_frames(table, "timestamps", _WHOLE),
         roles={"clips_frame": "timestamps", "clips": "", "time": ""},
         stems=lambda name, _: [name, f"{name}-cam-002"],
     ),
