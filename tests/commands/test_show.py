@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,7 +140,7 @@ def test_the_png_wraps_text_and_says_which_characters_no_font_has(rows, tmp_path
 
 def test_shards_in_a_store_lerobots_episodes_and_signed_urls(rows, tmp_path, bucket):
     api.pack(rows, tmp_path / "shards", jobs=1)
-    for each in (tmp_path / "shards").iterdir():
+    for each in filter(Path.is_file, (tmp_path / "shards").iterdir()):
         bucket.put(f"shards/{each.name}", each)
     make_dataset(tmp_path / "robot", "v3.0")
     sheet, signed = tmp_path / "a.html", bucket.http("gone.mp4")
