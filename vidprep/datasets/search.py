@@ -32,7 +32,6 @@ _OUTPUT_MARKER = re.compile(r"\.vidprep(-(.*\.jsonl|record|indexes|copies\.json|
 _WRITTEN_BACK_NOTE = re.compile(r"\.vidprep(-.*\.origin)?")
 _SHARD_MARKERS = (".vidprep-pack", ".vidprep")
 _OUTPUT_MANIFEST_START = b'{"version":'
-_SKIPPED_REMEDY = "name a file or folder to read it, unpack archives, and give each sequence its own folder"
 
 
 def is_output_manifest(location: str, *, if_empty: bool = False) -> bool:
@@ -91,7 +90,7 @@ class FolderSearch:
         texts = self._output_warnings()
         if self._skipped and not self._is_output:
             unless = ", unless its metadata lists them" * bool(self.metadata_files)
-            texts.append(f"{self.folder}: skipped {self._skipped}{unless}; {_SKIPPED_REMEDY}")
+            texts.append(f"{self.folder}: skipped {self._skipped}{unless}; {self._skipped.remedy()}")
         return texts
 
     def _output_warnings(self) -> list[str]:
@@ -120,7 +119,7 @@ class FolderSearch:
             )
             remedy = "copy that too (`cp shards/*` leaves it out)"
         elif self._skipped:
-            cause, remedy = f"no videos in there, only {self._skipped}", _SKIPPED_REMEDY
+            cause, remedy = f"no videos in there, only {self._skipped}", self._skipped.remedy()
         else:
             cause = "no videos in there"
             remedy = "files with an unusual extension must be named, or piped in as a list"

@@ -16,6 +16,12 @@ _MIN_FRAMES_BESIDE_VIDEOS = 5
 _FIRST_FRAME = re.compile(r"\D*0{2,}[01]\.\w+")
 _NUMBER = re.compile("[0-9]+")
 _THUMBNAIL = re.compile(r"thumb|poster|cover|preview|sprite|storyboard", re.IGNORECASE)
+_REMEDIES = (
+    ("broken link", "mend or remove broken links"),
+    ("archive", "unpack archives"),
+    ("beside", "give each sequence its own folder"),
+    ("", "name a file or folder to read it"),
+)
 
 
 class Skipped:
@@ -57,6 +63,10 @@ class Skipped:
         for other in found[1:]:
             self.add("image sequence| beside the one that is read", posixpath.join(folder, other.names[0]))
         return True
+
+    def remedy(self) -> str:
+        fitting = (next(text for word, text in _REMEDIES if word in kind) for kind in self._counts)
+        return ", and ".join(dict.fromkeys(fitting))
 
     def __bool__(self) -> bool:
         return bool(self._counts)

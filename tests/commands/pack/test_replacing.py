@@ -130,6 +130,7 @@ def test_prune_drops_a_removed_row_and_a_row_whose_file_is_gone(raw, tmp_path):
     assert list(all_samples(out)) == ["val/dog/e"]
 
 
+@pytest.mark.filterwarnings("ignore:.*skipped 1 broken link")
 @pytest.mark.parametrize("state", ["empty", "missing", "behind a broken link"])
 def test_an_input_that_is_out_of_reach_prunes_nothing(raw, out, state):
     before, inputs = writes(out), [raw / "train", raw / "val"]
@@ -263,6 +264,7 @@ def test_a_pack_of_version_1_stays_finished(tmp_path):
     out = shutil.copytree(Path(__file__).parents[2] / "samples/pack-v1", tmp_path / "out")
     (tmp_path / "in/cat").mkdir(parents=True)
     (tmp_path / "in/cat/a.mp4").write_bytes(all_samples(out)["cat/a"]["mp4"])
+    os.utime(tmp_path / "in/cat/a.mp4", (1_700_000_000, 1_700_000_000))  # as when the sample was packed
     before = shard_writes(out)
     assert statuses(pack(tmp_path / "in", out, shards=None)) == ["skipped"]
     assert shard_writes(out) == before
