@@ -7,7 +7,6 @@ import contextlib
 import importlib
 import os
 import socket
-import subprocess
 import sys
 import threading
 import traceback
@@ -39,7 +38,7 @@ class ForkServer:
         self._lock = threading.Lock()
         with theirs:
             if not from_here:
-                self._process = _in_new_interpreter(theirs.fileno())
+                _in_new_interpreter(theirs.fileno())
             elif os.fork() == 0:
                 self.close()
                 serve(theirs.detach())
@@ -109,13 +108,11 @@ def _forget_server() -> None:
 os.register_at_fork(after_in_child=_forget_server)
 
 
-def _in_new_interpreter(descriptor: int) -> "subprocess.Popen[bytes]":
+def _in_new_interpreter(descriptor: int) -> None:
+    os.set_inheritable(descriptor, True)
     program = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as s; s.serve({descriptor})"
-    return subprocess.Popen(
-        [sys.executable, "-c", program, *map(str, sys.path)],
-        pass_fds=[descriptor],
-        env=os.environ | _ONE_THREAD,
-    )
+    arguments = [sys.executable, "-c", program, *map(str, sys.path)]
+    os.posix_spawn(sys.executable, arguments, os.environ | _ONE_THREAD)
 
 
 def _folder() -> str:
