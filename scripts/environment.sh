@@ -59,7 +59,8 @@ enter_peer_environment() {
         exit 1
     fi
     enter_environment .venv-peers --editable "$checkout" torch==2.14.1 torchvision==0.29.1 'torchcodec==1.0.*' \
-        decord==0.6.0 opencv-python-headless 'fsspec[http]' qwen-vl-utils==0.0.14 pandas pyarrow pytest ray s3fs \
+        decord==0.6.0 opencv-python-headless 'fsspec[http]' pandas pyarrow pytest ray s3fs \
+        transformers==5.27.1 datasets==5.2.0 qwen-vl-utils==0.0.14 qwen-omni-utils==0.0.9 \
         spdl-io==0.8.0 video-reader-rs==0.4.1 # its wheels from 0.4.2 to 0.4.5 do not find their own libsharpyuv
 }
 

@@ -1,8 +1,10 @@
 """Each runs in a process of its own, since `install` cannot be undone."""
 
+import importlib.util
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +33,27 @@ def test_libraries_find_and_import_the_stand_ins(hard_input):
             print(type(each).__module__.partition(".")[0], len(each))
     """
     assert printed(code, hard_input("ts_starts_mid_gop.ts")) == ["vidprep", "88"] * 2
+
+
+def test_the_real_libraries_work_where_there_is_no_real_reader():
+    command = [sys.executable, "-m", "tests.compat.without_torchcodec", "-q", "tests/compat/libraries.py"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert ("skipped" in done.stdout) == (importlib.util.find_spec("torchvision") is None), done.stdout
+
+
+def test_a_torchcodec_that_found_no_ffmpeg_is_replaced_whole(tmp_path):
+    (tmp_path / "torchcodec.py").write_text(
+        "ffmpeg_major_version = None\nclass decoders:\n  class VideoDecoder: ..."
+    )
+    code = """
+        sys.path.insert(0, sys.argv[1])
+        import vidprep.compat
+        vidprep.compat.install("torchcodec")
+        import torchcodec.samplers
+        print(torchcodec.ffmpeg_major_version >= 7)
+    """
+    assert printed(code, tmp_path) == ["True"]
 
 
 def test_a_module_that_imported_decord_before_is_changed_too(hard_input):

@@ -11,6 +11,7 @@ from vidprep.torch.display import register_with_ipython
 from vidprep.torch.loading import loader
 from vidprep.torch.monitoring import Monitor, monitor
 from vidprep.torch.normalizing import normalize
+from vidprep.torch.processors import processor_inputs
 from vidprep.torch.sampling import Segment
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "loader",
     "monitor",
     "normalize",
+    "processor_inputs",
 ]
 
 register_with_ipython()
