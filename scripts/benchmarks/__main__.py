@@ -30,6 +30,7 @@ TABLES = {
     "hard-cases": ("reads", "hard_cases", ["clips", "videos", "work", "effort"]),
     "sound": ("sound", "frames_and_sound", ["videos", "kept", "effort"]),
     "transcode": ("commands", "transcoding", ["videos", "work"]),
+    "scores": ("commands", "scoring", ["videos", "work"]),
     "index": ("commands", "indexing", ["videos", "work"]),
     "help": ("commands", "start_up", ["work"]),
     "projection": ("projection", "projected_sizes", ["videos", "work"]),

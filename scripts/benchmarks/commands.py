@@ -1,6 +1,7 @@
 """The commands, against what people run in their place."""
 
 import contextlib
+import os
 import shlex
 import shutil
 import subprocess
@@ -40,6 +41,28 @@ def transcoding(videos: list[Path], work: Path) -> None:
     }
     rounds = [take_turns(rivals, [None]) for _ in range(ROUNDS)]
     _print("Transcoding with train-short-gop", rounds, "seconds", "throughput", 1)
+
+
+def scoring(videos: list[Path], work: Path) -> None:
+    """In CPU time, with start-up, and with ffmpeg's."""
+    folder = work / "scored"
+    command = ("vidprep", "transcode", *videos, "-o", folder, "--fps", 16, "--output-frames", "4n+1,max=81")
+    flags = ("", "--scores", "--scores --crop-borders")
+    rivals = {each: lambda _, own=each: run(*command, *own.split()) for each in flags}
+    rounds = [
+        take_turns(
+            rivals,
+            [None],
+            lambda: shutil.rmtree(folder, ignore_errors=True),
+            clock=lambda: sum(os.times()[2:4]),
+        )
+        for _ in range(ROUNDS)
+    ]
+    rows = [
+        [name or "none", spread((e[name] for e in rounds), 1), spread(e[name] / e[""] for e in rounds)]
+        for name in flags
+    ]
+    print_table("What scores add to clips of up to 81 frames at 16 fps", ["options", "CPU s", "ratio"], rows)
 
 
 def indexing(videos: list[Path], work: Path) -> None:

@@ -17,7 +17,8 @@ Metadata = dict[str, list[float]]
 
 _SIDE = 128  # Scores are taken at one small size, which is cheap, averages out noise, and suits any source.
 _BLACK_PERCENT = 98  # of a black frame's pixels, as in FFmpeg's blackdetect
-_FREEZE_SECONDS = Fraction(1)
+# Each keyframe of a compressed still picture differs enough to end a freeze, so this is shorter than a GOP.
+_FREEZE_SECONDS = Fraction(3, 10)
 _FREEZE_NOISE = 0.001  # freezedetect's default
 _MIN_CONTENT_SHARE = 0.2  # Less is something bright in a dark scene. A phone's video in 16:9 has 0.32.
 _ENTRY = re.compile(rb"lavfi\.([\w.]+)=(-?[0-9.e+-]+)$")

@@ -57,10 +57,17 @@ def test_scores_come_from_the_pass_that_encodes(program, runs):
     assert runs == [True] * 3
     boxed, mixed, moving = (each["picture_scores"] for each in rows().values())
     assert (moving["frozen"], moving["black"], moving["borders"]) == (0, 0, 0)
-    assert (mixed["frozen"], mixed["black"], mixed["borders"]) == (0.3, 0.2, 0)
+    assert (mixed["frozen"], mixed["black"], mixed["borders"]) == (0.5, 0.2, 0)
     assert boxed["borders"] == pytest.approx(0.5, abs=0.02)
     luma = draw(range(20), (96, 64)) @ [0.299, 0.587, 0.114] * 219 / 255
     assert moving["motion"] == pytest.approx(np.abs(np.diff(luma, axis=0)).mean(), rel=0.1)
+
+
+def test_a_still_picture_is_frozen_although_its_keyframes_differ():
+    noise = np.arange(4).reshape(4, 1, 1, 1, 1) * 2  # a level for each GOP
+    still = (draw([0] * 4, (96, 64)) // 2 + noise).reshape(16, 64, 96, 3).astype(np.uint8)
+    api.transcode(encode(Path("still.mp4"), still, "-g", 4, "-qp", 0, rate=8), "out", scores=True)
+    assert rows()["still"]["picture_scores"]["frozen"] == 1
 
 
 def test_finished_outputs_are_scored_alike_without_encoding(runs):
@@ -78,7 +85,7 @@ def test_a_new_threshold_encodes_only_what_is_missing(runs):
         Path(f"raw/{name}.txt").write_text(name)
     assert statuses(max_frozen=0.2, write_captions=True) == ["ok", "filtered", "ok"]
     assert files_in("out") == ["boxed.mp4", "boxed.txt", "manifest.jsonl", "moving.mp4", "moving.txt"]
-    assert rows()["mixed"]["filter_reason"] == "its frozen score is 0.3, and --max-frozen is 0.2"
+    assert rows()["mixed"]["filter_reason"] == "its frozen score is 0.5, and --max-frozen is 0.2"
     runs.clear()
     with pytest.warns(VidprepWarning, match="leave out 1 earlier output .the first is boxed.mp4"):
         assert statuses(max_black=0.1, max_borders=0.1) == ["filtered", "filtered", "skipped"]

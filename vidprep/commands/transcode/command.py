@@ -106,7 +106,7 @@ def transcode(
             next, on average, at 128x128 pixels.
         max_motion: Leaves out clips in which it changes by more.
         max_frozen: Leaves out clips that stand still for a greater share of their time, from 0 to 1.
-            A freeze counts from one second, or half of a shorter clip.
+            A freeze counts from 0.3 s, or half of a shorter clip.
         max_black: Leaves out clips with a greater share of black frames.
         max_borders: Leaves out clips in which black borders take a greater share of the area.
         crop_borders: Crop the borders that are black throughout a clip, before resizing and scoring.
