@@ -1,6 +1,7 @@
 """The commands, against what people run in their place."""
 
 import contextlib
+import functools
 import os
 import shlex
 import shutil
@@ -10,9 +11,13 @@ from pathlib import Path
 
 from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep import api
+from vidprep.encode.program import find_ffmpeg
+from vidprep.encode.timeline import clips_of_lengths, plan_timeline
+from vidprep.encode.video import Encoding, VideoEncoder
 from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
 from vidprep.machine import usable_cpus
+from vidprep.read.sources import watched_source
 from vidprep.storage.source import open_source
 
 _EMPTY_TYPER_PROGRAM = "import typer\n\ntyper.run(lambda: None)\n"
@@ -44,25 +49,31 @@ def transcoding(videos: list[Path], work: Path) -> None:
 
 
 def scoring(videos: list[Path], work: Path) -> None:
-    """In CPU time, with start-up, and with ffmpeg's."""
-    folder = work / "scored"
-    command = ("vidprep", "transcode", *videos, "-o", folder, "--fps", 16, "--output-frames", "4n+1,max=81")
-    flags = ("", "--scores", "--scores --crop-borders")
-    rivals = {each: lambda _, own=each: run(*command, *own.split()) for each in flags}
-    rounds = [
-        take_turns(
-            rivals,
-            [None],
-            lambda: shutil.rmtree(folder, ignore_errors=True),
-            clock=lambda: sum(os.times()[2:4]),
-        )
-        for _ in range(ROUNDS)
-    ]
+    """Encodes up to 81 frames at 16 fps of each. CPU time takes in ffmpeg's, and leaves out start-up."""
+    profile = api.load_profile("train-short-gop", {"fps": 16})
+    encoding = Encoding(profile, find_ffmpeg(None, profile))
+
+    def encode(video: Path, *, scored: bool = False, crops: bool = False) -> None:
+        with watched_source(str(video), lambda: None) as source:
+            index = scan_fully(source)
+            whole = range(index.info.frame_count)
+            frames, length = next(clips_of_lengths(index, profile.fps, whole, range(1, 82, 4), None))
+            timeline = plan_timeline(index, profile.fps, frames, length=length)
+            encoder = functools.partial(VideoEncoder, source, index, timeline, encoding)
+            crop = encoder().find_border_crop(lambda _: None) if crops else None
+            encoder(crop=crop, scored=scored).write(work / "scored.mp4", lambda _: None)
+
+    rivals = {
+        "none": encode,
+        "--scores": functools.partial(encode, scored=True),
+        "--scores --crop-borders": functools.partial(encode, scored=True, crops=True),
+    }
+    rounds = [take_turns(rivals, videos, clock=lambda: sum(os.times()[:4])) for _ in range(ROUNDS)]
     rows = [
-        [name or "none", spread((e[name] for e in rounds), 1), spread(e[name] / e[""] for e in rounds)]
-        for name in flags
+        [name, spread(each[name] for each in rounds), spread(each[name] / each["none"] for each in rounds)]
+        for name in rivals
     ]
-    print_table("What scores add to clips of up to 81 frames at 16 fps", ["options", "CPU s", "ratio"], rows)
+    print_table("What scores add to a transcode", ["options", "CPU s a clip", "ratio"], rows)
 
 
 def indexing(videos: list[Path], work: Path) -> None:

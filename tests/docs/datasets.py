@@ -17,6 +17,7 @@ _TEXTS = {
     "val.csv": "path,label\nvideos/b.mp4,dog\n",
     "raw/train.csv": "path,label\na.mp4,cat\n",
     "events.csv": "path,start,end\nfilms/a.mp4,0.2,0.8\n",
+    "captioned/a.txt": "A pattern drifts.\n",
     "clips.tsv": "location\tlabel\nvideos/a.mp4\tcat\n",
     "k400/annotations/train.csv": "label,youtube_id,time_start,time_end,split\ncat,abcdefghijk,10,20,train\n",
     "my_module.py": "def augment(video):\n    return video.flip(-1)\n",
@@ -27,6 +28,7 @@ def make_datasets(folder):
     make_clip(folder / "clip.mp4", frames=201, rate=4, size=_SIZE)
     make_clip(folder / "footage/dog.mp4", frames=201, size=_SIZE)
     make_clip(folder / "talks/talk.mp4", "-f", "lavfi", "-i", "sine=d=5", frames=40, rate=8, size=_SIZE)
+    make_clip(folder / "captioned/a.mp4", frames=60, size=_SIZE)
     short = make_clip(folder / "short.mp4", frames=36, size=_SIZE)
     for name in _COPIES:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,6 @@ import pytest
 import vidprep
 from tests.cli_runs import files_in, json_lines, run
 from tests.clips import make_clip, numbers_in
-from tests.commands.sound import sounding_tenths
 from tests.commands.stores import work_in_this_process
 from tests.output_manifests import read_manifest
 from vidprep import api
@@ -72,14 +71,19 @@ def test_another_length_of_the_same_source_frames_is_encoded_again():
     assert shown(second.output) == [0] * 8 + [1] * 7
 
 
-def test_the_sound_of_a_chunk_is_its_own(hard_input):
-    (result,) = api.transcode(
-        hard_input("audio_gap.mkv"), "out", overrides={"audio": "aac"}, fps=10, output_frames=16, chunk=True
-    )
-    assert [sounding_tenths(each) for each in result.outputs] == [list(range(10)), list(range(4, 16))]
+def test_the_sound_of_each_chunk_is_in_step_with_its_frames():
+    beeps = "aevalsrc='0.8*sin(2*PI*2000*t)*between(mod(t,1),0.5,0.6)':s=48000:d=3.2"
+    source = make_clip(Path("a.mp4"), "-f", "lavfi", "-i", beeps, frames=96, rate="30000/1001", size=(96, 64))
+    (result,) = api.transcode(source, "out", overrides={"audio": "aac"}, fps=16, output_frames=17, chunk=True)
+    assert len(result.clips) == 3
+    for second, clip in enumerate(result.clips):
+        with vidprep.open(clip.output) as video:
+            sound = video.get_audio(rate=48000, channels=1)[0]
+        start = clip.source_range[0] * 1001 / 30000
+        assert start + (abs(sound) > 0.3).argmax() / 48000 == pytest.approx(second + 0.5, abs=0.001)
 
 
-def test_a_short_video_is_filtered_and_not_failed(monkeypatch):
+def test_a_short_video_is_filtered_and_not_failed():
     make_clip(Path("raw/long.mp4"), frames=20)
     make_clip(Path("raw/short.mp4"), frames=8)
     options = {"segment": "1s", "min_frames": 10}
