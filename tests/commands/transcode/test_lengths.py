@@ -83,6 +83,12 @@ def test_the_sound_of_each_chunk_is_in_step_with_its_frames():
         assert start + (abs(sound) > 0.3).argmax() / 48000 == pytest.approx(second + 0.5, abs=0.001)
 
 
+def test_salvaged_chunks_hold_the_last_good_frame_over_a_gap(hard_input):
+    source = hard_input("corrupt_middle.mp4")  # which has lost frames 49 to 59
+    (result,) = api.transcode(source, "out", salvage=True, fps=5, output_frames=6, chunk=True)
+    assert [shown(each) for each in result.outputs[1:]] == [[30, 35, 40, 45, 48, 48], list(range(60, 90, 5))]
+
+
 def test_a_short_video_is_filtered_and_not_failed():
     make_clip(Path("raw/long.mp4"), frames=20)
     make_clip(Path("raw/short.mp4"), frames=8)
