@@ -14,7 +14,7 @@ from tests.commands.stores import work_in_this_process
 from tests.output_manifests import read_manifest
 from vidprep import api
 from vidprep.commands.transcode.lengths import parse_lengths
-from vidprep.errors import UsageError
+from vidprep.errors import UsageError, VidprepWarning
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +85,8 @@ def test_the_sound_of_each_chunk_is_in_step_with_its_frames():
 
 def test_salvaged_chunks_hold_the_last_good_frame_over_a_gap(hard_input):
     source = hard_input("corrupt_middle.mp4")  # which has lost frames 49 to 59
-    (result,) = api.transcode(source, "out", salvage=True, fps=5, output_frames=6, chunk=True)
+    with pytest.warns(VidprepWarning, match="can be salvaged"):
+        (result,) = api.transcode(source, "out", salvage=True, fps=5, output_frames=6, chunk=True)
     assert [shown(each) for each in result.outputs[1:]] == [[30, 35, 40, 45, 48, 48], list(range(60, 90, 5))]
 
 
