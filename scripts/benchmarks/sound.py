@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import av
 import numpy as np
 import torch
 from torchcodec.decoders import AudioDecoder, VideoDecoder
@@ -25,7 +24,7 @@ torch.set_num_threads(1)
 
 
 def frames_and_sound(videos: Sequence[Path], kept: Path, effort: float) -> None:
-    source = max(filter(_has_sound, videos), key=lambda each: each.stat().st_size)
+    source = max(videos, key=_loudness)
     rows = []
     for name, path in _files(source, kept / f"sound-{source.stem}").items():
         rivals: dict[str, Callable[[int], tuple]] = {
@@ -76,9 +75,10 @@ def _require_same(ours: tuple, theirs: tuple) -> None:
         )
 
 
-def _has_sound(path: Path) -> bool:
-    with av.open(str(path)) as container:
-        return bool(container.streams.audio)
+def _loudness(path: Path) -> float:
+    """Some footage has a silent track, which is unusually cheap to decode."""
+    with vidprep.open(path) as video:
+        return float(video.get_audio(0, WINDOW_SECONDS, missing="silence").std())
 
 
 def _files(source: Path, folder: Path) -> dict[str, Path]:

@@ -126,6 +126,13 @@ def test_channels_are_averaged_and_copied(tmp_path):
     assert np.array_equal(mono.get_audio(channels=2), mono.get_audio().repeat(2, 0))
 
 
+@pytest.mark.parametrize(("flags", "expected"), [(("0", "0"), 8000), (("0", "default"), 44100)])
+def test_the_default_track_is_read_or_else_the_first(flags, expected, pcm, tmp_path):
+    tracks = ("-map", 0, "-map", "0:a", "-c:a", "pcm_s16le", "-ar:a:0", 8000)
+    marks = ("-disposition:a:0", flags[0], "-disposition:a:1", flags[1])
+    assert vidprep.open(converted(pcm, tmp_path / "two.mkv", *tracks, *marks)).audio_rate == expected
+
+
 def test_without_sound_there_is_an_error_or_silence(tmp_path):
     video = vidprep.open(make_clip(tmp_path / "mute.mp4", frames=25, size=(64, 48)))
     assert (video.has_audio, video.audio_rate) == (False, None)

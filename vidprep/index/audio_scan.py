@@ -37,7 +37,7 @@ class _Packet(NamedTuple):
 
 def scan_audio(source: ByteSource, video: Index | None = None, stream_index: int | None = None) -> AudioIndex:
     """`video` is the index of the frames, whose repairs of the clock the sound follows."""
-    with contextlib.closing(AudioDemuxer(source, stream_index)) as demuxer:
+    with contextlib.closing(AudioDemuxer(source, stream_index, first=video is not None)) as demuxer:
         info, packets, direct = _survey(source, demuxer)
     if video is None or video.info.timing.repaired:
         packets = _without_restarts(packets, info.rate, source, video)
@@ -106,7 +106,8 @@ def _placed(packets: list[_Packet], rate: int) -> list[AudioRow]:
         if each.stated is not None:
             for tolerance, count in rules if abs(errors[number] - shift) > rules[-1][0] else ():
                 coming = errors[number : number + count]
-                if min(coming) > shift + tolerance or max(coming) < shift - tolerance:
+                is_off = min(coming) > shift + tolerance or max(coming) < shift - tolerance
+                if is_off and len(coming) >= _LASTING_JUMP_PACKETS:
                     nearest = min(coming) if coming[0] > shift else max(coming)
                     # The mean of those that agree, which undoes their rounding.
                     shift = round(statistics.fmean(e for e in coming if abs(e - nearest) <= rules[-1][0]))

@@ -33,11 +33,12 @@ class AudioPacket(NamedTuple):
 
 
 class AudioDemuxer:
-    def __init__(self, source: ByteSource, stream_index: int | None = None) -> None:
+    def __init__(self, source: ByteSource, stream_index: int | None = None, *, first: bool = False) -> None:
+        """Of tracks that are flagged alike, FFmpeg takes the highest bit rate, and `first` the first."""
         self._source = source
         self._container = open_container(source, quick=container.has_complete_header(source.read(0, 512)))
         try:
-            self._stream = self._pick_stream(stream_index)
+            self._stream = self._pick_stream(stream_index, first)
         except BaseException:
             self.close()
             raise
@@ -99,13 +100,16 @@ class AudioDemuxer:
     def close(self) -> None:
         self._container.close()
 
-    def _pick_stream(self, stream_index: int | None) -> AudioStream:
+    def _pick_stream(self, stream_index: int | None, first: bool) -> AudioStream:
         streams, path = {each.index: each for each in self._container.streams.audio}, self._source.name
         if not streams:
             raise no_audio(path)
         if stream_index is None:
             best = self._container.streams.best("audio")
             stream_index = min(streams) if best is None else best.index
+            if first and best is not None:
+                alike = (each for each in streams.values() if each.disposition == best.disposition)
+                stream_index = next((each.index for each in alike if each.codec_context), stream_index)
         elif stream_index not in streams:
             raise UsageError(f"stream {stream_index} is no audio", f"choose from {list(streams)}", path=path)
         if streams[stream_index].codec_context is None:

@@ -151,7 +151,7 @@ class IndexedVideo:
         """The sound between two times, as float32 of channels x round((end - start) * rate) samples.
 
         It is on the frames' clock: the encoder's delay is removed, and there is silence before a late start,
-        in gaps, and after the end. Of several tracks, it is the one that FFmpeg ranks first.
+        in gaps, and after the end. Of several tracks, it is the default one, or else the first.
 
         Args:
             start: Seconds from the first frame, as in `timestamps`.
