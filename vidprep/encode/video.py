@@ -35,6 +35,7 @@ from vidprep.index.damage import damaged_positions
 from vidprep.index.lookup import embed_index, save_index
 from vidprep.index.scan import ScannedIndex, scan_fully
 from vidprep.index.times import describe_times
+from vidprep.media.audio_decode import UnsupportedAudioError
 from vidprep.media.nut import write_nut
 from vidprep.read.audio import AudioReader
 from vidprep.read.cursor import Cursor
@@ -167,6 +168,12 @@ class VideoEncoder:
             self.encode = dataclasses.replace(self.encode, piped=True)
         try:
             return self._attempt(output, report)
+        except UnsupportedAudioError:  # such as a change of rate, which is then left to ffmpeg
+            assert self.encode.audio is not None
+            self.encode = dataclasses.replace(
+                self.encode, audio=dataclasses.replace(self.encode.audio, raw=None)
+            )
+            return self._write_every_frame(output, report)
         except EncodeError as error:
             raise error.replace(remedy="try another profile or --ffmpeg", path=self._source.name) from None
 

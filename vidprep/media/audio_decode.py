@@ -26,6 +26,10 @@ _LEAST_HE_AAC_PACKET_SAMPLES = 1920
 _NEED_BLOCK_ALIGN = ("adpcm", "wma")  # a parameter of the container that PyAV does not expose
 
 
+class UnsupportedAudioError(UnreadableVideoError):
+    """Sound that the ffmpeg program may still convert."""
+
+
 @dataclass(frozen=True, slots=True)
 class AudioInfo:
     stream_index: int
@@ -55,7 +59,7 @@ class AudioDecoder:
         self._runs: list[av.AudioFifo] = []
         self._channels = 0
         if info.codec.startswith(_NEED_BLOCK_ALIGN):
-            raise self._unsupported(f"its sound is {info.codec}, which is not supported")
+            raise self.unsupported(f"its sound is {info.codec}, which is not supported")
         try:
             context = av.CodecContext.create(info.decoder, "r")
             if not isinstance(context, AudioCodecContext):
@@ -66,7 +70,7 @@ class AudioDecoder:
             context.options = {"flags2": "+skip_manual"}
             context.open()
         except (av.FFmpegError, ValueError) as error:
-            raise self._unsupported(f"the {info.decoder} decoder does not start ({error})") from error
+            raise self.unsupported(f"the {info.decoder} decoder does not start ({error})") from error
         self._context = context
 
     def decode(self, data: bytes | None) -> list[AudioFrame] | None:
@@ -85,7 +89,7 @@ class AudioDecoder:
         frames, count = self.decode(data), 0
         for frame in frames or ():
             if frame.sample_rate != self._info.rate:
-                raise self._unsupported(f"its sample rate changes from {self._info.rate} to {frame.rate} Hz")
+                raise self.unsupported(f"its sample rate changes from {self._info.rate} to {frame.rate} Hz")
             if (channels := frame.layout.nb_channels) != self._channels:  # as broadcasts do, between shows
                 self._runs.append(av.AudioFifo())
                 self._channels = channels
@@ -93,7 +97,7 @@ class AudioDecoder:
             try:
                 self._runs[-1].write(frame)
             except ValueError:
-                raise self._unsupported("its sample format changes") from None
+                raise self.unsupported("its sample format changes") from None
             count += frame.samples
         return None if frames is None else count
 
@@ -116,14 +120,14 @@ class AudioDecoder:
             try:
                 samples = _converted(frame, av.AudioResampler("flt", layout, options=options, threads=1))
             except (av.FFmpegError, ValueError) as error:
-                raise self._unsupported(f"its {own} channels cannot be mixed to {channels}") from error
+                raise self.unsupported(f"its {own} channels cannot be mixed to {channels}") from error
         if samples.shape[1] > channels:
             return (samples[:, :1] + samples[:, 1:]) / 2
         return np.broadcast_to(samples, (len(samples), channels))
 
-    def _unsupported(self, cause: str) -> UnreadableVideoError:
-        remedy = "convert the sound with `ffmpeg -i IN -c:v copy -c:a aac OUT.mkv`"
-        return UnreadableVideoError(cause, remedy, path=self._path)
+    def unsupported(self, cause: str) -> UnsupportedAudioError:
+        remedy = "convert the sound with `vidprep transcode --profile train-audio`"
+        return UnsupportedAudioError(cause, remedy, path=self._path)
 
 
 def resampled(samples: Samples, rate: int, new_rate: int) -> Samples:

@@ -107,8 +107,7 @@ class AudioReader:
                 continue
             lag += row.length - count
             if abs(lag) > _MAX_DECODER_LAG_SAMPLES:
-                cause = f"its sound changes format at {self._seconds(row):.2f} s"
-                raise UnreadableVideoError(cause, "convert the sound with ffmpeg", path=path)
+                raise decoder.unsupported(f"its sound changes format at {self._seconds(row):.2f} s")
             run.append(row)
         if self.info.codec == "opus":
             decoder.feed(None)

@@ -32,6 +32,17 @@ def test_clips_keep_their_sound_in_step_through_gaps_and_restarts(source, tmp_pa
             assert clicks_in(sound) == pytest.approx(expected, abs=0.001), output
 
 
+def test_sound_whose_rate_changes_is_converted(source, tmp_path):
+    parts = (
+        ffmpeg("-i", source, "-c:v", "copy", "-c:a", "aac", "-ar", rate, "-f", "mpegts", "-")
+        for rate in (44100, 32000)
+    )
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    (result,) = api.transcode(tmp_path / "joined.ts", tmp_path / "out", profile="train-audio", jobs=1)
+    clicks = clicks_in(vidprep.open(result.output).get_audio())
+    assert clicks == pytest.approx([*CLICKS, *CLICKS + 3], abs=0.1)  # as ffmpeg repairs the clock
+
+
 @pytest.mark.parametrize(
     ("overrides", "expected"),
     [
