@@ -3,6 +3,7 @@
 Forking the caller is unsafe if it has threads, and multiprocessing's fork server runs its script again.
 """
 
+import atexit
 import contextlib
 import importlib
 import os
@@ -37,9 +38,8 @@ class ForkServer:
         self._connection = Connection(os.dup(self._socket.fileno()))
         self._lock = threading.Lock()
         with theirs:
-            if not from_here:
-                _in_new_interpreter(theirs.fileno())
-            elif os.fork() == 0:
+            self._process_id = os.fork() if from_here else _in_new_interpreter(theirs.fileno())
+            if self._process_id == 0:
                 self.close()
                 serve(theirs.detach())
 
@@ -66,6 +66,12 @@ class ForkServer:
     def close(self) -> None:
         self._connection.close()
         self._socket.close()
+
+    def stop(self) -> None:
+        """Waits for it too, so that `time` counts the workers' CPU."""
+        self.close()
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._process_id, 0)
 
     def _ask(self, request: object, descriptors: Sequence[int] = ()) -> int | None:
         with self._lock, contextlib.ExitStack() as on_failure, contextlib.suppress(OSError, EOFError):
@@ -106,13 +112,14 @@ def _forget_server() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_server)
+atexit.register(lambda: _server and _server.stop())
 
 
-def _in_new_interpreter(descriptor: int) -> None:
+def _in_new_interpreter(descriptor: int) -> int:
     os.set_inheritable(descriptor, True)
     program = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as s; s.serve({descriptor})"
     arguments = [sys.executable, "-c", program, *map(str, sys.path)]
-    os.posix_spawn(sys.executable, arguments, os.environ | _ONE_THREAD)
+    return os.posix_spawn(sys.executable, arguments, os.environ | _ONE_THREAD)
 
 
 def _folder() -> str:
