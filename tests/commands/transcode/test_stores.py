@@ -20,6 +20,8 @@ from vidprep.storage import files
 
 PADDING = 1 << 20
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*its sound is dropped")
+
 
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
