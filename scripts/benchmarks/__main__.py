@@ -13,8 +13,7 @@ from vidprep.machine import usable_cpus
 
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
 TABLES = {
-    "encode": ("clips", "encode_all", ["clips", "profiles"]),
-    "training-job": ("training", "on_one_thread", ["clips", "profiles", "work", "effort"]),
+    "training-job": ("training", "on_one_thread", ["clips", "fast profiles", "work", "effort", "chart"]),
     "training-floor": ("training", "above_the_floor", ["clips", "first profile", "work", "effort"]),
     "training-threads": ("training", "on_two_threads", ["clips", "first profile", "work", "effort"]),
     "training-loader": ("training", "through_a_loader", ["clips", "first profile", "work", "effort"]),
@@ -22,7 +21,6 @@ TABLES = {
     "train-size": ("train_size", "against_full_size", ["videos", "kept", "work", "effort"]),
     "drift-sizes": ("quality", "sizes_at_equal_drift", ["clips", "profiles"]),
     "drift-defaults": ("quality", "at_default_crfs", ["clips", "profiles"]),
-    "drift-job": ("training", "at_equal_drift", ["clips", "profiles", "work", "effort", "chart"]),
     "drift-classifier": ("quality", "against_a_classifier", ["clips"]),
     "layouts": ("layouts", "layouts", ["clips", "profiles", "effort"]),
     "same-file": ("reads", "same_file", ["clips", "effort"]),
@@ -32,7 +30,6 @@ TABLES = {
     "transcode": ("commands", "transcoding", ["videos", "work"]),
     "scores": ("commands", "scoring", ["videos", "work"]),
     "index": ("commands", "indexing", ["videos", "work"]),
-    "help": ("commands", "start_up", ["work"]),
     "projection": ("projection", "projected_sizes", ["videos", "work"]),
     "many-files": ("scale", "many_files", ["work"]),
     "long-video": ("scale", "long_video", ["work"]),
@@ -40,7 +37,6 @@ TABLES = {
     "extract-rate": ("extraction", "at_a_rate", ["clips", "work"]),
     "extract-all": ("extraction", "every_frame", ["clips", "work"]),
     "extract-pipe": ("extraction", "to_a_pipe", ["clips", "work"]),
-    "loader": ("loading", "throughput", ["clips"]),
     "growth": ("growth", "worker_growth", ["work"]),
     "catalog": ("catalog", "million_rows", ["work"]),
     "shards": ("shards", "against_loose_files", ["clips", "work"]),
@@ -53,9 +49,20 @@ TABLES = {
     "lerobot": ("robots", "cameras", ["videos", "work"]),
 }
 GROUPS = {group: [each for each in TABLES if each.startswith(f"{group}-")] for group in ("training", "drift")}
-#: The first prints no table, the second needs a GPU, and the others need environments or models of their own.
-ONLY_WHEN_NAMED = ("encode", "gpu", "lerobot", "kohakuclip", *GROUPS["drift"])
-PROFILES = ("train-short-gop", "train-compact", "train-all-intra", "train-hevc", "train-av1")
+#: Those of the manual that need no environment of their own. The rest run when they are named.
+USUAL = (
+    *GROUPS["training"],
+    *GROUPS["drift"],
+    "layouts",
+    "train-size",
+    "same-file",
+    "start-to-end",
+    "sound",
+    "s3",
+    "catalog",
+    "clips",
+)
+PROFILES = ("train-compact", "train-short-gop", "train-hevc", "train-av1", "train-all-intra")
 PEERS = ("av", "torchcodec", "torchvision", "decord", "opencv-python-headless", "video_reader-rs", "spdl_io")
 PACKAGES = ("vidprep", *PEERS, "lerobot", "s3fs", "ray")
 
@@ -69,10 +76,10 @@ def main() -> None:
     parser.add_argument(
         "--profile",
         action="append",
-        help="a name or a file, for encode, layouts, training, drift and kohakuclip; can be repeated",
+        help="a name or a file, for layouts, training, drift and kohakuclip; can be repeated",
     )
     parser.add_argument("--effort", type=float, default=1, help="a factor on the samples of the read tables")
-    parser.add_argument("--chart", metavar="FILE.png", help="have drift-job draw the README's chart")
+    parser.add_argument("--chart", metavar="FILE.png", help="have training-job draw the README's chart")
     arguments = parser.parse_args()
     sys.path.append(str(Path(__file__).resolve().parents[2]))  # for the servers in tests/
 
@@ -88,6 +95,7 @@ def main() -> None:
                 lambda: cut_clips(videos, Path(arguments.keep or work), arguments.clips)
             ),
             "profiles": lambda: arguments.profile or PROFILES,
+            "fast profiles": lambda: arguments.profile or PROFILES[:2],
             "first profile": lambda: (arguments.profile or PROFILES)[0],
             "effort": lambda: arguments.effort,
             "chart": lambda: arguments.chart,
@@ -96,7 +104,7 @@ def main() -> None:
             "work": lambda: Path(tempfile.mkdtemp(dir=work)),
         }
         named = [table for each in arguments.only or () for table in GROUPS.get(each, [each])]
-        for table in named or [each for each in TABLES if each not in ONLY_WHEN_NAMED]:
+        for table in named or USUAL:
             module, function, takes = TABLES[table]
             getattr(importlib.import_module(f"benchmarks.{module}"), function)(*(given[e]() for e in takes))
 

@@ -27,7 +27,7 @@ def draw(bars: Sequence[Bar], path: str) -> None:
     speed, size = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     panels = (
         (speed, "Samples a second on one core", [each.samples_per_second for each in bars], "{:.0f}"),
-        (size, "File size, at no more drift", [each.size for each in bars], "{:.2f}"),
+        (size, "File size, against x264 -g 2", [each.size for each in bars], "{:.2f}"),
     )
     for axes, title, values, number in panels:
         drawn = axes.barh(range(len(bars)), values, color=[_COLOURS[each.is_ours] for each in bars])

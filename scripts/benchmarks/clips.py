@@ -5,24 +5,21 @@ Each file is named after a digest of its settings, so a folder that is kept is n
 
 import contextlib
 import functools
-import json
 import math
 import os
 import shutil
 import subprocess
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
 
-import vidprep
 from vidprep import api
 from vidprep.encode.encoders import encoder_for
 from vidprep.index.lookup import embed_index, save_index
@@ -44,19 +41,7 @@ RECIPES = {
     "x265 default": ("-c:v", "libx265", "-x265-params", "log-level=error"),
     "SVT-AV1 default": ("-c:v", "libsvtav1"),
 }
-LEROBOT = "LeRobot's default"  # like a profile, it is brought to the baseline's PSNR
-
-_LEROBOT_RECIPE = ("-c:v", "libsvtav1", "-preset", "12", "-g", "2")
-_LEROBOT_CRF = 30
 _STREAM_COPY = ("-c", "copy", "-movflags", "+faststart")
-_TOLERANCE_DB = 0.05
-_DB_PER_CRF = 0.55
-
-
-class Attempt(NamedTuple):
-    excess_db: float  # over the baseline's PSNR
-    size_bytes: int
-    crf: float
 
 
 @dataclass(frozen=True)
@@ -65,16 +50,12 @@ class Clip:
     reference: Path  # uncompressed
 
     def encoded(self, layout: str) -> Path:
-        """By a recipe; or by a profile, at a CRF that gives no less than the baseline's PSNR."""
-        return _by_recipe(self, layout) if layout in RECIPES else _at_equal_psnr(self, layout)[0]
-
-    def size_bytes(self, layout: str) -> float:
-        """Interpolated to exactly that PSNR, since AV1's CRF has only whole steps."""
+        """By a recipe; or by a profile, at a CRF that gives the drift of plain `-g 2`."""
         if layout in RECIPES:
-            return self.encoded(layout).stat().st_size
-        attempts = sorted(_at_equal_psnr(self, layout)[1])
-        sizes = [math.log(each.size_bytes) for each in attempts]
-        return math.exp(np.interp(0, [each.excess_db for each in attempts], sizes))
+            return _by_recipe(self, layout)
+        from benchmarks import curves  # which is built on this module
+
+        return curves.matching_file(self, layout, self.encoded(PLAIN_GOP_2), curves.DINO)
 
     def looped(self, layout: str, seconds: int) -> Path:
         """Repeated by stream copy, with its header in front. A profile's file gets its index, as ever."""
@@ -137,10 +118,6 @@ def encode_ahead(clips: Sequence[Clip], layouts: Sequence[str]) -> None:
         list(pool.map(lambda clip: [clip.encoded(each) for each in layouts], clips))
 
 
-def encode_all(clips: Sequence[Clip], profiles: Sequence[str]) -> None:
-    encode_ahead(clips, [*RECIPES, LEROBOT, *profiles])
-
-
 def index_afresh(path: Path) -> None:
     """A kept index may be that of an earlier vidprep."""
     with contextlib.closing(open_source(path)) as source:
@@ -157,70 +134,16 @@ def _by_recipe(clip: Clip, recipe: str) -> Path:
     return path
 
 
-@functools.cache
-def _at_equal_psnr(clip: Clip, layout: str) -> tuple[Path, list[Attempt]]:
-    """The file nearest above the baseline's PSNR, and all attempts."""
-    if layout == LEROBOT:
-        settings, crf, is_av1 = _LEROBOT_RECIPE, _LEROBOT_CRF, True
-    else:
-        profile = api.load_profile(layout)
-        crf, is_av1 = profile.crf or 0, profile.codec == "av1"
-        settings = settings_but_crf(layout)
-    key = digest(settings, RECIPES[BASELINE], _TOLERANCE_DB)
-    path = clip.reference.with_name(f"{Path(layout).name.partition('.')[0]}, {key}.mp4")
-    record = path.with_suffix(".json")
-    if not (record.exists() and path.exists() and (layout == LEROBOT or _is_indexed(path))):
-        target = psnr(clip.errors(clip.encoded(BASELINE)))
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            files = {}
-
-            def attempt(crf: float) -> Attempt:
-                files[crf] = encode_at(clip, layout, crf, Path(folder, str(crf)))
-                return Attempt(psnr(clip.errors(files[crf])) - target, files[crf].stat().st_size, crf)
-
-            attempts = _search(attempt, float(crf), is_av1)
-            if max(attempts).excess_db < 0:
-                raise SystemExit(f"{layout} does not reach the baseline's PSNR on {clip.name}")
-            files[min(each for each in attempts if each.excess_db >= 0).crf].rename(path)
-        with writing(record) as partial:
-            partial.write_text(json.dumps(attempts))
-    return path, [Attempt(*each) for each in json.loads(record.read_text())]
-
-
-def _search(attempt: Callable[[float], Attempt], crf: float, is_av1: bool) -> list[Attempt]:
-    digits, slope, highest = (0, _DB_PER_CRF / 2, 63) if is_av1 else (2, _DB_PER_CRF, 51)
-    tried: dict[float, Attempt] = {}
-    while crf not in tried:
-        tried[crf] = attempt(crf)
-        excess = tried[crf].excess_db
-        if 0 <= excess <= _TOLERANCE_DB or (len(tried) >= 6 and excess >= 0):
-            break
-        step = math.floor((excess - _TOLERANCE_DB / 2) / slope * 10**digits) / 10**digits
-        if is_av1 and not step:
-            step = 1  # one from below the target too, to interpolate
-        crf = round(min(max(crf + step, 1), highest), digits)
-    return list(tried.values())
-
-
 def settings_but_crf(layout: str) -> tuple[object, ...]:
     profile = api.load_profile(layout).model_copy(update={"crf": 1})
     return profile.settings(), encoder_for(profile).options(profile, Fraction(25), 1)
 
 
 def encode_at(clip: Clip, layout: str, crf: float, folder: Path) -> Path:
-    if layout == LEROBOT:
-        folder.mkdir()
-        ffmpeg("-i", str(clip.reference), *_LEROBOT_RECIPE, "-crf", str(round(crf)), str(folder / "clip.mp4"))
-        return folder / "clip.mp4"
     (result,) = api.transcode(clip.reference, folder, profile=layout, overrides={"crf": crf})
     if result.error:
         raise SystemExit(result.error)
     return Path(result.output or "")
-
-
-def _is_indexed(path: Path) -> bool:
-    with vidprep.open(path) as video:
-        return video.is_indexed
 
 
 def _luma(path: Path) -> Iterator[np.ndarray]:

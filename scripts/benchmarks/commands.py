@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from benchmarks.timing import ROUNDS, print_table, spread, take_turns
@@ -19,8 +18,6 @@ from vidprep.index.scan import scan_fully
 from vidprep.machine import usable_cpus
 from vidprep.read.sources import watched_source
 from vidprep.storage.source import open_source
-
-_EMPTY_TYPER_PROGRAM = "import typer\n\ntyper.run(lambda: None)\n"
 
 
 def transcoding(videos: list[Path], work: Path) -> None:
@@ -97,16 +94,6 @@ def indexing(videos: list[Path], work: Path) -> None:
     _print("Indexing, against ffprobe -show_frames", rounds, "ms a file", "speed-up", 1000)
     most = max(index_bytes[each] / frames[each] for each in videos)
     print(f"\nBytes a frame: {sum(index_bytes.values()) / sum(frames.values()):.1f}, and at most {most:.1f}")
-
-
-def start_up(work: Path) -> None:
-    (work / "empty.py").write_text(_EMPTY_TYPER_PROGRAM)
-    rivals = {
-        "empty typer program": lambda _: run(sys.executable, work / "empty.py", "--help"),
-        "vidprep": lambda _: run("vidprep", "--help"),
-    }
-    rounds = [take_turns(rivals, range(10)) for _ in range(ROUNDS)]
-    _print("--help", rounds, "ms", "times as long", 1000)
 
 
 def _print(title: str, rounds: list[dict[str, float]], unit: str, ratio: str, scale: float) -> None:

@@ -76,6 +76,7 @@ def against(rivals: Mapping[Clip, Path], layout: str, measure: str) -> tuple[lis
     return sizes, fmean(each.psnr for each in matches.values()), median(each.crf for each in matches.values())
 
 
+@functools.cache
 def matching_file(clip: Clip, layout: str, rival: Path, measure: str) -> Path:
     """At the interpolated CRF, rounded towards the better quality."""
     scale = 1 if api.load_profile(layout).codec == "av1" else 10

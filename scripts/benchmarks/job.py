@@ -124,4 +124,3 @@ PEER_MODES: dict[str, Callable[[Path, Draw], torch.Tensor]] = {
     "VideoDecoder with RandomCrop": _cropping_in_decoder,
     "packet decoder": _by_packets,
 }
-ANY_FILE_MODES = ("VideoDecoder", "VideoDecoder with RandomCrop")

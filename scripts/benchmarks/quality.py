@@ -1,21 +1,27 @@
 """Quality as a model sees it: sizes at equal drift, and what drift says of a classifier."""
 
+import bisect
+import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
+import av
 import numpy as np
 import torch
 from transformers import AutoModelForImageClassification
 
+import vidprep
 from benchmarks import curves
 from benchmarks.clips import PLAIN_GOP_2, Clip
 from benchmarks.curves import DINO, PSNR, RESNET
-from benchmarks.layouts import frame_types
 from benchmarks.timing import mean_and_range, print_table
 from vidprep import api
+from vidprep.index.base import REFERENCED
+from vidprep.index.scan import scan_fully
+from vidprep.storage.source import open_source
 
 #: With and without adaptive quantisation, on which PSNR and drift disagree.
 _CLASSIFIED_LAYOUTS = (
@@ -83,12 +89,35 @@ def against_a_classifier(clips: Sequence[Clip]) -> None:
 def _drift_by_type(files: dict[Clip, Path], layout: str) -> str:
     by_type = defaultdict(list)
     for clip, path in files.items():
-        types = np.array(frame_types(path, layout))
+        types = np.array(_frame_types(path, layout))
         for kind in sorted(set(types)):
             parts = np.array_split(np.flatnonzero(types == kind), _FRAMES_OF_A_TYPE)
             numbers = tuple(int(each[len(each) // 3]) for each in parts if len(each))
             by_type[kind].append(fmean(curves.drifts(clip, path, DINO, numbers)))
     return ", ".join(f"{kind} {geometric_mean(each):.4f}" for kind, each in by_type.items())
+
+
+def _frame_types(path: Path, layout: str) -> list[str]:
+    with vidprep.open(path) as video:
+        if video.codec == "av1":
+            run = api.load_profile(layout).b_frames + 1
+            keyframes = video.keyframes
+            places = (each - keyframes[bisect.bisect(keyframes, each) - 1] for each in range(len(video)))
+            return [f"layer {_layer(each, run)}" if each else "I" for each in places]
+    with av.open(str(path)) as container:
+        types = [av.video.frame.PictureType(each.pict_type).name for each in container.decode(video=0)]
+    with contextlib.closing(open_source(path)) as source:
+        index = scan_fully(source)
+        flags = [index.picture(index.frame(number).position).flags for number in range(len(types))]
+    return [
+        kind if kind != "B" else "referenced B" if each & REFERENCED else "unreferenced B"
+        for kind, each in zip(types, flags, strict=True)
+    ]
+
+
+def _layer(place: int, run: int) -> int:
+    """Of the frame so far into its GOP, in pyramids of `run` frames: 0 ends one, and 1 is its middle."""
+    return max(0, run.bit_length() - (place & -place).bit_length())
 
 
 @functools.cache

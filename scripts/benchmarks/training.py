@@ -15,10 +15,10 @@ from torch.utils.data import DataLoader, Dataset
 
 import vidprep
 from benchmarks import chart, curves, job
-from benchmarks.clips import BASELINE, LEROBOT, PLAIN_GOP_2, Clip, encode_ahead
+from benchmarks.clips import BASELINE, PLAIN_GOP_2, Clip, encode_ahead
 from benchmarks.floor import BareDecoder
 from benchmarks.job import PEER_MODES, Draw
-from benchmarks.timing import ROUNDS, mean_and_range, print_table, spread, take_turns
+from benchmarks.timing import ROUNDS, print_table, spread, take_turns
 from vidprep.torch import VideoDataset, loader
 
 _OURS, _PEER = "vidprep", "TorchCodec"
@@ -33,55 +33,19 @@ class Rival(NamedTuple):
     mode: str = ""
 
 
-def on_one_thread(clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float) -> None:
-    rivals = [Rival(each, _OURS) for each in (*profiles, BASELINE)]
-    rivals += [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
-    rivals += [Rival(profiles[0], _PEER, each) for each in job.ANY_FILE_MODES]
-    if len(profiles) > 1:  # a run on one profile is a quick one, and spares this slow encode
-        rivals += [Rival(LEROBOT, _PEER, each) for each in PEER_MODES]
-    layouts = list(dict.fromkeys(each.layout for each in rivals))
-    encode_ahead(clips, layouts)
-    rounds = _time_rivals(clips, rivals, Clip.encoded, work, effort)
-    baseline = [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
-    best = min(baseline, key=lambda rival: median(each[rival] for each in rounds))
-    sizes = {
-        layout: [each.size_bytes(layout) / each.size_bytes(BASELINE) for each in clips] for layout in layouts
-    }
-    milliseconds = {rival: 1000 * median(each[rival] for each in rounds) for rival in rivals}
-    print_table(
-        f"The training job on one thread, in CPU time. Size is at the PSNR of {BASELINE}",
-        ["file", "reader", "size", "ms a sample", f"speed-up over {best.mode}", f"over {baseline[0].mode}"],
-        (
-            [
-                rival.layout,
-                ", ".join(filter(None, rival[1:])),
-                mean_and_range(sizes[rival.layout]),
-                f"{milliseconds[rival]:.1f}",
-                *(spread(each[other] / each[rival] for each in rounds) for other in (best, baseline[0])),
-            ]
-            for rival in rivals
-        ),
-    )
-
-
-def at_equal_drift(
+def on_one_thread(
     clips: Sequence[Clip], profiles: Sequence[str], work: Path, effort: float, chart_path: str | None
 ) -> None:
     """The profiles match plain `-g 2`'s drift. The peer reads fast `-g 2`, whatever that file's drift."""
 
-    @functools.cache
-    def file_of(clip: Clip, layout: str) -> Path:
-        if layout == BASELINE:
-            return clip.encoded(BASELINE)
-        return curves.matching_file(clip, layout, clip.encoded(PLAIN_GOP_2), curves.DINO)
-
     peers = [Rival(BASELINE, _PEER, each) for each in PEER_MODES]
-    rivals = [*(Rival(each, _OURS) for each in profiles), *peers]
-    rounds = _time_rivals(clips, rivals, file_of, work, effort)
+    rivals = [*(Rival(each, _OURS) for each in (*profiles, BASELINE)), *peers]
+    encode_ahead(clips, [*profiles, BASELINE])
+    rounds = _time_rivals(clips, rivals, work, effort)
     best = min(peers, key=lambda rival: median(each[rival] for each in rounds))
 
     def row(rival: Rival) -> list[str]:
-        files = {each: file_of(each, rival.layout) for each in clips}
+        files = {each: each.encoded(rival.layout) for each in clips}
         return [
             Path(rival.layout).stem,
             ", ".join(filter(None, rival[1:])),
@@ -104,13 +68,15 @@ def at_equal_drift(
     )
 
     def bar(rival: Rival) -> chart.Bar:
-        sizes = (file_of(e, rival.layout).stat().st_size / e.encoded(BASELINE).stat().st_size for e in clips)
+        sizes = (
+            e.encoded(rival.layout).stat().st_size / e.encoded(PLAIN_GOP_2).stat().st_size for e in clips
+        )
         label = ", ".join(filter(None, (Path(rival.layout).stem, rival.mode)))
         speed = 1 / median(each[rival] for each in rounds)
         return chart.Bar(label, rival.reader == _OURS, speed, geometric_mean(sizes))
 
     if chart_path:
-        chart.draw([bar(e) for e in rivals if e.reader == _OURS or e in (best, peers[0])], chart_path)
+        chart.draw([bar(e) for e in rivals if e.layout != BASELINE or e in (best, peers[0])], chart_path)
 
 
 def above_the_floor(clips: Sequence[Clip], profile: str, work: Path, effort: float) -> None:
@@ -232,15 +198,11 @@ def in_rounds(
 
 
 def _time_rivals(
-    clips: Sequence[Clip],
-    rivals: Sequence[Rival],
-    file_of: Callable[[Clip, str], Path],
-    work: Path,
-    effort: float,
+    clips: Sequence[Clip], rivals: Sequence[Rival], work: Path, effort: float
 ) -> list[dict[Hashable, float]]:
     """The first rival is vidprep, whose draws all are given."""
     order = schedule(clips, _SAMPLES * effort)
-    files = {rival.layout: [file_of(each, rival.layout) for each in order] for rival in rivals}
+    files = {rival.layout: [each.encoded(rival.layout) for each in order] for rival in rivals}
     datasets = {e.layout: job.dataset_over(files[e.layout], work) for e in rivals if e.reader == _OURS}
 
     def read(rival: Rival, draws: Sequence[Draw]) -> torch.Tensor | list[torch.Tensor]:
