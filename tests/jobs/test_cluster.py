@@ -22,6 +22,7 @@ from tests.clips import make_clip, numbers_in
 from tests.cluster import Cluster
 from tests.jobs.tasks import act, kill_actor, nothing, surroundings
 from tests.output_manifests import read_manifest
+from tests.storage.scripted import SIGNATURE, serving, signed_files
 from vidprep import UsageError, VidprepError, api
 from vidprep.jobs.executor import execution_of, open_executor
 
@@ -252,6 +253,21 @@ def test_tasks_reach_the_drivers_store(cluster, videos, bucket):
         assert (result.status, result.error) == (status, None)
     with vidprep.open(f"{bucket.url}/out/a.mp4") as video:
         assert numbers_in(video) == list(range(10))
+
+
+def test_a_signed_url_is_read_by_our_tasks_and_by_a_programs_own(cluster, videos, tmp_path):
+    import ray
+
+    def frames(pickled):
+        return pickle.loads(pickled)[[3]]
+
+    with serving(signed_files(videos)) as server:
+        url = f"{server.url}/a.mp4?{SIGNATURE}"
+        (result,) = api.transcode(url, tmp_path, executor="ray")
+        assert (result.status, result.error) == ("ok", None)
+        # As on a cluster that was started long before this program.
+        task = ray.remote(runtime_env={"env_vars": {"VIDPREP_PICKLE_KEY": "another"}})(frames)
+        assert numbers_in(ray.get(task.remote(pickle.dumps(vidprep.open(url))))) == [3]
 
 
 def test_nodes_keep_to_the_earlier_tuning_of_a_folder(cluster, videos, tmp_path):

@@ -15,7 +15,8 @@ from vidprep.read.span import Span
 from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, SIZE_COLUMNS, TABLE_NAME, TRAILER, sample_of
 from vidprep.shards.members import Sample
 from vidprep.storage import files
-from vidprep.storage.locations import absolute, is_url, join
+from vidprep.storage.locations import absolute, has_lost_secrets, is_url, join
+from vidprep.storage.sealing import Unavailable
 from vidprep.storage.shared import SharedBytes
 from vidprep.storage.source import open_source
 
@@ -65,13 +66,18 @@ class Table:
     def shard_name(self, number: int) -> str:
         return os.fsdecode(self._shard_names[number])
 
-    def __getstate__(self) -> tuple[str, str, SharedBytes | None, int | None]:
-        return self.folder, self.location, self._memory, self._crc
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table._opened_again, (self.folder, self.location, self._memory, self._crc)
 
-    def __setstate__(self, state: tuple[str, str, SharedBytes | None, int | None]) -> None:
-        self.folder, self.location, memory, self._crc = state
-        self._memory = None if memory is None or memory.is_new else memory
-        self._open()
+    @staticmethod
+    def _opened_again(folder: str, location: str, memory: SharedBytes | None, crc: int | None) -> object:
+        if has_lost_secrets(folder):
+            return Unavailable(folder)
+        table = Table.__new__(Table)
+        table.folder, table.location, table._crc = folder, location, crc
+        table._memory = None if memory is None or memory.is_new else memory
+        table._open()
+        return table
 
     def _open(self) -> None:
         data = self._memory.view if self._memory else self._load()

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self, TypeAlias
 from urllib.parse import quote, unquote
+
+from vidprep.storage import sealing
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Place: TypeAlias = Path | str  # a path on this machine, or a URL
@@ -32,27 +34,47 @@ _SECRET_QUERY = r"\?(.*&)?[\w-]*(sig|token|secret|key|passw|credential)[\w-]*="
 class SecretUrl(str):
     """A URL whose text leaves its password and query out, so that whatever prints or stores it is safe.
 
-    It compares by the whole URL, since two queries can name two videos.
+    It compares by the whole URL, since two queries can name two videos. A pickle has that only sealed.
     """
 
-    whole: str
+    _whole: str | None = None
+    _sealed = b""
 
     def __new__(cls, whole: str) -> Self:
         url = super().__new__(cls, _public_text(whole))
-        url.whole = whole
+        url._whole = whole
         return url
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return type(self), (self.whole,)
+    @property
+    def whole(self) -> str | None:
+        """None if another run pickled it."""
+        self._whole = self._whole or sealing.unseal(self._sealed)
+        return self._whole
+
+    def __reduce__(self) -> tuple[Callable[[str, bytes], "SecretUrl"], tuple[str, bytes]]:
+        self._sealed = self._sealed or sealing.seal(with_secrets(self))
+        sealing.offer_key(self._sealed)
+        return _unpickled_url, (str(self), self._sealed)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SecretUrl) and self.whole == other.whole
+        return isinstance(other, SecretUrl) and (self.whole or self._sealed) == (other.whole or other._sealed)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:
-        return hash(self.whole)
+        return hash(self.whole or self._sealed)
+
+
+def _unpickled_url(text: str, sealed: bytes) -> SecretUrl:
+    url = str.__new__(SecretUrl, text)
+    url._sealed = sealed
+    sealing.fetch_key(sealed)
+    return url
+
+
+def has_lost_secrets(location: object) -> bool:
+    return isinstance(location, SecretUrl) and location.whole is None
 
 
 def is_url(location: object) -> bool:
@@ -77,7 +99,11 @@ def location_of(value: StrPath) -> str:
 
 
 def with_secrets(location: str) -> str:
-    return location.whole if isinstance(location, SecretUrl) else location
+    if not isinstance(location, SecretUrl):
+        return location
+    if (whole := location.whole) is None:  # without its query, the URL could name another video
+        raise sealing.left_out(location)
+    return whole
 
 
 def without_secrets(url: str) -> str:
