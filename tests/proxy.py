@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from tests.s3 import presign
 
-ERRORS = {"500": "InternalError", "503": "SlowDown"}
+ERRORS = {"500": "InternalError", "503": "ServiceUnavailable"}
 KINDS = (*ERRORS, "hang", "short", "reset", "ignore-range")
 
 

@@ -55,6 +55,8 @@ def forget_accounts():
         FSSPEC_CONFIG_DIR=os.devnull,
         FSSPEC_GS_TOKEN="anon",
         FSSPEC_GCS_TOKEN="anon",
+        NO_GCE_CHECK="true",  # or Google's client looks for a metadata server
+        GCSFS_NO_TELEMETRY="true",  # and so does gcsfs itself
         no_proxy="*",
     )
 

@@ -128,6 +128,13 @@ def test_googles_store_is_cached_and_its_changes_are_seen(gs_bucket, twins, tmp_
         target.fetch(10, 20)
 
 
+def test_googles_store_takes_an_upload_in_parts(gs_bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr("vidprep.storage.stores.gcs._UPLOAD_PART_BYTES", 1 << 18)
+    (tmp_path / "a").write_bytes(data := os.urandom(600_000))
+    files.upload(tmp_path / "a", url := f"{gs_bucket}/é #1.mp4")
+    assert files.read_bytes(url) == data
+
+
 def test_a_listing_goes_on_over_pages_and_faults(bucket, monkeypatch):
     monkeypatch.setattr(
         files, "_listed", lambda url, deep, real=files._listed: real(url, deep=deep, first_page=3)

@@ -45,9 +45,13 @@ class RemoteObject:
             if error.status != _UNSATISFIABLE:
                 raise
             entry = request(self.url, lambda store, url: store.stat(url))
-            if entry is None or entry.size_bytes > max(0, start):
+            if entry is None:
                 raise
             reply = Reply(start, b"", entry.size_bytes, entry.version)
+            if entry.size_bytes > max(0, start):  # past the end of a gzip-encoded object's stored bytes
+                reply = request(self.url, lambda store, url: store.get(url, 0, 1))
+                if len(reply.data) != reply.object_bytes:
+                    raise
         with self._lock:
             self.known = self.known or (reply.object_bytes, reply.version)
         if self.known != (reply.object_bytes, reply.version):

@@ -1,9 +1,7 @@
-"""One module for each kind of store, and the retry policy that they share."""
+"""One module for each kind of store. This one keeps their clients, and turns failures into errors."""
 
 import importlib
-import math
 import os
-import random
 import threading
 import time
 from collections.abc import Callable
@@ -12,33 +10,35 @@ from typing import TypeVar
 from vidprep.errors import MissingObjectError, OutputError, StorageError, UsageError
 from vidprep.storage.locations import with_secrets
 from vidprep.storage.stores.base import Failure, Store
+from vidprep.storage.stores.retries import retrying, setting
 
 _Result = TypeVar("_Result")
 
 _WEB = ("web", "WebStore", "aiohttp", "fsspec aiohttp")
 _S3 = ("s3", "S3Store", "s3fs", "s3fs")
 _GCS = ("gcs", "GcsStore", "gcsfs", "gcsfs")
-#: By scheme: the module, its class, the library that it needs, and what to install for that.
-_KINDS = {"http": _WEB, "https": _WEB, "s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS}
+_HUB = ("hub", "HubStore", "huggingface_hub aiohttp", "huggingface_hub aiohttp")
+#: By scheme: the module, its class, the libraries that it needs, and what to install for those.
+_KINDS = {"http": _WEB, "https": _WEB, "s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS, "hf": _HUB}
 _SETTINGS = (
     "AWS_ENDPOINT_URL",
     "AWS_ENDPOINT_URL_S3",
     "AWS_PROFILE",
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "STORAGE_EMULATOR_HOST",
 )
 
 _TIMEOUT_SECONDS = 30
-_RETRIES = 6
-_FIRST_WAIT_SECONDS = 0.1
-_LONGEST_WAIT_SECONDS = 20
+_LONGEST_RENEWAL_PAUSE_SECONDS = 60
 
 
 def store_for(url: str) -> Store:
     scheme = url.partition("://")[0]
     if "::" in url and scheme not in _KINDS:  # a chain of fsspec's, and not a key with colons
         scheme = ""
-    timeout_seconds = _setting("VIDPREP_TIMEOUT", _TIMEOUT_SECONDS) or _TIMEOUT_SECONDS
+    timeout_seconds = setting("VIDPREP_TIMEOUT", _TIMEOUT_SECONDS) or _TIMEOUT_SECONDS
     key = (scheme, timeout_seconds, *map(os.environ.get, _SETTINGS))
     with _lock:
         if key not in _stores:
@@ -47,26 +47,45 @@ def store_for(url: str) -> Store:
 
 
 def request(url: str, action: Callable[[Store, str], _Result], *, is_write: bool = False) -> _Result:
-    """Retries transient failures with exponential backoff. `action` gets the URL with its secrets."""
-    retries, attempt = _setting("VIDPREP_RETRIES", _RETRIES), 0
-    while True:
+    """Retries as `retrying` does. `action` gets the URL with its secrets."""
+    whole = with_secrets(url)
+
+    def attempt(is_renewed: bool = False) -> _Result:
+        started = time.monotonic()
+        store = store_for(url)
         try:
-            return action(store_for(url), with_secrets(url))
+            return action(store, whole)
         except Failure as failure:
-            if not failure.is_transient or attempt >= retries:
-                raise _error(url, failure, attempt + 1, is_write) from None
-        # Jitter, so that workers which failed together do not retry together.
-        time.sleep(
-            min(_FIRST_WAIT_SECONDS * 2 ** min(attempt, 10), _LONGEST_WAIT_SECONDS) * (0.5 + _jitter.random())
-        )
-        attempt += 1
+            now = time.monotonic()
+            if not failure.needs_new_credentials or now < store.renewable_at:
+                raise
+            if is_renewed:  # in vain, and a lookup can take seconds, so the next must wait
+                store.renewable_at = now + min(10 * (now - started), _LONGEST_RENEWAL_PAUSE_SECONDS)
+                raise
+            _forget(store)  # clients keep what their first lookup found, even if that was nothing
+        return attempt(is_renewed=True)
+
+    try:
+        return retrying(attempt)
+    except Failure as failure:
+        raise _error(url, failure, is_write) from None
 
 
-def _error(url: str, failure: Failure, attempts: int, is_write: bool) -> Exception:
-    cause = f"{failure}{f', {attempts} times' * (attempts > 1)}"
+def _forget(store: Store) -> None:
+    with _lock:
+        for key in [key for key, each in _stores.items() if each is store]:
+            del _stores[key]
+
+
+def _error(url: str, failure: Failure, is_write: bool) -> Exception:
+    cause = f"{failure}, {failure.attempts} times" if failure.attempts > 1 else str(failure)
     remedy = "check the URL and the server"
-    if failure.status in (401, 403):
-        remedy = "check the credentials, and that a signature has not expired"
+    if failure.remedy:
+        remedy = failure.remedy
+    elif failure.is_throttling:
+        remedy = "the store is throttling, so use fewer workers, try later, or raise VIDPREP_RETRIES"
+    elif failure.status in (401, 403):
+        remedy = "check the credentials and their permissions, and that a signature has not expired"
     elif failure.is_transient:
         remedy = "check the server, or raise VIDPREP_RETRIES or VIDPREP_TIMEOUT"
     if is_write:
@@ -78,12 +97,14 @@ def _error(url: str, failure: Failure, attempts: int, is_write: bool) -> Excepti
 
 
 def _new_store(url: str, scheme: str, timeout_seconds: float) -> Store:
-    module, name, library, packages = _KINDS.get(scheme, ("generic", "GenericStore", "fsspec", "fsspec"))
+    module, name, libraries, packages = _KINDS.get(scheme, ("generic", "GenericStore", "fsspec", "fsspec"))
     try:
         fsspec = importlib.import_module("fsspec")
-        importlib.import_module(library)
+        for library in libraries.split():
+            importlib.import_module(library)
     except ImportError:
-        raise UsageError(f"such URLs need {library}", f"run `pip install {packages}`", path=url) from None
+        cause = f"such URLs need {libraries.replace(' ', ' and ')}"
+        raise UsageError(cause, f"run `pip install {packages}`", path=url) from None
     kind: Callable[..., Store] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if scheme in _KINDS:
         return kind(timeout_seconds)
@@ -97,16 +118,6 @@ def _new_store(url: str, scheme: str, timeout_seconds: float) -> Store:
     return kind()
 
 
-def _setting(name: str, default: float) -> float:
-    text = os.environ.get(name, "").strip()
-    try:
-        if 0 <= (value := float(text or default)) < math.inf:
-            return value
-    except ValueError:
-        pass
-    raise UsageError(f"{name}={text} is not valid", f"give a number, such as {default}")
-
-
 def _start_in_this_process() -> None:
     """The parent's connections stay referenced, or collecting them here would close them for it too."""
     global _lock, _stores
@@ -117,5 +128,4 @@ def _start_in_this_process() -> None:
 _lock = threading.Lock()
 _stores: dict[tuple[object, ...], Store] = {}
 _inherited: list[object] = []
-_jitter = random.SystemRandom()  # leaves the caller's seeded generator alone
 os.register_at_fork(after_in_child=_start_in_this_process)

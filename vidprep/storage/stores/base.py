@@ -1,8 +1,6 @@
 """The interface of an object store."""
 
 import abc
-import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,12 +29,18 @@ class Page(NamedTuple):
 class Failure(Exception):
     """Its text never holds a URL, which libraries' own errors do, with its secrets."""
 
-    def __init__(self, cause: str, status: int | None = None, *, is_transient: bool = False) -> None:
+    def __init__(
+        self, cause: str, status: int | None = None, *, is_transient: bool = False, remedy: str | None = None
+    ) -> None:
         super().__init__(cause)
-        self.status = status
+        self.status, self.remedy = status, remedy
         self.is_transient = is_transient or status in (408, 429) or (status or 0) >= 500
         #: The one rule for an outage. Any other status is the store's answer: missing, or refused.
         self.is_outage = self.is_transient or status is None
+        self.is_throttling = status == 429
+        self.wait_seconds = 0.0  # that the server asks for
+        self.needs_new_credentials = status == 401
+        self.attempts = 1
 
 
 class Store(abc.ABC):
@@ -44,6 +48,7 @@ class Store(abc.ABC):
 
     is_writable = True
     takes_suffix_ranges = False
+    renewable_at = 0.0  # from this monotonic time, a new instance may find better credentials
 
     @abc.abstractmethod
     def get(self, url: str, start: int, end: int | None) -> Reply:
@@ -72,27 +77,3 @@ class Store(abc.ABC):
 def bucket_and_key(url: str) -> tuple[str, str]:
     bucket, _, key = url.partition("://")[2].partition("/")
     return bucket, key
-
-
-def range_header(start: int, end: int | None) -> str:
-    return f"bytes={start}" if end is None else f"bytes={start}-{end - 1}"
-
-
-def version_in(headers: Mapping[str, str]) -> str:
-    return (headers.get("etag") or headers.get("last-modified") or "").removeprefix("W/").strip('"')
-
-
-def reply_of(status: int, headers: Mapping[str, str], data: bytes, version: str) -> Reply:
-    """Goes by the reply's Content-Range (RFC 9110, 14.4), which may differ from the range requested."""
-    if "content-range" not in headers and status != 206:
-        length = headers.get("content-length")
-        if length is not None and "content-encoding" not in headers and length != str(len(data)):
-            raise Failure("the reply was cut short", is_transient=True)
-        return Reply(0, data, len(data), version)
-    sent = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", headers.get("content-range", "").strip())
-    if not sent:
-        raise Failure("the server does not say which bytes it sends, and of how many")
-    first, last, total = map(int, sent.groups())
-    if len(data) != last + 1 - first:
-        raise Failure("the reply was cut short", is_transient=True)
-    return Reply(first, data, total, version)

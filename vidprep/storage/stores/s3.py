@@ -1,6 +1,10 @@
 """S3 and compatible stores, through s3fs's client, as s3fs's reads hide a reply's status and ETag."""
 
+import base64
 import contextlib
+import hashlib
+import mimetypes
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,23 +14,21 @@ import fsspec
 from botocore import exceptions
 from fsspec.asyn import sync
 
-from vidprep.storage.stores.base import (
-    Entry,
-    Failure,
-    Page,
-    Reply,
-    Store,
-    bucket_and_key,
-    range_header,
-    reply_of,
-    version_in,
-)
-from vidprep.storage.stores.web import failure_of
+from vidprep.storage.stores.base import Entry, Failure, Page, Reply, Store, bucket_and_key
+from vidprep.storage.stores.client import failure_of
+from vidprep.storage.stores.replies import Response, ranged_get, refusal, version_in
+from vidprep.storage.stores.retries import retrying
+from vidprep.storage.threads import concurrently
 
 _UPLOAD_PART_BYTES = 16 << 20
+_MOST_PARTS = 10_000
 _PARTS_AT_ONCE = 4
+#: botocore's own checksums fail on many compatible stores. Some Ceph releases send the whole object's with
+#: a range, and others refuse one as an upload's trailer. An index has CRCs, and uploads have Content-MD5.
+_CHECKSUM_SETTINGS = ("request_checksum_calculation", "response_checksum_validation")
 _TIMEOUTS = (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError)
 _BREAKS = (exceptions.HTTPClientError, exceptions.IncompleteReadError)
+_FAILED_LOOKUPS = (exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError)
 
 
 class S3Store(Store):
@@ -37,31 +39,43 @@ class S3Store(Store):
         ours = {
             "retries": {"total_max_attempts": 1},
             "max_pool_connections": 64,
+            "connect_timeout": timeout_seconds,
             "read_timeout": timeout_seconds,
+            **{
+                name: "when_required"
+                for name in _CHECKSUM_SETTINGS
+                if f"AWS_{name.upper()}" not in os.environ
+            },
         }
-        self._config = ours | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        self._system = self._connect()
+        config = ours | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        with _translated():
+            self._system = fsspec.filesystem(
+                "s3", skip_instance_cache=True, use_listings_cache=False, config_kwargs=config
+            )
+            self._system.connect()
 
     def get(self, url: str, start: int, end: int | None) -> Reply:
-        status, headers, answer = self._call("get_object", url, Range=range_header(start, end))
-        return reply_of(status, headers, answer["Body"], version_in(headers))
+        return ranged_get(lambda span: _response(self._call("get_object", url, **span)), start, end)
 
     def stat(self, url: str) -> Entry | None:
         if not bucket_and_key(url)[1]:
             return None
         try:
-            _, headers, answer = self._call("head_object", url)
+            head = _response(self._call("head_object", url))
         except Failure as failure:
             if failure.status == 404:
                 return None
+            if failure.status == 400:  # a HEAD has no body to name the cause, which may be an expired token
+                self.get(url, 0, 1)
             raise
-        return Entry("", answer["ContentLength"], version_in(headers))
+        size = self.get(url, 0, 1).object_bytes if head.is_gzipped else int(head.headers["content-length"])
+        return Entry("", size, version_in(head.headers))
 
     def list(self, url: str, token: str | None, *, deep: bool, most: int) -> Page:
         bucket, prefix = bucket_and_key(url.rstrip("/") + "/")
         options = {"Prefix": prefix, "MaxKeys": most}
         options |= ({} if deep else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
-        answer = self._call("list_objects_v2", f"s3://{bucket}", **options)[2]
+        answer = self._call("list_objects_v2", f"s3://{bucket}", **options)
         entries = [
             Entry(each["Key"][len(prefix) :], each["Size"], each.get("ETag", "").strip('"'))
             for each in answer.get("Contents", ())
@@ -72,17 +86,11 @@ class S3Store(Store):
         return Page(entries, answer.get("NextContinuationToken") if answer.get("IsTruncated") else None)
 
     def put(self, path: Path, url: str) -> None:
-        """An object, even one of many parts, appears only once it is complete."""
-        _upload(self._system, path, url)
+        self._upload(path, url, {})
 
     def put_if(self, path: Path, url: str, version: str | None) -> None:
         # Without quotes: AWS takes both forms, and Ceph only this one.
-        condition = {"IfNoneMatch": "*"} if version is None else {"IfMatch": version}
-        if path.stat().st_size < _UPLOAD_PART_BYTES:
-            _upload(self._system, path, url, **condition)
-        else:  # s3fs completes a multipart upload with only the file system's own arguments
-            arguments = self._system.s3_additional_kwargs | condition
-            _upload(self._connect(s3_additional_kwargs=arguments), path, url)
+        self._upload(path, url, {"IfNoneMatch": "*"} if version is None else {"IfMatch": version})
 
     def move(self, url: str, target: str) -> None:
         with _translated():
@@ -92,43 +100,73 @@ class S3Store(Store):
     def remove(self, url: str) -> None:
         self._call("delete_object", url)
 
-    def _connect(self, **options: object) -> Any:
-        with _translated():
-            system = fsspec.filesystem(
-                "s3",
-                skip_instance_cache=True,
-                use_listings_cache=False,
-                config_kwargs=self._config,
-                **options,
-            )
-            system.connect()
-        return system
+    def _upload(self, path: Path, url: str, condition: dict[str, str]) -> None:
+        """An object appears only once it is complete. Each part of a large one is retried by itself."""
+        size, kind = path.stat().st_size, mimetypes.guess_type(url)[0]
+        described = {"ContentType": kind} if kind else {}
+        if size < 2 * _UPLOAD_PART_BYTES:
+            self._call("put_object", url, **_body(url, path.read_bytes()), **described, **condition)
+            return
+        part_bytes = max(_UPLOAD_PART_BYTES, -(-size // _MOST_PARTS))
+        upload_id = self._call("create_multipart_upload", url, **described)["UploadId"]
 
-    def _call(self, method: str, url: str, **options: object) -> tuple[int, dict[str, str], dict[str, Any]]:
+        def call(method: str, **options: object) -> dict[str, Any]:
+            return self._call(method, url, UploadId=upload_id, **options)
+
+        def send_part(offset: int) -> dict[str, Any]:
+            with path.open("rb") as file:
+                file.seek(offset)
+                body = _body(url, file.read(part_bytes))
+            number = offset // part_bytes + 1
+            answer = retrying(lambda: call("upload_part", PartNumber=number, **body))
+            return {"PartNumber": number, "ETag": answer["ETag"]}
+
+        try:
+            parts = list(concurrently(send_part, range(0, size, part_bytes), _PARTS_AT_ONCE))
+            retrying(lambda: call("complete_multipart_upload", MultipartUpload={"Parts": parts}, **condition))
+        except BaseException:
+            with contextlib.suppress(Failure):
+                call("abort_multipart_upload")
+            raise
+
+    def _call(self, method: str, url: str, **options: object) -> dict[str, Any]:
         bucket, key = bucket_and_key(url)
         options |= {"Bucket": bucket, **({"Key": key} if key else {}), **self._system.req_kw}
-        if method in ("get_object", "head_object"):  # reads need the SSE-C key too
-            extra = self._system.s3_additional_kwargs
-            options |= {name: value for name, value in extra.items() if name.startswith("SSECustomer")}
 
         async def call() -> dict[str, Any]:
             with _translated():
                 await self._system.set_session()
-                answer: dict[str, Any] = await getattr(await self._system.get_s3(bucket), method)(**options)
+                client = await self._system.get_s3(bucket)
+                operation = client.meta.service_model.operation_model(
+                    client.meta.method_to_api_mapping[method]
+                )
+                extra = self._system.s3_additional_kwargs  # such as an ACL, or a key for encryption
+                taken = {name: each for name, each in extra.items() if name in operation.input_shape.members}
+                answer: dict[str, Any] = await getattr(client, method)(**taken | options)
                 if body := answer.get("Body"):
                     async with body:
                         answer["Body"] = await body.read()
                 return answer
 
-        answer = sync(self._system.loop, call)
-        return answer["ResponseMetadata"]["HTTPStatusCode"], answer["ResponseMetadata"]["HTTPHeaders"], answer
+        try:
+            return sync(self._system.loop, call)  # type: ignore[no-any-return]
+        except Failure as failure:
+            failure.is_throttling |= (
+                method == "head_object" and failure.status == 503
+            )  # SlowDown, with no body
+            raise
 
 
-def _upload(system: Any, path: Path, url: str, **arguments: str) -> None:
-    with _translated():
-        system.put_file(
-            str(path), url, chunksize=_UPLOAD_PART_BYTES, max_concurrency=_PARTS_AT_ONCE, **arguments
-        )
+def _response(answer: dict[str, Any]) -> Response:
+    facts = answer["ResponseMetadata"]
+    return Response(facts["HTTPStatusCode"], facts["HTTPHeaders"], answer.get("Body", b""))
+
+
+def _body(url: str, data: bytes) -> dict[str, object]:
+    if bucket_and_key(url)[0].endswith("--x-s3"):  # directory buckets take no MD5
+        return {"Body": data}
+    digest = hashlib.md5(data, usedforsecurity=False).digest()
+    return {"Body": data, "ContentMD5": base64.b64encode(digest).decode()}
 
 
 @contextlib.contextmanager
@@ -149,16 +187,19 @@ def _failure_of(error: Exception) -> Failure:
     if isinstance(error.__cause__, exceptions.ClientError):  # which s3fs turned into an OSError
         error = error.__cause__
     if isinstance(error, exceptions.ClientError):
-        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-        code = error.response["Error"].get("Code")
-        named = f", {code}" if code and not code.isdigit() else ""
-        return Failure(
-            f"status {status}{named}", status, is_transient=code in ("RequestTimeout", "InternalError")
-        )
+        facts, code = error.response["ResponseMetadata"], error.response["Error"].get("Code")
+        return refusal(facts["HTTPStatusCode"], facts.get("HTTPHeaders", {}), code)
     if isinstance(error, FileNotFoundError):
         return Failure("there is no such object", 404)
     if isinstance(error, exceptions.NoCredentialsError):
         return Failure("there are no AWS credentials; a public bucket needs FSSPEC_S3_ANON=true", 401)
+    if isinstance(error, _FAILED_LOOKUPS):
+        return Failure("the AWS credentials cannot be looked up", 401, is_transient=True)
+    if isinstance(error, exceptions.FlexibleChecksumError):
+        remedy = "unset AWS_RESPONSE_CHECKSUM_VALIDATION, as this store's checksums may be of whole objects"
+        return Failure("its checksum does not match", remedy=remedy)
+    if isinstance(error, exceptions.ProxyConnectionError):
+        return failure_of(error.kwargs["error"])
     if isinstance(error, _TIMEOUTS):
         return Failure("it timed out", is_transient=True)
     if isinstance(error, exceptions.SSLError):
