@@ -9,7 +9,7 @@ import pytest
 import torch
 from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
-from torch.utils.data import DataLoader, WeightedRandomSampler
+from torch.utils.data import ConcatDataset, DataLoader, Subset, WeightedRandomSampler
 
 import vidprep
 from tests.torch.draws import Drawn, are_distinct, draws, in_process, pairs
@@ -27,6 +27,9 @@ class Recorder(lightning.LightningModule):
     def training_step(self, batch):
         self.steps.append(pairs(batch))
         self.optimizers().step()
+
+    def predict_step(self, batch):
+        return pairs(batch)
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters())
@@ -76,6 +79,17 @@ def test_a_plain_dataloader_under_lightning_warns(prepared):
         fit(DataLoader(Drawn(prepared), 2, shuffle=True))
 
 
+def in_buckets(prepared, **options):
+    """Three items in each of three buckets, so every other batch is short."""
+    parts = [Drawn(prepared, buckets=[(16, width)], seed=width) for width in (16, 32, 48)]
+    return in_process(ConcatDataset([Subset(each, range(3)) for each in parts]), **options)
+
+
+def test_lightning_predicts_in_buckets(prepared):
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    assert sorted(map(len, trainer.predict(Recorder(), in_buckets(prepared)))) == [1, 1, 1, 2, 2, 2]
+
+
 def run_rank(rank, prepared, folder):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
@@ -87,6 +101,7 @@ def run_rank(rank, prepared, folder):
 
     ddp = {"strategy": "ddp", "devices": 2}
     early = make()  # as in a script, before Lightning starts the process group
+    early_buckets = in_buckets(prepared)
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     found = {"by hand": by_hand(make())}
     found["lightning"] = fit(early, callback=saving(folder, every_n_train_steps=4), **ddp)
@@ -94,7 +109,11 @@ def run_rank(rank, prepared, folder):
     own = in_process(Drawn(prepared), sampler=WeightedRandomSampler([1] * 4, 12), batch_transform=negated)
     found["own sampler"] = fit(own, **ddp)
 
+    found["buckets by hand"] = by_hand(in_buckets(prepared))
+    found["buckets lightning"] = fit(early_buckets, **ddp)
+
     accelerator = Accelerator(cpu=True)
+    found["buckets accelerate"] = by_hand(accelerator.prepare(in_buckets(prepared, rank=0, world_size=1)))
     found["accelerate"] = by_hand(accelerator.prepare(make(rank=0, world_size=1)))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -125,6 +144,13 @@ def test_two_ranks_split_the_samples_of_one_process(prepared, ranks, name):
     whole = by_hand(in_process(Drawn(prepared), weights="balanced", num_samples=12))
     assert [len(each[name]) for each in ranks] == [9, 9]
     assert sorted(samples_of(ranks, name)) == sorted(each for step in whole for each in step)
+
+
+@pytest.mark.parametrize("name", ["buckets by hand", "buckets lightning", "buckets accelerate"])
+def test_two_ranks_take_equally_many_steps_in_buckets_and_lose_no_sample(prepared, ranks, name):
+    whole = by_hand(in_buckets(prepared))
+    assert [len(each[name]) for each in ranks] == [9, 9]
+    assert sorted(step for each in ranks for step in each[name]) == sorted(whole)
 
 
 def test_both_ranks_resume_from_the_checkpoint_of_the_first(ranks):

@@ -27,16 +27,23 @@ class BucketBatches(BatchSampler):
 
     Where batches are too few for that, the largest are halved, so that no sample is lost or repeated. With
     `drop_last` all are full, and those of an incomplete last step are dropped.
+
+    Otherwise `batch_size` is None, or Accelerate would skip every step that ends in a smaller batch, and fill
+    the last one from other buckets. Lightning's `predict` passes None back, so the sampler keeps the size.
     """
 
     sampler: EpochSampler
 
-    def __init__(self, sampler: EpochSampler, batch_size: int, drop_last: bool) -> None:
+    def __init__(self, sampler: EpochSampler, batch_size: int | None, drop_last: bool) -> None:
+        self._size = sampler.bucket_batch_size = batch_size = batch_size or sampler.bucket_batch_size
         super().__init__(sampler, batch_size, drop_last)
+        if not drop_last and batch_size > 1:
+            self.batch_size = None  # type: ignore[assignment]
         self._buckets = _bucket_numbers(sampler.dataset, {})
         self._parts = parts_of(sampler.dataset)
         #: What the order depends on, besides the sampler's settings.
-        self.settings = {"buckets_checksum": zlib.crc32(self._buckets.data), "drop_last": drop_last}
+        checksum = zlib.crc32(self._buckets.data)
+        self.settings = {"buckets_checksum": checksum, "batch_size": batch_size, "drop_last": drop_last}
         length = sampler.epoch_length
         if sampler.draws_vary:
             chances = np.bincount(self._buckets, sampler.weights)
@@ -79,10 +86,10 @@ class BucketBatches(BatchSampler):
         rng = np.random.RandomState(divmod(derive_seed("buckets", sampler.seed, epoch), 2**32))
         order = self._steps(self._buckets[draws[starts]], positions[starts], rng if sampler.shuffle else None)
         # Occurrences are counted over all ranks, so that no two of them get the same sample.
-        counter, at_once = OccurrenceCounter(sampler.dataset), max(1, CHUNK // self.batch_size)
+        counter, at_once = OccurrenceCounter(sampler.dataset), max(1, CHUNK // self._size)
         for first in range(0, len(order), at_once):
             chosen = order[first : first + at_once]
-            lengths = np.full(len(chosen), self.batch_size) if self.drop_last else sizes[chosen]
+            lengths = np.full(len(chosen), self._size) if self.drop_last else sizes[chosen]
             ends = lengths.cumsum()
             within = np.arange(ends[-1]) - (ends - lengths).repeat(lengths)
             indices = draws[starts[chosen].repeat(lengths) + within % sizes[chosen].repeat(lengths)]
@@ -101,12 +108,10 @@ class BucketBatches(BatchSampler):
 
     def _cut(self, buckets: NDArray[Any]) -> tuple[Indices, Indices]:
         """The start and size of each batch, in draws that are sorted by bucket."""
-        starts = np.flatnonzero(
-            (np.arange(len(buckets)) - buckets.searchsorted(buckets)) % self.batch_size == 0
-        )
+        starts = np.flatnonzero((np.arange(len(buckets)) - buckets.searchsorted(buckets)) % self._size == 0)
         sizes = np.diff(starts, append=len(buckets))
         if self.drop_last:  # a random draw can have too few full batches, and the fullest others are padded
-            count = max(self._batch_count, np.count_nonzero(sizes == self.batch_size))
+            count = max(self._batch_count, np.count_nonzero(sizes == self._size))
             kept = np.sort((-sizes).argsort(kind="stable")[:count])
             return starts[kept], sizes[kept]
         while (missing := min(self._total, len(buckets)) - len(starts)) > 0:

@@ -55,7 +55,7 @@ def loader(
     """A DataLoader over a VideoDataset, or a Subset or ConcatDataset of them. Each pass is a new epoch.
 
     Its `state_dict()` and `load_state_dict()` resume within an epoch. docs/loading.md has the details.
-    If the dataset has buckets, each batch is from one of them, and all ranks take the same number of steps.
+    If the dataset has buckets, each batch is from one of them, and all ranks train for equally many steps.
 
     Args:
         dataset: What to load.

@@ -60,6 +60,7 @@ class EpochSampler(DistributedSampler[int]):
         self.epoch_length = len(dataset) if epoch_length is None else epoch_length
         super().__init__(dataset, ranks[1], ranks[0], shuffle, self._parts[0].seed)
         self.set_ranks(*ranks)
+        self.bucket_batch_size = 1  # kept for BucketBatches
         #: What the order depends on, besides the dataset, the epoch and the ranks.
         self.settings = {
             "shuffle": shuffle,
