@@ -181,6 +181,16 @@ def test_the_mean_of_a_variable_rate_comes_with_a_warning(hard_input):
             assert rate() == decoder.metadata.average_fps_from_header
 
 
+def test_a_loader_that_assumes_one_rate_gets_the_frames_at_its_times_and_a_warning(hard_input):
+    path = hard_input("vfr_three_rates.mp4")
+    theirs = eval(
+        "opened(path)", {"__name__": "transformers.video_utils", "opened": ours.VideoDecoder, "path": path}
+    )
+    expected = ours.VideoDecoder(path).get_frame_played_at(41 / theirs.metadata.average_fps)
+    with pytest.warns(VidprepWarning, match="video_utils takes it to be constant"):
+        assert shown(theirs[41:42]) == shown(expected.data[None]) != [41]
+
+
 @pytest.mark.parametrize(
     ("name", "options", "clips"),
     [

@@ -26,18 +26,24 @@ class Numbering:
     """What frame numbers mean to the code that opened a reader.
 
     To those modules, frame N of a variable-rate video is the one on screen at N over the mean rate, which
-    makes their cuts and timestamps true. Any other caller gets the real frame N, and a warning with the rate.
+    makes their cuts and timestamps true. Any other caller gets the real frame N. Both are warned.
     """
 
     def __init__(self, video: Video) -> None:
         self._video = video
-        self._is_resampled = _calling_module() in _CONSTANT_RATE_MODULES
+        self._caller = _calling_module()
+        self._is_resampled = self._caller in _CONSTANT_RATE_MODULES
         self._has_warned = False
 
     def frames(self, numbers: Iterable[Any]) -> Iterable[Any]:
         video = self._video
         if not self._is_resampled or self._drift_seconds <= _MAX_DRIFT_SECONDS:
             return numbers
+        warn(  # without a path, so that Python shows it once
+            f"a video's frame rate varies, and {self._caller} takes it to be constant, so its frame N is the "
+            "one on screen at N over the mean rate",
+            "its times are then true; to choose frames by their real numbers, use vidprep.open",
+        )
         slots = np.array(frame_numbers_of(numbers, len(video), video.path))
         return list(video.frames_at(slots * video.duration / len(video)))
 
