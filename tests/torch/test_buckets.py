@@ -82,6 +82,15 @@ def test_a_video_covers_its_bucket_and_is_cropped_in_the_centre(top):
     assert np.abs(sample["video"].permute(0, 2, 3, 1).numpy() - expected).max() <= 2
 
 
+def test_the_bucket_is_nearest_to_the_shape_on_screen(tmp_path, monkeypatch):
+    work_in_this_process(monkeypatch)
+    make_clip(tmp_path / "raw/a.mp4", "-vf", "setsar=8/3", frames=2, size=(120, 160))
+    api.transcode(tmp_path / "raw", tmp_path / "prepared")
+    api.pack(tmp_path / "raw", tmp_path / "shards")
+    for kind in ("raw", "prepared", "shards"):
+        assert shapes_of(VideoDataset(tmp_path / kind, buckets=[WIDE, TALL])) == [(1, 3, *WIDE)]
+
+
 def test_the_nearest_shape_is_by_ratio_and_then_by_area():
     heights, widths = np.array([[1080, 240, 1920, 100, 0], [1920, 426, 1080, 145, 0]])
     shapes = [(360, 640), (720, 1280), (640, 360), (500, 500), (300, 600)]

@@ -1,8 +1,9 @@
 """The bytes of a table: columns, a header and a trailer (docs/shard-format.md)."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import Any
 
 from vidprep.read.span import Span
 from vidprep.shards.members import Member, Sample
@@ -26,7 +27,8 @@ COLUMNS = (
     "class",
 )
 #: These follow. They are 0 where they are unknown, and an older table lacks them.
-SIZE_COLUMNS = ("height", "width")
+SIZE_COLUMNS = ("height", "width", "pixel_aspect")
+PIXEL_ASPECT_UNIT = 10_000
 
 _NOWHERE = Member(0, 0, 0)
 _UNITS = (None, "seconds", "frames")
@@ -39,6 +41,12 @@ def cells_of(sample: Sample, shard: int, subset: int, class_number: int) -> tupl
     members = (*sample.video, *sample.json, *(sample.index or _NOWHERE))
     length = (sample.frame_count, round(sample.seconds * MICROSECONDS))
     return shard, *members, *edges, *length, subset, class_number
+
+
+def size_cells(facts: Mapping[str, Any]) -> tuple[int, ...]:
+    """In the order of `SIZE_COLUMNS`."""
+    aspect = facts.get("pixel_aspect", 1) if facts else 0
+    return facts.get("height", 0), facts.get("width", 0), round(aspect * PIXEL_ASPECT_UNIT)
 
 
 def sample_of(cells: Sequence[int], shard: str) -> Sample:

@@ -12,7 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, SIZE_COLUMNS, TABLE_NAME, TRAILER, cells_of
+from vidprep.shards.layout import (
+    COLUMNS,
+    FORMAT_VERSION,
+    MAGIC,
+    SIZE_COLUMNS,
+    TABLE_NAME,
+    TRAILER,
+    cells_of,
+    size_cells,
+)
 from vidprep.shards.members import OWN_KEY, Sample, labels_in
 from vidprep.shards.summary import Summary
 from vidprep.storage.atomic import claim, publish
@@ -38,7 +47,7 @@ def write_table(
         summary = Summary()
         rows = (
             cells_of(sample, shards.setdefault(sample.shard, len(shards)), *summary.add(labels_in(fields)))
-            + tuple([fields.get(OWN_KEY, {}).get(each, 0) for each in SIZE_COLUMNS])
+            + size_cells(fields.get(OWN_KEY, {}))
             for sample, fields in samples
         )
         count, tops = _spool(rows, spools)

@@ -46,7 +46,8 @@ class Buckets:
         for place, pattern in enumerate(patterns):
             numbers[fits(pattern, items)] = place * self._shape_count
         if shapes:
-            numbers += nearest_shapes(items.height, items.width, shapes)
+            shown_widths = np.rint(items.width * items.pixel_aspect).astype(np.int64)
+            numbers += nearest_shapes(items.height, shown_widths, shapes)
         # An unreadable video raises or is replaced when it is read, and needs no batch of its own for that.
         if (is_readable := items.frames > 0).any():
             numbers[~is_readable] = np.bincount(numbers[is_readable]).argmax()

@@ -106,8 +106,9 @@ class Readers:
             if is_outage(error):  # or ranks would disagree about the items
                 raise
             return Extent(0, 0, 0, 0)
-        width, height = index_behind(video).info.appearance.upright_size
-        return Extent(len(frames), seconds, height, width)
+        appearance = index_behind(video).info.appearance
+        width, height = appearance.upright_size
+        return Extent(len(frames), seconds, height, width, float(appearance.upright_pixel_aspect))
 
     def _open(self, number: int) -> Reader:
         place = self._videos[number]

@@ -12,7 +12,7 @@ from vidprep.datasets.manifests import Span
 from vidprep.datasets.manifests.columnar import map_distinct
 from vidprep.datasets.manifests.manifest import Fields, unpack_span
 from vidprep.datasets.manifests.spool import pages_of
-from vidprep.shards.layout import MICROSECONDS
+from vidprep.shards.layout import MICROSECONDS, PIXEL_ASPECT_UNIT
 from vidprep.shards.samples import descriptions
 from vidprep.shards.summary import MOST_LISTED_NUMBERS
 from vidprep.shards.table import Table
@@ -44,6 +44,7 @@ class Extent(NamedTuple):
     seconds: float  # those frames over the nominal rate
     height: int  # upright, before any resizing
     width: int
+    pixel_aspect: float = 1
 
 
 class Extents:
@@ -68,13 +69,19 @@ class Extents:
     def width(self) -> NDArray[np.int64]:
         return self._column("width")
 
+    @property
+    def pixel_aspect(self) -> NDArray[np.float64]:
+        return self._column("pixel_aspect")
+
 
 #: The extent of each entry, from its video's index.
 Measure = Callable[[Iterable[Entry]], Iterable[Extent]]
 #: Which rows to keep, as a mask.
 Keep = Callable[[Extents], NDArray[np.bool_]]
 
-_EXTENT = np.dtype([("frames", "i8"), ("seconds", "f8"), ("height", "i8"), ("width", "i8")])
+_EXTENT = np.dtype(
+    [("frames", "i8"), ("seconds", "f8"), ("height", "i8"), ("width", "i8"), ("pixel_aspect", "f8")]
+)
 
 
 class ListedSection:
@@ -173,8 +180,8 @@ class TableSection:
         if name == "seconds":
             seconds: NDArray[np.float64] = self._table.column("microseconds")[self._rows()] / MICROSECONDS
             return seconds
-        if (sides := self._table.column(name)[self._rows()]).all():
-            return sides.astype(np.int64)
+        if (cells := self._table.column(name)[self._rows()]).all():
+            return cells / PIXEL_ASPECT_UNIT if name == "pixel_aspect" else cells.astype(np.int64)
         if self._measured is None:
             self._measured = np.fromiter(measure(self._entry(int(row)) for row in self._rows()), _EXTENT)
         return self._measured[name]

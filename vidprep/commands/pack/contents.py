@@ -62,6 +62,8 @@ def _video(item: PackItem, index_dir: str | None, report: Reporter, download: bo
         index, own = stored or scan_fully(source), fingerprint(source)
         # An embedded index has the fingerprint of what comes before it, and any other that of the file.
         facts = _facts(item, index) | {"has_index": stored is not None and stored.fingerprint != own}
+        if (aspect := index.info.appearance.upright_pixel_aspect) != 1:
+            facts["pixel_aspect"] = float(aspect)
         extension = item.kind
         if names_a_playlist(item.input.path):  # its segments are packed as one file
             extension = "mp4" if looks_like_mp4(source.read(0, 64)) else "ts"
