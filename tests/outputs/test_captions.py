@@ -130,3 +130,57 @@ def test_in_a_store_only_listed_captions_cost_a_request(raw, bucket):
     bucket.delete("raw/cat/a.mp4")
     api.transcode(source, output, prune=True)
     assert [each for each in bucket.keys() if each.startswith("out/") and ".txt" in each] == ["out/dog/c.txt"]  # noqa: SIM118
+
+
+@pytest.mark.parametrize("text", ["0 0.5 .5 0.25 1e-2\n", "frame,x,y\n1,2,3\n2,4,6\n3,6,9\n", "1\n1\n2\n2\n"])
+def test_boxes_and_labels_of_frames_are_no_captions(captioned, text):
+    (captioned / "cat/a.txt").write_text(text)
+    (captioned / "cat/b.txt").write_text("She counts 1, 2, 3, 4.")
+    (captioned / "dog/c.txt").write_text("")
+    with pytest.warns(VidprepWarning, match=r"a\.txt: it is a table of numbers"):
+        assert captions_of("raw") == {"a": "", "b": "She counts 1, 2, 3, 4.", "c": ""}
+
+
+def test_manifests_that_are_named_after_their_videos_stay_manifests(raw):
+    (raw / "cat/a.txt").write_text("a.mp4 3\n")
+    (raw / "cat/b.txt").write_text("b.mp4 4\n")
+    assert captions_of(["raw/cat/a.txt", "raw/cat/b.txt"], "label") == {"a": 3, "b": 4}
+    assert "caption" not in VideoDataset("raw")[0]
+
+
+def test_a_users_column_of_caption_sources_keeps_its_name(raw):
+    Path("list.csv").write_text("path,caption,caption_source\nraw/cat/a.mp4,A cat.,human\n")
+    api.transcode("list.csv", "out")
+    assert captions_of("out", "caption_source") == {"a": "human"}
+
+
+def test_in_a_store_named_videos_have_their_captions(raw, bucket):
+    for name in ("a", "b"):
+        bucket.put(f"raw/{name}.mp4", raw / f"cat/{name}.mp4")
+    bucket.put("raw/b.txt", b"a cat")
+    bucket.put("list.csv", b"path\nraw/a.mp4\nraw/b.mp4\n")
+    api.pack([f"{bucket.url}/raw/{name}.mp4" for name in "ab"], "shards")
+    for source in ("shards", f"{bucket.url}/list.csv"):
+        assert captions_of(source) == {"a": "", "b": "a cat"}
+
+
+def test_caption_files_redo_no_finished_work(raw):
+    def run(**options):
+        results = [*api.transcode("raw", "out", **options), *api.extract("raw", "frames")]
+        return {each.status for each in [*results, *api.pack("raw", "loose"), *api.pack("out", "shards")]}
+
+    assert run() == {"ok"}
+    for note in Path().glob("*/.vidprep/*.tar.note"):  # as the first release wrote them
+        note.write_text(note.read_text().replace(',"caption_files":true', ""))
+    (raw / "cat/a.txt").write_text("A cat.")
+    with pytest.warns(VidprepWarning) as caught:
+        assert run(write_captions=True) == {"skipped"}
+    assert sum("--overwrite to pack it again" in str(each.message) for each in caught) == 2
+
+    with pytest.warns(VidprepWarning, match="made again"):
+        api.pack("out", "shards", overwrite=True)
+    assert captions_of("shards") == {"a": "A cat.", "b": "", "c": ""}
+    Path("out/cat/b.txt").write_text("Another.")
+    with pytest.warns(VidprepWarning, match="made again"):
+        api.pack("out", "shards")
+    assert captions_of("shards")["b"] == "Another."

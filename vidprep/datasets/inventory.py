@@ -135,13 +135,14 @@ class Inventory:
         manifests, reader, last = self._manifests, CaptionReader(), -1
         captioned = ", ".join(str(at) for at, each in enumerate(manifests) if not each.takes_caption_files)
         query = (
-            "SELECT number, location FROM inputs WHERE number > ? AND is_mine AND NOT EXISTS "
+            "SELECT number, location, size FROM inputs WHERE number > ? AND is_mine AND NOT EXISTS "
             f"(SELECT 1 FROM rows WHERE rows.number = inputs.number AND manifest IN ({captioned})) LIMIT ?"
         )
         listings = [*listed, *(each.listed_captions for each in manifests)]
         while page := self.database.execute(query, (last, _CAPTIONS_AT_ONCE)).fetchall():
-            videos = [pickle.loads(each) for _, each in page]
-            found = reader.read(videos, listings, (each.path for each in manifests))
+            videos = [pickle.loads(each) for _, each, _ in page]
+            has_answered = any(size for *_, size in page)  # or the store is down, or was not to be asked
+            found = reader.read(videos, listings, (each.path for each in manifests), may_probe=has_answered)
             self.database.executemany(
                 "INSERT INTO captions VALUES (?, ?)", [(page[at][0], text) for at, text in found.items()]
             )

@@ -53,7 +53,7 @@ class FolderSearch:
         self.folder = folder
         self.video_count = 0
         self.metadata_files: list[str] = []
-        self.captions = ListedCaptions()
+        self.captions = ListedCaptions(folder)
         self.has_manifest = False  # a `manifest.jsonl` at the top
         self.outputs: dict[str, bool] = {}  # those left out, and whether each has an output manifest
         self.unreadable: set[str] = set()  # folders, which are given as videos so that they fail by name

@@ -267,6 +267,9 @@ def test_a_pack_of_version_1_stays_finished(tmp_path):
     os.utime(tmp_path / "in/cat/a.mp4", (1_700_000_000, 1_700_000_000))  # as when the sample was packed
     before = shard_writes(out)
     assert statuses(pack(tmp_path / "in", out, shards=None)) == ["skipped"]
+    (tmp_path / "in/cat/a.txt").write_text("A cat.")
+    with pytest.warns(VidprepWarning, match="packed before vidprep read captions"):
+        assert statuses(pack(tmp_path / "in", out, shards=None)) == ["skipped"]
     assert shard_writes(out) == before
     assert len(Table(str(out))) == 1
 

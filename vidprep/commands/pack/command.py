@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from vidprep.commands.pack import survey
 from vidprep.commands.pack.folder import ShardFolder
 from vidprep.commands.pack.grouping import parse_grouping
-from vidprep.commands.pack.items import find_items
+from vidprep.commands.pack.items import WithoutCaptionFiles, find_items
 from vidprep.commands.pack.layout import Layout, parse_sizing
 from vidprep.commands.pack.losses import check_losses
 from vidprep.commands.pack.schema import schema_of
@@ -106,11 +106,16 @@ def pack(
         contextlib.closing(Worklist()) as worklist,
     ):
         check_may_prune(table, prune=prune)
-        with counting("Gathering the samples", find_items(table)) as found:
+        with phase("Reading the earlier pack's notes"):
+            folder = ShardFolder(location, worklist)
+        without = WithoutCaptionFiles() if folder.predates_caption_files and not overwrite else None
+        with counting("Gathering the samples", find_items(table, without)) as found:
             worklist.fill(found)
             schema = schema_of(each.labels for each in worklist.items())
+        if lacks_captions := bool(without and without.has_left_out):
+            cause = "it was packed before vidprep read captions from .txt files, so it stays without them"
+            warn(cause, "pass --overwrite to pack it again with them", path=location)
         with phase("Assigning the samples to shards"):
-            folder = ShardFolder(location, worklist)
             columns = [group_by] if isinstance(group_by, str) else group_by
             groupings = [parse_grouping(each, schema) for each in columns if any(worklist.items())]
             buckets = survey.bucketing(worklist, groupings, execution, index_dir)
@@ -124,7 +129,9 @@ def pack(
         check = functools.partial(check_losses, worklist, table, prune=prune, overwrite=overwrite)
         with phase("Looking at the earlier pack"):
             with_indexes = survey.lacks_an_index(worklist)
-            settings = Settings(location, format, schema, with_indexes, index_dir, overwrite)
+            settings = Settings(
+                location, format, schema, with_indexes, index_dir, overwrite, not lacks_captions
+            )
             folder.prepare(layout, settings)
             if folder.is_replacing:
                 check()

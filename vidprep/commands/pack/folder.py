@@ -36,13 +36,16 @@ class ShardFolder:
         self._plans: dict[str, str] = {}  # of the shards that were there, by location
         self._moves: dict[str, str] = {}  # from each final location to the staged one, if replacing
         self._outdated: list[str] = []
+        took_caption_files = False
         noted = [*noted_files(self._staging), *noted_files(location)]
         for shard, found in zip(noted, files.concurrently(_inspect, noted), strict=True):
             if found.note and "plan" in found.note.about:
                 self._plans[shard] = found.note.about["plan"]
+                took_caption_files |= found.note.about.get("caption_files", False)
                 for sample in found.note.about["samples"] if found.entries else ():
                     if "error" not in sample:
                         worklist.add_earlier(shard, sample)
+        self.predates_caption_files = bool(self._plans) and not took_caption_files
 
     @property
     def is_replacing(self) -> bool:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from vidprep.commands.pack.names import digest_of, extension_of
-from vidprep.datasets.items import IMAGES_EXTENSION, Input
-from vidprep.datasets.manifests.manifest import Fields, Span
+from vidprep.datasets.captions import CRC_KEY, SOURCE_KEY
+from vidprep.datasets.items import IMAGES_EXTENSION, Input, Item
+from vidprep.datasets.manifests.manifest import FACT_KEYS, Fields, Manifest, Span
+from vidprep.datasets.manifests.names import INHERITED_KEY
 from vidprep.datasets.table import ItemTable
 from vidprep.errors import UnreadableVideoError, VidprepError, is_outage
 from vidprep.notes.inspection import inspect_folder
@@ -67,7 +69,28 @@ class Found(NamedTuple):
     is_deleted: bool = False  # its row is left, but its file is gone
 
 
-def find_items(table: ItemTable) -> Iterator[Found]:
+class WithoutCaptionFiles:
+    """The labels as they were before caption files were read, so that a pack of that time stays finished."""
+
+    def __init__(self) -> None:
+        self.has_left_out = False
+        self._are_from_files: dict[int, bool] = {}  # the captions of each manifest
+
+    def labels(self, item: Item) -> Fields:
+        labels = replace(item, file_caption=None).labels
+        if INHERITED_KEY in labels and item.manifest and self._has_read_files(item.manifest):
+            labels = {key: value for key, value in labels.items() if key not in ("caption", INHERITED_KEY)}
+        self.has_left_out |= labels != item.labels
+        return labels
+
+    def _has_read_files(self, manifest: Manifest) -> bool:
+        if id(manifest) not in self._are_from_files:
+            at, rows = FACT_KEYS.index(SOURCE_KEY), manifest.rows if manifest.output_folder else ()
+            self._are_from_files[id(manifest)] = any(row.facts and row.facts[at] for row in rows)
+        return self._are_from_files[id(manifest)]
+
+
+def find_items(table: ItemTable, without: WithoutCaptionFiles | None = None) -> Iterator[Found]:
     jobs = (job for job in table.jobs() if any(each.is_listed for each in job.items))
     for job, (video, error) in (files.concurrently if table.is_remote else map)(
         lambda job: (job, _stat(job.input)), jobs
@@ -76,11 +99,11 @@ def find_items(table: ItemTable) -> Iterator[Found]:
         stamp = version_of(video.path, video.size_bytes, video.version)
         # A video that is both named and in a manifest is not packed once more without its labels.
         for each in [each for each in listed if each.row] or listed:
-            recorded = dict(each.facts) if each.facts.get("bytes") == video.size_bytes else {}
+            facts = each.facts if each.facts.get("bytes") == video.size_bytes else {}
+            recorded = {key: value for key, value in facts.items() if key not in (SOURCE_KEY, CRC_KEY)}
+            labels = without.labels(each) if without else each.labels
             is_deleted = bool(error and each.row and not is_outage(error) and is_gone(video.path))
-            yield Found(
-                PackItem(each.place, video, each.span, each.labels, recorded, stamp), error, is_deleted
-            )
+            yield Found(PackItem(each.place, video, each.span, labels, recorded, stamp), error, is_deleted)
 
 
 def list_images(folder: str) -> tuple[list[files.Entry], Fields]:

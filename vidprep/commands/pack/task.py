@@ -25,6 +25,7 @@ from vidprep.storage.source import MemoryBytes, open_file
 
 _SAMPLE_VERSION = 1
 _HEAD_BYTES = 512
+_ONLY_NOTED = ("has_index", "pixel_aspect")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Settings:
     with_indexes: bool  # every sample gets KEY.vpidx, as loaders want the same members in each
     index_dir: str | None
     overwrite: bool
+    takes_caption_files: bool
 
     def plan_of(self, items: Sequence[PackItem]) -> str:
         """A digest of all that decides a shard's bytes. Notes hold it, so the formula must not change."""
@@ -92,7 +94,7 @@ def pack_shard(task: ShardTask, report: Reporter) -> Packed:
             writer.finish()
         _check_holds_no_less(found, samples, output.location)
         noted = {"plan": plan, "samples": samples, "bytes": temporary.stat().st_size}
-        noted["head_crc"] = head_crc(str(temporary))
+        noted |= {"head_crc": head_crc(str(temporary)), "caption_files": settings.takes_caption_files}
         with report.keep_alive():
             # A copied tree of sources has other modification times, and gives the same shards.
             if not settings.overwrite and final.adopt(temporary, noted):
@@ -174,7 +176,7 @@ def _fields(item: PackItem, contents: Contents, images: list[Member], schema: Sc
     member = item.key if images else f"{item.key}.{contents.extension}"
     numbers, times = (contents.extracted.get(each, ()) for each in ("image_numbers", "image_times"))
     own = own_fields(member, item.name, images, numbers, times)[OWN_KEY]
-    facts = {key: value for key, value in contents.facts.items() if key != "has_index"}
+    facts = {key: value for key, value in contents.facts.items() if key not in _ONLY_NOTED}
     origin = item.recorded or contents.extracted  # what vidprep did not make is its own source
     own |= {"extension": contents.extension, **facts}
     own |= {

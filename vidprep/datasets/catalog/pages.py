@@ -169,7 +169,9 @@ def _pages_of(manifest: Manifest, missing: MissingOutputs | None, captions: Capt
             missing.check(folder, paths, page.subsets)
         found = Page(paths, page.spans, label_columns(manifest, page, ITEM_KEYS), page.facts)
         if manifest.takes_caption_files:
-            found = found.with_captions(captions.read(paths, [manifest.listed_captions], [manifest.path]))
+            is_stored = is_url(os.fspath(manifest.path)) and not is_web_url(manifest.path)
+            texts = captions.read(paths, [manifest.listed_captions], [manifest.path], may_probe=is_stored)
+            found = found.with_captions(texts)
         yield found
 
 

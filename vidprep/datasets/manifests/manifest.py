@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from vidprep.datasets.captions import CRC_KEY, ListedCaptions
+from vidprep.datasets.captions import CRC_KEY, SOURCE_KEY, ListedCaptions
 from vidprep.datasets.manifests import values
 from vidprep.datasets.manifests.columnar import Columns, taken
 from vidprep.datasets.manifests.credentials import without_credentials
@@ -28,6 +28,7 @@ FACT_KEYS = (
     "bytes",
     "source_range",
     "source_seconds",
+    SOURCE_KEY,
     CRC_KEY,
 )
 FACTS_COLUMN = "\0facts"  # carries them through a table, under a name that no file can give a column

@@ -9,7 +9,7 @@ _RESERVED = """
 version source output status error profile settings ffmpeg_version frames bytes width height fps duration
 max_pictures source_fingerprint fingerprint head_crc source_range source_seconds source_shape list row cut
 salvage image_numbers image_times source_version source_digest output_version unlisted list_source
-caption_source caption_crc
+caption_read_from caption_crc
 filter_reason picture_scores border_crop
 """
 RESERVED_KEYS = frozenset(_RESERVED.split())
