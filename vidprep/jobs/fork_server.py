@@ -112,7 +112,12 @@ def _forget_server() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_server)
-atexit.register(lambda: _server and _server.stop())
+
+
+@atexit.register
+def _stop_server() -> None:
+    if _server:
+        _server.stop()
 
 
 def _in_new_interpreter(descriptor: int) -> int:
