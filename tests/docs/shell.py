@@ -3,8 +3,8 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -53,28 +53,31 @@ def parse(words):
         assert (CHECKOUT / words[0]).is_file()
 
 
-def run(stages, monkeypatch):
+def output_in(words):
+    return Path(words[words.index("-o") + 1]) if words[0] == "vidprep" and "-o" in words else None
+
+
+def run(stages, monkeypatch, exit_code=0):
     data = b""
     for words in stages:
         words = [os.path.expandvars(each) for each in words]
         if ">" in words:
-            Path(words[-1]).write_bytes(_output_of(words[:-2], data, monkeypatch))
+            Path(words[-1]).write_bytes(_output_of(words[:-2], data, monkeypatch, exit_code))
         else:
-            data = _output_of(words, data, monkeypatch)
+            data = _output_of(words, data, monkeypatch, exit_code)
 
 
-def _output_of(words, stdin, monkeypatch):
+def _output_of(words, stdin, monkeypatch, exit_code):
     if words[0] == "export":
         for each in words[1:]:
             monkeypatch.setenv(*each.split("=", 1))
         return b""
     if words[0] != "vidprep":
         return subprocess.run(words, input=stdin, stdout=subprocess.PIPE, check=True, timeout=600).stdout
-    output = Path(words[words.index("-o") + 1]) if "-o" in words else None
-    if output and output.is_dir() and output.resolve().parent == Path.cwd():
-        shutil.rmtree(output)  # the lines of a block are often alternatives
+    output = output_in(words)
     done = CliRunner().invoke(app, words[1:] + _HURRY.get(words[1], []), stdin, catch_exceptions=False)
-    assert done.exit_code == 0, f"{shlex.join(words)}\n{done.stderr}"
+    sys.stdout.write(f"$ {shlex.join(words)}\n{done.stderr}{done.stdout[:4000]}")  # for pytest -s
+    assert done.exit_code == exit_code, shlex.join(words)
     if output and not re.search(r"://|-o -|--part|--dry-run", shlex.join(words)):  # a part can have no input
         assert output.exists(), shlex.join(words)
     return done.stdout_bytes
