@@ -72,11 +72,11 @@ def draw_gops(axes: Axes, index: Index, types: list[str]) -> None:
 def draw(path: Path) -> Figure:
     with av.open(path) as container:
         types = [av.video.frame.PictureType(each.pict_type).name for each in container.decode(video=0)]
-    figure = Figure(figsize=(10, 4.1), dpi=120, layout="constrained")
+    figure = Figure(figsize=(10, 3.8), dpi=120, layout="constrained")
     axes = figure.subplots()
-    axes.set(xlim=(-6, FRAME_COUNT + 3.5), ylim=(-10.4, 4), aspect="equal")
+    axes.set(xlim=(-6.6, FRAME_COUNT + 4.2), ylim=(-10.2, 3.4), aspect="equal")
     axes.set_axis_off()
-    axes.text(-0.44, 3.3, "Two GOPs of 17 frames; an arrow points at a reference", fontweight="bold")
+    axes.text(-0.44, 2.6, "A picture needs every picture that its arrows lead to", fontweight="bold")
     with vidprep.open(path) as video:
         index = index_behind(video)
         draw_gops(axes, index, types)
@@ -85,7 +85,9 @@ def draw(path: Path) -> Figure:
             axes.text(-0.44, top, title, fontweight="bold")
             for y, (reader, its_index) in zip((top - 1, top - 2.3), readers.items(), strict=True):
                 decoded = decoded_frames(its_index, wanted)
-                draw_row(axes, y, reader, types, dict.fromkeys(decoded, NEEDED) | dict.fromkeys(wanted, WANTED))
+                draw_row(
+                    axes, y, reader, types, dict.fromkeys(decoded, NEEDED) | dict.fromkeys(wanted, WANTED)
+                )
                 axes.text(FRAME_COUNT, y, f"{len(decoded)} pictures", va="center")
     patches = [Patch(facecolor=colour, edgecolor="0.6", label=text) for colour, text in LEGEND.items()]
     figure.legend(handles=patches, loc="outside lower center", ncols=3, frameon=False)

@@ -120,7 +120,15 @@ def gpus(name: str | None = None) -> list[Gpu]:
     """Every known GPU, or those that a name, a cloud instance or "auto" stands for.
 
     Args:
-        name: Such as "H100" or "p5.48xlarge".
+        name: A board ("H100", "rtx4090", "MI300X", "M3", "TPU"), the driver's name for it ("NVIDIA
+            A100-SXM4-80GB"), a cloud machine ("p5.48xlarge", "a2-highgpu-1g", "Standard_NC24ads_A100_v4"),
+            several with commas, "none" or "auto". An unknown name is an error that lists near ones.
+
+    Note: Detection
+        "auto" asks `nvidia-smi`, `rocminfo`, `hl-smi` or macOS's `sysctl`, and has been tested only against
+        stand-ins for those. It places an unlisted NVIDIA board by its compute capability. It ignores
+        `CUDA_VISIBLE_DEVICES` and MIG slices. The smallest slices of an A100 or A30 have no decoder, so name
+        yours, as in "A100 1g.5gb".
     """
     return list(resolve_gpus(name).gpus if name else known_gpus())
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import random
@@ -38,6 +39,10 @@ def compared(dataset, tmp_path_factory):
         segments=3,
         cache_dir=tmp_path_factory.mktemp("cache"),
     )
+
+
+def test_the_summary_says_how_many_frames_vmaf_skipped(compared):
+    assert "VMAF is of one frame in 5." in dataclasses.replace(compared, vmaf_step=5).method_text
 
 
 def test_every_candidate_is_brought_to_the_quality(compared):

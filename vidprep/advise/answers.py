@@ -10,6 +10,8 @@ from vidprep.read.patterns import Pattern
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """One of the five questions of `recommend`, as its `ask` callback gets it."""
+
     key: str  # the keyword of `recommend` that answers it
     topic: str
     text: str

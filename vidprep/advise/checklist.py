@@ -50,19 +50,40 @@ _DEBLOCKING = {"no-deblock": 0, "enable-dlf": 1}
 
 @dataclass(frozen=True, slots=True)
 class Recommendation:
-    profile: str  # a built-in profile
-    overrides: Mapping[str, object] = field(hash=False)  # what `--set` changes in it
-    settings: Profile = field(hash=False)  # the two together, ready for `transcode`
+    """The profile that `recommend` chose, and why.
+
+    `--json` prints these fields and the commands, with `codec`, `gop`, `bit_depth`, `crf` and `max_pictures`
+    in place of `settings`. With `--measure` it adds the fields of `Tuned`.
+
+    Attributes:
+        profile: The name of a built-in profile.
+        overrides: What `--set` changes in it.
+        settings: The two together, ready for `transcode`.
+        gpus: The names of the target GPUs.
+        hardware_decode: Whether all of them can decode the result, whichever reader you use.
+        preview_profile: The profile of an extra copy for browsers, if one is needed.
+        cpu_profile: With HEVC or AV1, the 8-bit H.264 profile that reads faster on a CPU.
+        reasons: One sentence for each question, in order, and then those from measuring.
+        warnings: Sentences on what to beware of.
+        saved_to: The file or URL that `output` wrote.
+        inputs: The inputs as the commands name them, with URLs stripped of their credentials.
+        failed_inputs: The videos that could not be read.
+        tuned: What was measured, with `measure`.
+    """
+
+    profile: str
+    overrides: Mapping[str, object] = field(hash=False)
+    settings: Profile = field(hash=False)
     gpus: tuple[str, ...]
-    hardware_decode: bool  # every one of them could decode it, wherever the reader in fact does
+    hardware_decode: bool
     preview_profile: str | None
-    cpu_profile: str | None  # what reads faster on a CPU
-    reasons: tuple[str, ...]  # one for each question, in order, and then those from measuring
+    cpu_profile: str | None
+    reasons: tuple[str, ...]
     warnings: tuple[str, ...]
-    saved_to: Path | str | None = None  # a str for a URL
-    inputs: tuple[str, ...] = ("videos/",)  # as the commands name them
+    saved_to: Path | str | None = None
+    inputs: tuple[str, ...] = ("videos/",)
     failed_inputs: tuple[str, ...] = ()
-    tuned: "Tuned | None" = field(default=None, hash=False)  # with `measure`
+    tuned: "Tuned | None" = field(default=None, hash=False)
 
     @property
     def codec(self) -> str:
@@ -78,6 +99,7 @@ class Recommendation:
 
     @property
     def command(self) -> str:
+        """The `transcode` command to run."""
         choice = self.options if self.saved_to is None else ["--profile", _as_argument(self.saved_to)]
         return shlex.join(["vidprep", "transcode", *self.inputs, *choice, "-o", "prepared/"])
 
@@ -96,6 +118,7 @@ class Recommendation:
 
     @property
     def preview_command(self) -> str | None:
+        """The command that makes the copy for browsers, if one is needed."""
         if self.preview_profile is None:
             return None
         return f"vidprep transcode {shlex.join(self.inputs)} --profile {self.preview_profile} -o preview/"

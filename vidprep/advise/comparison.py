@@ -23,9 +23,31 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    candidates: list[Candidate]  # from the smallest; the source is one of them
-    unmeasured: dict[str, str]  # the cause, by candidate
-    failed_inputs: dict[str, str]  # the error, by path
+    """What `tradeoff` measured. Index it by name to get a candidate. `--json` adds the `verdict`.
+
+    Attributes:
+        candidates: From the smallest. The one named "source" is the input as it is.
+        unmeasured: For each candidate that gave no figures, the cause.
+        failed_inputs: For each input that could not be read, the error; `failed` in the JSON.
+        target: The quality that was asked for, or None for each one's own CRF; `quality` in the JSON.
+        pattern: The read that was timed.
+        files: How many videos the sizes are projected to.
+        segments: The parts of them that were encoded.
+        vmaf_step: VMAF was taken of one frame in this many.
+        seed: The seed that drew the segments.
+        seconds: How long the measuring took.
+        clips: How many clips a manifest names. None if videos are taken whole.
+        clip_errors: The errors of the sampled files' rows that hold no frame.
+        crop: The `size`, `crop`, `scale` and `ratio` that reads were timed with.
+        train_size: The side at which quality was judged.
+        model: The name of the model that measured drift.
+        drift_step: Drift was taken of one frame in this many.
+        drift_baselines: For scale, the drift of `jpeg_90` and `shift_1px`.
+    """
+
+    candidates: list[Candidate]
+    unmeasured: dict[str, str]
+    failed_inputs: dict[str, str]
     target: Target | None
     pattern: Pattern
     files: int
@@ -33,13 +55,13 @@ class Comparison:
     vmaf_step: int
     seed: int
     seconds: float
-    clips: int | None  # that a manifest names; None if videos are taken whole
-    clip_errors: list[str]  # of the sampled files' rows that hold no frame
+    clips: int | None
+    clip_errors: list[str]
     crop: TrainingCrop | None
     train_size: int | None
     model: str | None
     drift_step: int | None
-    drift_baselines: dict[str, float] | None  # the drift of some harmless changes
+    drift_baselines: dict[str, float] | None
 
     @classmethod
     def of(cls, study: Study, candidates: list[Candidate]) -> "Comparison":
@@ -78,7 +100,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """Halving the size counts as much as halving the time. What is under the quality is passed over."""
+        """Names the candidate with the least product of size and read time, of those not under the target."""
         fair = [each for each in self.candidates if not each.is_poorer]
         if self.target and len(fair) == 1:
             if OUT_OF_TIME in self.unmeasured.values() or any(e.was_cut_short for e in self.candidates):
@@ -112,7 +134,7 @@ class Comparison:
         if side := self.train_size:
             sentences.append(f"Quality is at {side}x{side}, against the source at its own resolution.")
         if self.vmaf_step > 1:
-            sentences.append("VMAF is of every third frame.")
+            sentences.append(f"VMAF is of one frame in {self.vmaf_step}.")
         if self.drift_baselines:
             which = "every frame" if self.drift_step == 1 else f"one frame in {self.drift_step}"
             sentences.append(

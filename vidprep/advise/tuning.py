@@ -31,9 +31,22 @@ _WEIGHTS = {"size": 1.0, "codec": 0.55, "layout": 0.45}
 
 @dataclass(frozen=True, slots=True)
 class Tuned:
-    start: Variant  # with the CRF that was found
+    """What `recommend` measured.
+
+    Attributes:
+        start: The chosen profile, with the CRF that was found.
+        chosen: Its measurements. The JSON has its size as `predicted_bytes`.
+        read_ms: The median time of a sample with your reader; `predicted_read_ms` in the JSON.
+        start_step: That time holds for clips that start on multiples of this.
+        meets_limits: Whether it is within `max_size` and `max_read_ms`.
+        source_is_enough: Whether indexing the source is better than re-encoding it.
+        summary: The prediction, as a sentence.
+        comparison: Every candidate. The JSON has its fields too, except `verdict`.
+    """
+
+    start: Variant
     chosen: Candidate
-    read_ms: float  # by the user's reader
+    read_ms: float
     start_step: int
     meets_limits: bool
     source_is_enough: bool

@@ -103,6 +103,26 @@ def index(
 
     Raises:
         UsageError: An argument is not valid, or there is no input.
+
+    Note: Edited videos
+        An edit can keep a video's size and every byte that the fingerprint samples. So a video is skipped
+        unread only if it has the path, size, and times or ETag that its index recorded. Otherwise a digest of
+        every byte decides, and for an object or a file over 16 MiB the record is renewed. An index without
+        that record, because it is older or `transcode` wrote it, is checked by each picture's CRC for a local
+        video, and trusted for an object. An embedded index is always trusted: no editor keeps its box, so a
+        change is damage, which `check` reports.
+
+    Note: Indexes of release 0.1
+        That release did not look for lost reference pictures, and readers go on trusting its indexes. `check`
+        scans afresh, so it finds the loss. `index` and `transcode` look for one in a local video whose index
+        is that old and has uneven times or was made by decoding. For objects in a store, use `overwrite`.
+
+    Note: Exports
+        A file of an export's name with other content is kept, and the video fails, unless it is the export of
+        the index that this run replaces, or `overwrite` is given. With `index_dir`, the export of a replaced
+        video always needs `overwrite`. The "torchcodec" export is refused for a video whose times had to be
+        repaired. TorchCodec 1.0 still takes `len(decoder)` from the container's header, which can be wrong
+        for Matroska files and edit lists; the number of mappings is the true count.
     """
     exports = tuple(each.lower() for each in ([export] if isinstance(export, str) else export))
     for kind in exports:

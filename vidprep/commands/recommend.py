@@ -82,32 +82,45 @@ def recommend(
     """Chooses a profile from five answers. One that is None counts as no, and the result says so.
 
     Args:
-        inputs: The videos. Their frame size, bit depth and HDR inform the choice.
+        inputs: The videos. The first frames of up to 64 are opened, to warn of HDR, of bit depth that would
+            be lost, and of sizes beyond the GPU decoder's limits.
         manifest: Manifests of videos, as paths or from `read_manifests`.
-        storage_bound: Whether storage or bandwidth is the bottleneck.
-        gpu: The boards or cloud instances that training runs on, "none", or "auto" for this machine's.
-        random_access: Whether frames are read at random. `pattern` and `train_size` imply it.
-        reconstruction: Whether the task's targets are the pixels.
-        share: Whether the video is shared or previewed on the web.
+        storage_bound: Whether storage or bandwidth is the bottleneck. If so, AV1 or HEVC replaces H.264.
+        gpu: The boards or cloud instances that training runs on, as `gpus` takes them. All must decode the
+            codec. One with no decoder, such as "none" or a TPU, rules nothing out.
+        random_access: Whether frames are read at random, which calls for a short GOP. `pattern`, `size` and
+            `train_size` imply it.
+        reconstruction: Whether the task's targets are the pixels. If so, they get more bits, deblocking and
+            10 bits, in a codec that the GPU decodes at that depth.
+        share: Whether the video is shared or previewed on the web. That needs H.264, so where another answer
+            chose another codec, a share-h264 preview is added.
         audio: Keep the sound, as 16 kHz mono. If it is None, a warning says when sound would be dropped.
-        pattern: How a sample is read, such as "frame" or "clip:8x4".
-        decode: "cpu" or "gpu", where that is settled.
-        reader: "vidprep", "torchcodec", "decord", "opencv" or "dali".
+        pattern: How a sample is read, such as "clip:8x4". "frame" gives all-intra, unless storage is the
+            bottleneck.
+        decode: "cpu" selects H.264 wherever 8 bits will do. "gpu" requires hardware decoding, at the cost of
+            10 bits if need be, and gives HEVC and AV1 a shorter GOP, since a GPU decodes them from the
+            keyframe. Without it the advice is for the CPU, and the GPU only rules out codecs that it lacks.
+        reader: "vidprep", "torchcodec", "decord", "opencv" or "dali". The last three rule out AV1, and DALI's
+            `fn.readers.video` needs an NVIDIA GPU and a constant frame rate. All but vidprep return 8 bits by
+            default and decode from the keyframe, so random access gets a GOP of 1 or 2, or of 16 or 17 for
+            clips and most storage-bound jobs.
         overrides: The `short_side`, `size`, `fit`, `scaler` or `fps` that the videos are to get.
         fps: Keep the frames on screen at this rate.
         short_side: Shrink the shorter side to this.
-        output: A file or URL to save the profile in.
+        output: A file or URL to save the profile in. An empty file or an unedited recommendation is replaced.
         overwrite: Replace `output` even if it is not an unedited recommendation. Never an input.
         measure: Choose by trial encodes of the inputs. The arguments from here to `on_progress` steer that.
         max_size: The most for all outputs: bytes, or text such as "2TB" or "50%".
         max_read_ms: The most for a median sample.
-        align_stride: Fit the GOP to the pattern's stride.
-        quality: The target, such as "vmaf:93", "psnr:40" or "drift:0.03".
+        align_stride: Try only GOPs and B-frame runs that are multiples of the pattern's stride, so that a
+            clip which starts on such a multiple needs fewer B-frames.
+        quality: The target, as in `tradeoff`. By default "vmaf:93", or "psnr:48" for reconstruction.
         model: What drift is measured with: a Hugging Face name or folder, or a function of the frames.
         train_size: The side of the model's input. Quality is judged there, and the frame size is searched.
         size: The shorter side that training resizes to, as in `VideoDataset`.
         crop: The side of training's square crop.
-        scale: The bounds of a random resized crop's share of the area.
+        scale: The bounds of a random resized crop's share of the area. Give it if training uses one, or the
+            frames may come out smaller than that crop needs.
         ratio: The bounds of its width over its height.
         budget: The most time to measure for: seconds, or text such as "5m".
         seed: Decides which parts of the videos are drawn.
@@ -124,6 +137,20 @@ def recommend(
     Raises:
         UsageError: An argument is not valid.
         OutputError: `output` holds something else.
+
+    Note: How measuring chooses
+        The answers say what is allowed, and the trial encodes of `tradeoff` choose among that: first the
+        frame size and scaler if `train_size` is given, then the codec, with train-compact always a candidate,
+        and then the GOP and the run of B-frames.
+
+        Candidates that meet the limits come first; if none does, the nearest is given, with a warning. A job
+        that is storage-bound or reads in order gets the smallest. Otherwise `max_size` alone gives the
+        fastest, `max_read_ms` alone the smallest, and both or neither the least product of size and read
+        time.
+
+        If the source meets the limits, and comes within 15% of the choice or the choice misses the quality or
+        a limit, the advice is to index the videos as they are. That never applies to HDR or interlaced
+        sources, or to ones that lack the size, rate or codec that you need.
     """
     if decode is not None and decode.lower() not in _PLACES:
         raise UsageError(f"cannot decode on '{decode}'", suggest(decode, _PLACES))

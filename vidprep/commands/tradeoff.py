@@ -68,34 +68,41 @@ def tradeoff(
     """Encodes a sample of the inputs with each candidate, and projects size and read cost to all of them.
 
     Args:
-        inputs: Files, folders or URLs; one, or several.
-        manifest: Manifests of videos, as paths or from `read_manifests`.
-        profile: The candidates: names, files or profiles. By default, the usual ones.
+        inputs: Files, folders or URLs. Nothing is written beside them.
+        manifest: Manifests of videos, as paths or from `read_manifests`. If they name clips, the candidates
+            are measured on those as `transcode` cuts them; the source's size stays that of the whole videos.
+        profile: The candidates: names, files or profiles. By default the training profiles, "x264-g2" and
+            "lerobot" (SVT-AV1 with a GOP of 2). The source, as it is and indexed, is always one.
         gop: Plain GOP lengths to sweep.
         codec: The sweep's codecs. By default h264, hevc and av1.
         with_defaults: Keep the default candidates beside `profile` and `gop`.
         overrides: Profile keys to change in every candidate.
         fps: Keep the frames on screen at this rate.
         short_side: Shrink the shorter side to this.
-        quality: The target, such as "vmaf:93", "psnr:40" or "drift:0.03"; or "profile" for each one's own
-            CRF.
+        quality: The target for which each candidate's CRF is searched: "vmaf:93", "psnr:40" or "drift:0.03";
+            or "profile" to keep each one's own CRF. A candidate that stays under it wins no verdict.
         pattern: How a sample is read, such as "frame" or "clip:8x4".
-        model: What drift is measured with: a Hugging Face name or folder, or a function of the frames.
-        train_size: The side of the model's input. Quality is judged there, and the frame size is searched.
-        size: The shorter side that training resizes to, as in `VideoDataset`.
+        model: What drift is measured with, as in `compare`; facebook/dinov2-small by default. With another
+            `quality` it only adds the drift column. It is loaded before anything is encoded.
+        train_size: The side of the model's input. Quality is judged there, and the frame size is searched. It
+            is also the default for `size` and `crop`.
+        size: The shorter side that training resizes to, as in `VideoDataset`. Reads are timed with it and the
+            next three arguments, or else as whole frames.
         crop: The side of training's square crop.
-        scale: The bounds of a random resized crop's share of the area.
+        scale: The bounds of a random resized crop's share of the area. It needs PyTorch.
         ratio: The bounds of its width over its height.
         gpu: Say which candidates these GPUs decode.
         samples_per_second: Also give the cores that this rate needs.
         price_per_tb: Also give the cost, at this price a month.
-        report: An HTML file to write, with charts.
+        report: An HTML file or URL to write. It works offline, and has charts, each candidate's profile, and
+            the same crop of each one's worst frame.
         budget: The most time to measure for: seconds, or text such as "5m".
         segments: How many to draw. By default the budget decides.
         seed: Decides which parts of the videos are drawn.
         root: Where relative paths start.
         jobs: Files at once. By default the CPUs decide.
-        cache_dir: Where trial encodes are kept. Defaults to VIDPREP_CACHE_DIR.
+        cache_dir: A local folder for up to 4 GB of trial encodes, which later runs use again. Defaults to
+            VIDPREP_CACHE_DIR, or ~/.cache/vidprep.
         index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
         ffmpeg: The program to run. Defaults to VIDPREP_FFMPEG, or one that is found.
         on_progress: Gets a `Step` as the measuring advances.
@@ -105,6 +112,42 @@ def tradeoff(
 
     Raises:
         UsageError: An argument is not valid.
+
+    Note: Method
+        Files are drawn in proportion to their bytes, and busy parts of a file are likelier; weights undo
+        both. A segment has 34 frames, or up to 68 to hold the longest GOP. A larger budget narrows the range
+        of the sizes. Copied sound is counted, and re-encoded sound at 128 kbit/s.
+
+        Without `train_size`, PSNR, SSIM (both of the luma) and VMAF are FFmpeg's, against the frames that the
+        encoder was given, so candidates of different sizes cannot be compared. Drift is always against the
+        source at its own resolution. When time is short, VMAF is taken of one frame in 5, and drift of one in
+        5 or 11. The model is timed first, so a much slower machine draws a smaller sample from the same seed.
+        A cached drift is used only if the model gives the very same features for the source.
+
+        Reads open the file for each sample, on one thread, from the page cache, with the candidates
+        interleaved.
+
+    Note: Judging at the training size
+        With `train_size`, every measure compares the centred square that the model is fed with the same
+        square of the source at its own resolution, so what shrinking loses counts. Tone mapping,
+        deinterlacing, and a profile's crop or padding count as no loss. Training's crop enlarges the picture,
+        so the judged square shrinks with it: to 224/256 of the shorter side with `size=256`, and to the mean
+        crop's side with `scale`. The same target then takes more bytes. `compare` always judges the largest
+        square.
+
+        The first candidate with no size of its own is tried at several short sides (for 224: 224, 256, 288,
+        320, 360, 448 and up to the source's), for as long as a neighbour has a smaller product of size and
+        read time. At the best side, lanczos and bilinear are tried against bicubic. The other such candidates
+        get that side and scaler, and those that you named are also measured as they are. Setting
+        `short_side`, the key `size` or `quality="profile"` turns the search off, and the key `scaler` its
+        second step.
+
+    Note: Videos in a store
+        Only the drawn files are opened, including up to 16 that size the sample. Of an indexed video, only the
+        measured parts are fetched. One without an index is read through once, and its index is kept in
+        `cache_dir`. Requests are left out of the source's read time; `diagnose` measures the store. If a
+        manifest has more than 256 URLs of unknown size, 256 are looked up, and the others count at their
+        mean.
     """
     for name, value in (("samples_per_second", samples_per_second), ("price_per_tb", price_per_tb)):
         if value is not None and not 0 <= value < float("inf"):

@@ -1,1 +1,1 @@
-"""Quality as a model sees it (docs/quality.md). `framing` and `loading` can be imported without torch."""
+"""Quality as a model sees it (docs/encoding.md). `framing` and `loading` can be imported without torch."""

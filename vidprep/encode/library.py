@@ -66,11 +66,46 @@ def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | N
     """Reads and checks a profile.
 
     Args:
-        profile: A built-in name, a YAML file or its URL, or a profile.
-        overrides: Keys to change. None, as a value, restores a key's default.
+        profile: A built-in name, a YAML file of up to 64 KiB or its URL, or a profile. A file's `extends` is
+            a built-in name, a path from that file, or a URL.
+        overrides: Keys to change, as `--set` does. "options.NAME" sets one option of the encoder. None or an
+            empty value restores the default, so `options=` gives the encoder's own defaults.
 
     Raises:
         ProfileError: A key or a value is not valid.
+
+    Note: Inheritance
+        Overrides beat the file, which beats what it extends, which beats the codec's defaults. A key removes
+        the inherited keys that it contradicts: `bitrate` replaces `crf`, `size` replaces `short_side`, and
+        another `codec` starts from its own `crf`, `preset` and `options`. Before a batch, `options` are tried
+        on two generated frames, since encoders only warn of one that they do not know.
+
+    Note: The bound on pictures
+        Changing a key that shapes the GOP recomputes `max_pictures`. With `runs` runs of B-frames in a GOP,
+        it is 2 + runs for `flat`; 2 + 2 x runs for `pyramid`, whose B-frames also refer to the middle of
+        their run; the pyramid's levels (3, 4 or 5) + runs in AV1; and the GOP for `adaptive`.
+
+        x265 can end a run early at a hard cut. If that breaks the bound, the video is encoded again with
+        `cutree=0`. SVT-AV1 keeps to its pyramid only at 8 bits and presets from 10; otherwise the bound is
+        the GOP. SVT-AV1 4, as in the fallback ffmpeg, forces preset 9 on 4K video, where train-av1 needs 14
+        pictures and fails its check: set `max_pictures=14`, shrink the video, or use train-hevc.
+
+    Note: NVENC
+        This has not been run on a board with NVENC. Where a board allows fewer B-frames in a run, often 4,
+        the runs are shortened, which raises train-short-gop's bound from 4 to 6. For HEVC and AV1 the bound
+        is the GOP, since NVENC chooses its own references. `crf` becomes its `cq`, and the preset one of p1
+        to p7. It ignores the software options of the built-in profiles, such as `cabac`, and gets all others.
+
+        At most 8 jobs run at once unless `jobs` is given, and never more than the driver has sessions for. On
+        Ray, sessions are not counted. `encoder: auto` stays with software in a folder that was begun that
+        way.
+
+    Note: Retuned profiles
+        A release may retune a built-in profile. Outputs of an earlier tuning stay done, also with overrides
+        or `extends`, and new videos get the tuning that most of their folder has. `overwrite`, a new folder
+        or any change of settings gives today's tuning. A saved recommendation's CRF then gives another
+        quality, and it may no longer deblock, so run `recommend` again. To give a new folder an old one's
+        settings, copy the `settings` of a row of its manifest.jsonl into a profile file.
     """
     if isinstance(profile, Profile):
         name = origin = profile.name

@@ -18,6 +18,8 @@ TIMEOUT_SECONDS = 30.0
 
 @dataclass(frozen=True, slots=True)
 class Targets:
+    """The GPUs that training runs on, and any warnings from detecting them."""
+
     gpus: tuple[Gpu, ...]  # never empty: a machine without one is `NO_GPU`
     warnings: tuple[str, ...] = ()
 

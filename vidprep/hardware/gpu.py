@@ -23,6 +23,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, slots=True)
 class Fact(Generic[_T]):
+    """A value and its source: "maker", "secondary" (marked † in tables) or "unconfirmed" (marked *)."""
+
     value: _T
     source: Source = "maker"
 
@@ -56,6 +58,8 @@ class Instance:
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
+    """A board, with what it decodes and encodes in hardware. vidprep measured none of it."""
+
     name: str
     maker: str = ""
     generation: str = ""

@@ -26,6 +26,8 @@ _DRAWS_FOR_MEAN = 200
 
 @dataclass(frozen=True, slots=True)
 class TrainingCrop:
+    """The resize and crop that reads are timed with."""
+
     size: int  # of the shorter side, before the crop
     side: int  # of the square that is kept
     random_resized: "Cropping | None" = None  # takes the place of both steps

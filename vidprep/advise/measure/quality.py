@@ -13,7 +13,10 @@ MAX_PSNR = 60.0  # a black segment is exact, and would otherwise outweigh all ot
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """Means of the segments, weighted by the frames that they stand for, and the worst of any frame."""
+    """A candidate's scores: means over the dataset, and with `_worst` those of its worst frame.
+
+    `vmaf` is None for frames under 32 pixels a side, and `drift` without a model.
+    """
 
     psnr: float
     psnr_worst: float
@@ -48,7 +51,7 @@ def summarise(trials: Mapping[SampledSegment, Trial], gop: int) -> Quality:
 
 
 def _mean_vmaf(scores: list[float | None], gop: int) -> float:
-    """Scoring every third frame can catch every keyframe, so those count only in their true proportion."""
+    """Scoring one frame in a few can catch all keyframes, so those count only in their true proportion."""
     kinds = (scores[::gop], [score for number, score in enumerate(scores) if number % gop])
     scored = [(known, len(kind)) for kind in kinds if (known := [each for each in kind if each is not None])]
     return statistics.fmean([statistics.fmean(known) for known, _ in scored], [count for _, count in scored])

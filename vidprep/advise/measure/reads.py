@@ -41,16 +41,27 @@ class StandIn(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ReadCost:
-    """Of one sample, with the file opened for it, on one thread."""
+    """The cost of one sample, with the file opened for it, on one thread.
 
-    pictures: float  # means
+    Attributes:
+        pictures: The mean number of pictures decoded; `pictures_per_read` in the JSON.
+        bytes: The mean number of bytes fetched; `bytes_per_read` in the JSON.
+        mean_ms: The mean time; `read_ms_mean` in the JSON.
+        median_ms: The median time; `read_ms` in the JSON.
+        p95_ms: The 95th percentile; `read_ms_p95` in the JSON.
+        max_pictures: The pictures that the costliest single frame needs.
+        worst_frame_ms: The time of that frame.
+        pictures_by_frame: The pictures that each frame needs, from the start of a video.
+    """
+
+    pictures: float
     bytes: float
     mean_ms: float
     median_ms: float
     p95_ms: float
-    max_pictures: int  # for a single frame
-    worst_frame_ms: float  # the time of that frame
-    pictures_by_frame: list[int]  # from the start of a video
+    max_pictures: int
+    worst_frame_ms: float
+    pictures_by_frame: list[int]
 
 
 class Reads(NamedTuple):

@@ -30,21 +30,45 @@ class Demands:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """One encoding's size, quality and read cost, projected to the whole dataset.
+
+    In the JSON, the fields of `quality` and `read` stand beside the others.
+
+    Attributes:
+        name: The profile's name, with any keys that were searched.
+        profile: The profile at the CRF that was measured, or None for the source; `settings` and `crf` in the
+            JSON.
+        size: In bytes; `projected_bytes` and `projected_bytes_range` in the JSON.
+        encode_seconds: To encode it all on this machine; `projected_encode_seconds` in the JSON.
+        quality: Its scores. None for the source.
+        on_target: Whether it met the quality. None without a target, and for what loses nothing.
+        was_cut_short: Whether more time might have brought it on target.
+        shortfall: By how much it stayed under the target, or 0.
+        audio_is_guessed: Whether its size counts re-encoded sound at a nominal bitrate.
+        read: The cost of a sample with vidprep's reader.
+        forward_read: The same when everything is decoded from the keyframe, as other readers do; `forward` in
+            the JSON.
+        hardware_decode: Whether every `gpu` decodes it, if one was named.
+        cores: How many cores `samples_per_second` needs, if that was given.
+        monthly_cost: Its storage at `price_per_tb`, if that was given.
+        beaten_by: The candidates that are both smaller and faster. `pareto` is true if there is none.
+    """
+
     name: str
-    profile: Profile | None  # at the CRF that was measured; None for the source
-    size: Estimate  # bytes
-    encode_seconds: float  # on this machine's CPUs
+    profile: Profile | None
+    size: Estimate
+    encode_seconds: float
     quality: Quality | None
-    on_target: bool | None  # None without a target, and for what loses nothing
-    was_cut_short: bool  # more time might have brought it on target
-    shortfall: float  # by which it missed the target from below, or 0
-    audio_is_guessed: bool  # its size holds sound that would be encoded, at a nominal rate
+    on_target: bool | None
+    was_cut_short: bool
+    shortfall: float
+    audio_is_guessed: bool
     read: ReadCost
     forward_read: ReadCost
     hardware_decode: bool | None
     cores: float | None
     monthly_cost: float | None
-    beaten_by: tuple[str, ...] = ()  # on both size and median read time
+    beaten_by: tuple[str, ...] = ()
 
     @property
     def is_poorer(self) -> bool:

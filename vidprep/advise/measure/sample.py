@@ -27,6 +27,8 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SampledSegment:
+    """A run of `frames` of the video at `path` that the candidates were measured on."""
+
     path: str
     fingerprint: str
     frames: range
@@ -46,8 +48,10 @@ class SampledSegment:
 
 
 class Estimate(NamedTuple):
+    """A projected value. `low` and `high` bound a range of about 95%."""
+
     value: float
-    low: float  # with `high`, about a 95% range
+    low: float
     high: float
 
 

@@ -30,6 +30,8 @@ _STEPS_PER_HALVING = 9.5  # frames that are shrunk before they are judged hide t
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """The quality that every candidate is brought to, such as VMAF 93."""
+
     metric: Metric
     value: float
 

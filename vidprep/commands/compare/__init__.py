@@ -1,1 +1,1 @@
-"""`compare`: measures finished outputs against their sources (docs/quality.md)."""
+"""`compare`: measures finished outputs against their sources (docs/encoding.md)."""

@@ -60,17 +60,19 @@ def compare(
     """Measures what `transcode` wrote against its sources.
 
     Args:
-        prepared: The output folder, or a folder or video inside it; a path or a URL.
-        model: Adds drift: a Hugging Face name or folder, or a function from N x 3 x height x width floats (0
-            to 1) to features.
-        train_size: The side of the model's input. PSNR and VMAF are then taken at that size too.
-        min_psnr: A video below this has the status "poor".
+        prepared: The output folder, or a folder or video inside it; a path or a URL. A transcode that is
+            running, or was killed, is measured as far as it got.
+        model: Adds drift: a Hugging Face name or folder, or a function. See the note on models.
+        train_size: The side of the model's input. PSNR and VMAF are then taken at that size too, so they
+            include the loss from resizing.
+        min_psnr: A video whose mean is below this has the status "poor".
         min_vmaf: Likewise.
-        max_drift: Likewise, above this.
+        max_drift: Likewise, above this. Without a `model`, it uses facebook/dinov2-small.
         frames: About how many to draw from each video.
-        budget: The most time to measure for. Videos are taken in a random order until it runs out.
+        budget: The most time to measure for. Videos are taken in a random order until it runs out. The
+            thresholds then hold only for those, and a warning says so.
         seed: Decides which parts of the videos are drawn.
-        report: An HTML file to write, with the worst videos beside their sources.
+        report: An HTML file to write, which works offline, with the worst frames beside their sources.
         jobs: Files at once. By default the CPUs decide.
         index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
         ffmpeg: The program to run. Defaults to VIDPREP_FFMPEG, or one that is found.
@@ -83,6 +85,24 @@ def compare(
     Raises:
         UsageError: An argument is not valid.
         VidprepError: The budget ran out before any video was measured.
+
+    Note: Models
+        A name or folder needs the `models` extra, and is an image encoder such as DINOv2, ViT, ResNet or
+        CLIP. Its features are the last layer's patch tokens, or the last feature map. It runs on a GPU if
+        there is one, and a repository's own code is never run.
+
+        A function gets N x 3 x height x width floats from 0 to 1: on its own device if it is a module, and
+        otherwise on the CPU. It returns N x features, N x tokens x features, or N x features x height x
+        width. One that gives two answers for a frame, as with dropout, is refused.
+
+    Note: Method
+        Frames are spread over each video, and matched to the source's through cuts and changes of rate. I-,
+        P- and B-frames each get at least a sixth of the sample, and count in the mean by their true share.
+        PSNR (of the luma, up to 60 dB) and VMAF are FFmpeg's, against the frames that the encoder was given.
+        Tone mapping, deinterlacing, cropping and padding count as no loss.
+
+        An output whose source is missing or has changed fails alone. If the sources have moved, run
+        `transcode` on them again, which only records their new place.
     """
     on_result, on_progress = on_result or (lambda result: None), on_progress or (lambda step: None)
     thresholds = _thresholds({PSNR: min_psnr, VMAF: min_vmaf, DRIFT: max_drift})

@@ -38,10 +38,22 @@ PSNR, VMAF, DRIFT = METRICS = (
 
 @dataclass(frozen=True, slots=True)
 class FrameScore:
+    """The scores of one sampled frame.
+
+    Attributes:
+        frame: Its number in the output.
+        source_frame: Its number in the source.
+        type: "I", "P" or "B".
+        weight: How many of the video's frames it stands for.
+        psnr: Of the luma, in dB.
+        vmaf: None for frames under 32 pixels a side.
+        drift: None without a model.
+    """
+
     frame: int
     source_frame: int
     type: str
-    weight: float  # how many of the video's frames it stands for
+    weight: float
     psnr: float
     vmaf: float | None
     drift: float | None
@@ -59,7 +71,22 @@ def mean_scores(frames: Sequence[FrameScore]) -> dict[str, float | None]:
 
 @dataclass(frozen=True, slots=True)
 class CompareResult:
-    """One output. It is `poor` if it misses a threshold, and `failed` if it cannot be measured."""
+    """The scores of one output. `--json` prints the same fields.
+
+    Attributes:
+        input: The source.
+        output: What `transcode` wrote.
+        status: "ok", "poor" if it misses a threshold, or "failed" if it cannot be measured. The command exits
+            with 1 unless all are "ok".
+        error: Why it is not "ok".
+        psnr: The mean, in dB.
+        vmaf: The mean. None for frames under 32 pixels a side.
+        drift: The mean. None without a model.
+        drift_baselines: For scale, the drift of `jpeg_90` and `shift_1px` on one of its frames.
+        by_frame_type: The three means for each of "I", "P" and "B".
+        sampled_frames: The scores of each frame that was drawn.
+        warnings: The messages of any warnings.
+    """
 
     input: str
     output: str
@@ -96,6 +123,7 @@ class CompareReport(list[CompareResult]):
 
     @property
     def passed(self) -> bool:
+        """Whether every measured output is within the thresholds, and none failed."""
         return all(each.status == "ok" for each in self)
 
     @property
