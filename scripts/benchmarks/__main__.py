@@ -46,7 +46,7 @@ TABLES = {
     "driver": ("driver", "alone", ["work"]),
     "diagnose": ("diagnosis", "staged_bottlenecks", ["work"]),
     "gpu": ("gpu", "on_a_gpu", ["videos", "work"]),
-    "lerobot": ("robots", "cameras", ["videos", "work"]),
+    "lerobot": ("robots", "cameras", ["clips", "kept", "effort"]),
 }
 GROUPS = {group: [each for each in TABLES if each.startswith(f"{group}-")] for group in ("training", "drift")}
 #: Those of the manual that need no environment of their own. The rest run when they are named.

@@ -1,87 +1,198 @@
-"""Single frames from several cameras, through LeRobot's own dataset, which keeps its decoders open."""
+"""Reads from several cameras through LeRobot's own dataset, which keeps its decoders open.
 
+Each clip is a camera. LeRobot records every dataset from the same lossless frames.
+"""
+
+import dataclasses
+import functools
 import math
 import os
 import random
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
 
-import numpy as np
+import av
 import torch
 
 import vidprep
-from benchmarks.timing import ROUNDS, print_table, spread, take_turns
+from benchmarks.clips import Clip, digest, writing
+from benchmarks.curves import DINO, SIDE, drifts, sampled_frames
+from benchmarks.timing import ROUNDS, mean_and_range, print_table, spread, take_turns
 from vidprep import api
 from vidprep.compat import lerobot as hook
+from vidprep.compat.lerobot_reading import thread_pool
+from vidprep.encode.library import ROBOT_PROFILE
+from vidprep.index.lookup import INDEX_SUFFIX
 
-USUAL_CAMERAS = ("robot_arm_wrist", "cars_static", "bedroom")  # a moving one, a fixed one, and a room
-SHAPE = (360, 640, 3)
-FRAMES = 200
-SAMPLES = 150
-PREPARATIONS = {"train-short-gop": {}, "smaller": {"crf": 26, "options.aq-mode": 0}}
+RATE = 30
+DELTAS_SECONDS = [-1.0, -0.5, -0.2, 0.0]  # as in LeRobot's own example
+SAMPLES = 40
+DEFAULT = "LeRobot's default"
+
+_LOG_DRIFT_PER_CRF = 0.1
 
 
-def cameras(videos: list[Path], work: Path) -> None:
-    os.environ["HF_HUB_OFFLINE"] = "1"
-    hook.allow_new_pyav()
-    from lerobot.datasets import LeRobotDataset, dataset_reader
+class Read(NamedTuple):
+    has_deltas: bool = False
+    is_uint8: bool = True  # as lerobot-train asks
+    is_on_one_core: bool = True  # as when every core has a worker. It is timed in CPU time.
+
+
+READS = {
+    "one frame": Read(),
+    "four deltas": Read(has_deltas=True),
+    "one frame as floats": Read(is_uint8=False),
+    "one frame, latency on all cores": Read(is_on_one_core=False),
+}
+
+
+def cameras(clips: Sequence[Clip], kept: Path, effort: float) -> None:
+    getattr(hook, "allow_new_pyav", list)()
+    from lerobot.configs import RGBEncoderConfig
 
     torch.set_num_threads(1)
-    usual = [each for each in videos if each.stem in USUAL_CAMERAS]
-    originals = {f"observation.images.{each.stem}": _frames(each) for each in usual or videos[:3]}
-    folders = {"LeRobot's default": _record(originals, work / "recorded")}
-    for number, (name, overrides) in enumerate(PREPARATIONS.items()):
-        folders[name] = work / f"prepared-{number}"
-        api.transcode(work / "recorded", folders[name], overrides=overrides)
-    theirs = dataset_reader.decode_video_frames
-    hook.install()
-    readers = {"LeRobot": theirs, "vidprep": dataset_reader.decode_video_frames}
-    datasets = {name: LeRobotDataset("bench/cameras", root=folder) for name, folder in folders.items()}
-
-    def read(name: str, reader: str, number: int) -> dict[str, torch.Tensor]:
-        dataset_reader.decode_video_frames = readers[reader]
-        return datasets[name][number]
-
-    rivals = {(name, each): lambda n, key=(name, each): read(*key, n) for name in folders for each in readers}
-    rng, base = random.Random(0), next(iter(rivals))
-    take_turns(rivals, range(3))
-    rounds = [take_turns(rivals, [rng.randrange(FRAMES) for _ in range(SAMPLES)]) for _ in range(ROUNDS)]
-    sizes = {
-        name: sum(each.stat().st_size for each in folder.rglob("*.mp4")) for name, folder in folders.items()
+    rig = Rig(clips, kept / "lerobot")
+    default = rig.recorded(RGBEncoderConfig())
+    crf, matched = _at_drift(rig, rig.drift(default))
+    folders = {
+        DEFAULT: default,
+        f"recorded at equal drift, CRF {crf:g}": matched,
+        f"recorded with {ROBOT_PROFILE}": rig.recorded(hook.encoder_config()),
+        "re-encoded from the default": _transcoded(default, {}),
+        f"re-encoded at {SIDE} lines": _transcoded(default, {"short_side": SIDE}),
     }
+    rivals = [(DEFAULT, "LeRobot"), *((name, "vidprep") for name in folders), (list(folders)[1], "LeRobot")]
+    readers = _readers()
+    timings = [_time(rig, folders, rivals, readers, read, effort) for read in READS.values()]
     rows = []
     for key in rivals:
-        items = {number: read(*key, number) for number in range(0, FRAMES, 7)}
-        errors = [
-            np.mean(np.square(item[camera].permute(1, 2, 0).numpy() - frames[number] / 255))
-            for number, item in items.items()
-            for camera, frames in originals.items()
-        ]
-        figures = (sizes[key[0]] / sizes[base[0]], -10 * math.log10(np.mean(errors)))
-        milliseconds = f"{1000 * median(each[key] for each in rounds):.1f}"
-        ratio = spread(each[base] / each[key] for each in rounds)
-        rows.append([*key, f"{figures[0]:.2f}", f"{figures[1]:.1f}", milliseconds, ratio])
-    headings = ["files", "reader", "size", "RGB PSNR", "ms a sample", "speed-up"]
-    print_table(f"A frame from each of {len(originals)} cameras, through LeRobotDataset", headings, rows)
+        folder = folders[key[0]]
+        size_bytes = _size_bytes(folder, ".mp4") + (
+            _size_bytes(folder, INDEX_SUFFIX) if key[1] == "vidprep" else 0
+        )
+        drift = mean_and_range([a / b for a, b in zip(rig.drifts(folder), rig.drifts(default), strict=True)])
+        speeds = [spread(each[rivals[0]] / each[key] for each in rounds) for rounds in timings]
+        rows.append([*key, f"{size_bytes / _size_bytes(default, '.mp4'):.2f}", drift, *speeds])
+    title = f"Speed-up through LeRobotDataset, with the cameras {', '.join(each.name for each in clips)}"
+    print_table(title, ["files", "reader", "size", f"{DINO} drift", *READS], rows)
+    times = ", ".join(f"{1000 * median(each[rivals[0]] for each in rounds):.1f}" for rounds in timings)
+    print(f"\nThe first row has a drift of {rig.drift(default):.4f}, and takes {times} ms a sample.")
 
 
-def _frames(video: Path) -> np.ndarray:
-    """A short video runs backwards after its end."""
-    with vidprep.open(video, size=SHAPE[:2]) as opened:
-        there_and_back = [*range(len(opened)), *reversed(range(len(opened)))]
-        return opened.get_batch(there_and_back[each % len(there_and_back)] for each in range(FRAMES))
+class Rig:
+    """The clips as cameras, cut to the shortest."""
+
+    def __init__(self, clips: Sequence[Clip], kept: Path) -> None:
+        self.clips = {f"observation.images.{each.name}": each for each in clips}
+        self._videos = {camera: vidprep.open(each.reference) for camera, each in self.clips.items()}
+        self.frame_count, self._kept = min(map(len, self._videos.values())), kept
+
+    def recorded(self, encoder: Any) -> Path:
+        from lerobot.datasets import LeRobotDataset
+
+        sources = [each.reference.parent.name for each in self.clips.values()]
+        folder = self._kept / digest(sources, dataclasses.asdict(encoder), av.__version__)
+        if folder.exists():
+            return folder
+        names = ["height", "width", "channels"]
+        features = {
+            camera: {"dtype": "video", "shape": (video.height, video.width, 3), "names": names}
+            for camera, video in self._videos.items()
+        }
+        options = {"rgb_encoder": encoder, "streaming_encoding": True, "encoder_drop_on_full": False}
+        with writing(folder) as partial:
+            dataset = LeRobotDataset.create("bench/cameras", RATE, features, partial, **options)
+            for number in range(self.frame_count):
+                dataset.add_frame(
+                    {"task": "look", **{key: each[number] for key, each in self._videos.items()}}
+                )
+            dataset.save_episode()
+            dataset.finalize()
+            api.index(partial)
+        return folder
+
+    def drifts(self, folder: Path) -> list[float]:
+        means = []
+        for camera, clip in self.clips.items():
+            (video,) = (folder / "videos" / camera).rglob("*.mp4")
+            numbers = tuple(each for each in sampled_frames(clip) if each < self.frame_count)
+            means.append(sum(drifts(clip, video, DINO, numbers)) / len(numbers))
+        return means
+
+    def drift(self, folder: Path) -> float:
+        return geometric_mean(self.drifts(folder))
 
 
-def _record(originals: dict[str, np.ndarray], folder: Path) -> Path:
+def _at_drift(rig: Rig, target: float) -> tuple[float, Path]:
+    """One CRF for all cameras, as LeRobot has: the highest tried that drifts no more than the target."""
+    crf, tried = api.load_profile(ROBOT_PROFILE).crf or 0, {}
+    while crf not in tried:
+        folder = rig.recorded(hook.encoder_config(overrides={"crf": crf}))
+        tried[crf] = folder, (excess := math.log(rig.drift(folder) / target))
+        if excess <= 0 and (excess > -0.03 or len(tried) >= 4):
+            break
+        crf = max(1, math.floor(10 * (crf - (excess + 0.01) / _LOG_DRIFT_PER_CRF)) / 10)
+    best = max(each for each, (_, excess) in tried.items() if excess <= 0)
+    return best, tried[best][0]
+
+
+def _transcoded(source: Path, overrides: dict[str, object]) -> Path:
+    folder = source.with_name(
+        f"{source.name}-{digest(api.load_profile(ROBOT_PROFILE, overrides).settings())}"
+    )
+    if not folder.exists():
+        with writing(folder) as partial:
+            api.transcode(source, partial, profile=ROBOT_PROFILE, overrides=overrides)
+    return folder
+
+
+def _size_bytes(folder: Path, suffix: str) -> int:
+    return sum(each.stat().st_size for each in (folder / "videos").rglob(f"*{suffix}"))
+
+
+def _readers() -> dict[str, Callable[[], None]]:
+    """Each function puts one reader in place."""
+    from lerobot.datasets import dataset_reader as module
+
+    def use(decode: object, query: object) -> None:
+        module.decode_video_frames, module.DatasetReader._query_videos = decode, query
+
+    theirs = functools.partial(use, module.decode_video_frames, module.DatasetReader._query_videos)
+    hook.install()
+    ours = functools.partial(use, module.decode_video_frames, module.DatasetReader._query_videos)
+    return {"LeRobot": theirs, "vidprep": ours}
+
+
+def _time(
+    rig: Rig,
+    folders: dict[str, Path],
+    rivals: list[tuple[str, str]],
+    readers: dict[str, Callable[[], None]],
+    read: Read,
+    effort: float,
+) -> list[dict[tuple[str, str], float]]:
     from lerobot.datasets import LeRobotDataset
 
-    feature = {"dtype": "video", "shape": SHAPE, "names": ["height", "width", "channels"]}
-    features = {camera: dict(feature) for camera in originals}
-    dataset = LeRobotDataset.create("bench/cameras", 30, features=features, root=folder)
-    for number in range(FRAMES):
-        dataset.add_frame(
-            {"task": "look", **{camera: frames[number] for camera, frames in originals.items()}}
-        )
-    dataset.save_episode()
-    dataset.finalize()
-    return folder
+    deltas = dict.fromkeys(rig.clips, DELTAS_SECONDS) if read.has_deltas else None
+    datasets = {
+        name: LeRobotDataset("bench/cameras", folder, delta_timestamps=deltas, return_uint8=read.is_uint8)
+        for name, folder in folders.items()
+    }
+
+    def sample(name: str, reader: str, number: int) -> object:
+        readers[reader]()
+        return datasets[name][number]
+
+    calls = {key: functools.partial(sample, *key) for key in rivals}
+    numbers = range(round(-DELTAS_SECONDS[0] * RATE), rig.frame_count)  # so that no delta is padding
+    rng, count, cores = random.Random(0), max(1, round(SAMPLES * effort)), os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)} if read.is_on_one_core else cores)
+    thread_pool.cache_clear()
+    take_turns(calls, numbers[:3])
+    clock = time.process_time if read.is_on_one_core else time.perf_counter
+    rounds = [take_turns(calls, rng.choices(numbers, k=count), clock=clock) for _ in range(ROUNDS)]
+    os.sched_setaffinity(0, cores)
+    return rounds

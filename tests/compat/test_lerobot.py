@@ -10,26 +10,37 @@ import numpy as np
 import pytest
 import torch
 
+import vidprep
 from tests.clips import draw, make_clip
 from tests.torch.samples import shown
 from vidprep import api
 from vidprep.compat import lerobot as hook
+from vidprep.compat import lerobot_reading as reading
+from vidprep.datasets.lerobot.encoding import recording_settings
+from vidprep.errors import ProfileError
+from vidprep.torch import VideoDataset
 
 FRONT, WRIST, DEPTH = (f"observation.images.{each}" for each in ("front", "wrist", "depth"))
 
 
 def test_the_nearest_frame_is_taken_within_the_tolerance(hard_input):
     path = hard_input("baseline_cfr.mp4")
-    assert shown(hook.frames_near(path, [0.99995, 0, 3.96005], 1e-4, KeyError)) == [25, 0, 99]
+    assert shown(reading.frames_near(path, [0.99995, 0, 3.96005], 1e-4, KeyError)) == [25, 0, 99]
     for seconds in (1.0002, 4, -0.01):
         with pytest.raises(KeyError, match="no frame is within"):
-            hook.frames_near(path, [seconds], 1e-4, KeyError)
+            reading.frames_near(path, [seconds], 1e-4, KeyError)
 
 
 def test_a_replaced_video_is_opened_again(tmp_path):
     for first in (0, 100):
         make_clip(tmp_path / "new.mp4", frames=2, first=first).replace(tmp_path / "file.mp4")
-        assert shown(hook.frames_near(tmp_path / "file.mp4", [0.04], 1e-4, KeyError)) == [first + 1]
+        assert shown(reading.frames_near(tmp_path / "file.mp4", [0.04], 1e-4, KeyError)) == [first + 1]
+
+
+@pytest.mark.parametrize("change", [{"codec": "av1"}, {"short_side": 96}, {"fps": 10}, {"bit_depth": 10}])
+def test_a_profile_that_the_recorder_would_not_follow_is_refused(change):
+    with pytest.raises(ProfileError, match=f"cannot record with {next(iter(change))}"):
+        recording_settings(api.load_profile("train-robot", change))
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +53,10 @@ def load():
     return LeRobotDataset
 
 
-@pytest.fixture(scope="module")
-def folder(load, tmp_path_factory):
-    """With `raw` as LeRobot records it, and `prepared` from that."""
+def record(load, root, **options):
     from lerobot.datasets import video_utils
 
-    folder, names = tmp_path_factory.mktemp("lerobot"), ["height", "width", "channels"]
+    names = ["height", "width", "channels"]
     features = {
         each: {"dtype": "float32", "shape": (2,), "names": None} for each in ("action", "observation.state")
     }
@@ -59,7 +68,7 @@ def folder(load, tmp_path_factory):
             "names": names,
             "info": {"is_depth_map": True},
         }
-    dataset = load.create("me/arm", 30, features=features, root=folder / "raw")
+    dataset = load.create("me/arm", 30, features=features, root=root, **options)
     is_old = "task" in dataset.add_frame.__code__.co_varnames
     for first in (0, 40):
         for number in range(first, first + 40):
@@ -69,7 +78,15 @@ def folder(load, tmp_path_factory):
             dataset.add_frame(frame, "wave") if is_old else dataset.add_frame(frame | {"task": "wave"})
         dataset.save_episode()
     getattr(dataset, "finalize", list)()
-    assert {each.status for each in api.transcode(folder / "raw", folder / "prepared")} == {"ok"}
+
+
+@pytest.fixture(scope="module")
+def folder(load, tmp_path_factory):
+    """With `raw` as LeRobot records it, and `prepared` from that."""
+    folder = tmp_path_factory.mktemp("lerobot")
+    record(load, folder / "raw")
+    results = api.transcode(folder / "raw", folder / "prepared", profile="train-robot")
+    assert {each.status for each in results} == {"ok"}
     return folder
 
 
@@ -86,8 +103,8 @@ def test_lerobot_reads_the_prepared_dataset_with_and_without_the_hook(load, fold
 
     raw, plain = read("raw"), read("prepared")
     hook.install()
-    reads, frames_near = [], hook.frames_near
-    monkeypatch.setattr(hook, "frames_near", lambda *arguments: reads.append(1) or frames_near(*arguments))
+    reads, frames_near = [], reading.frames_near
+    monkeypatch.setattr(reading, "frames_near", lambda *a, **k: reads.append(1) or frames_near(*a, **k))
     hooked = read("prepared")
     assert len(reads) == 10
     for before, unhooked, after in zip(raw, plain, hooked, strict=True):
@@ -97,6 +114,75 @@ def test_lerobot_reads_the_prepared_dataset_with_and_without_the_hook(load, fold
             assert (each[FRONT] - before[FRONT]).abs().mean() < 4 / 255
             assert DEPTH not in before or torch.equal(each[DEPTH], before[DEPTH])
         assert (after[FRONT].dtype, after[WRIST].shape) == (before[FRONT].dtype, before[WRIST].shape)
+
+
+def assert_in_the_robot_layout(root):
+    profile, paths = api.load_profile("train-robot"), list((root / "videos" / WRIST).rglob("*.mp4"))
+    assert paths
+    for path in paths:
+        with vidprep.open(path) as video:
+            assert np.diff(video.keyframes).max() == profile.gop
+            assert max(video.cost([each]).pictures for each in range(len(video))) <= profile.max_pictures
+
+
+def wrist_numbers(dataset):
+    return [shown(dataset[row][WRIST][None])[0] - 500 for row in range(len(dataset))]
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_lerobot_records_in_the_profiles_layout(load, tmp_path, is_streamed):
+    options = {"streaming_encoding": is_streamed, "encoder_drop_on_full": False}
+    record(load, tmp_path / "arm", rgb_encoder=hook.encoder_config(), **options)
+    assert_in_the_robot_layout(tmp_path / "arm")
+    assert [each.error for each in api.check(tmp_path / "arm") if each.error] == []
+    hook.install()
+    assert wrist_numbers(load("me/arm", root=tmp_path / "arm")) == list(range(80))
+
+
+def test_the_launcher_gives_the_recorder_the_profile_and_then_the_users_flags(load, monkeypatch):
+    import draccus
+    from lerobot.scripts import lerobot_record
+
+    flags = ["--robot.type=so101_follower", "--robot.port=none", "--dataset.repo_id=me/arm"]
+    flags += ["--teleop.type=so101_leader", "--teleop.port=none", "--dataset.rgb_encoder.crf=19"]
+    monkeypatch.setattr(sys, "argv", ["launcher", "record", *flags, "--profile=train-compact"])
+    parsed = []
+    monkeypatch.setattr(
+        lerobot_record, "record", lambda: parsed.append(draccus.parse(lerobot_record.RecordConfig))
+    )
+    hook._launch()
+    expected = hook.encoder_config("train-compact", {"crf": 19})
+    assert parsed[0].dataset.rgb_encoder.get_codec_options(as_strings=True) == expected.get_codec_options(
+        as_strings=True
+    )
+
+
+def test_prepared_and_original_datasets_merge_without_encoding(load, folder, tmp_path):
+    from lerobot.datasets import dataset_tools, video_utils
+
+    hook.install()
+    parts = [load("me/arm", root=folder / name) for name in ("raw", "prepared", "raw")]
+    merged = dataset_tools.merge_datasets(parts, "me/all", tmp_path / "all")
+    assert wrist_numbers(merged) == list(range(80)) * 3
+    assert torch.equal(merged[85][DEPTH], parts[0][5][DEPTH])
+    assert [each.error for each in api.check(tmp_path / "all") if each.error] == []
+    for path in (tmp_path / "all/videos" / WRIST).rglob("*.mp4"):
+        assert shown(video_utils.decode_video_frames.__wrapped__(path, [45 / 30], 1e-4)) == [545]
+
+
+def test_deleting_an_episode_keeps_the_layout(load, folder, tmp_path):
+    from lerobot.datasets.dataset_tools import delete_episodes
+
+    left = delete_episodes(load("me/arm", root=folder / "prepared"), [0], tmp_path / "left", "me/left")
+    assert_in_the_robot_layout(tmp_path / "left")
+    assert wrist_numbers(left) == list(range(40, 80))
+
+
+def test_training_on_a_recorded_folder_gets_its_episodes(folder):
+    dataset = VideoDataset(folder / "prepared", "uniform:40", train=False)
+    found = {(each["episode_index"], each["camera"]): shown(each["video"]) for each in dataset}
+    starts = {(0, FRONT): 0, (1, FRONT): 40, (0, WRIST): 500, (1, WRIST): 540}
+    assert found == {key: list(range(start, start + 40)) for key, start in starts.items()}
 
 
 def test_the_launcher_trains_through_vidprep_in_spawned_workers(folder, tmp_path):

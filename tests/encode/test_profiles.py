@@ -27,6 +27,7 @@ def test_the_built_in_profiles_state_their_bounds():
         "train-av1": 6,
         "train-10bit": 6,
         "train-audio": 4,
+        "train-robot": 4,
         "lossless": 1,
         "archive-hevc": None,
         "archive-av1": None,

@@ -1,60 +1,52 @@
-"""Makes LeRobot's datasets read their RGB cameras through vidprep (docs/lerobot.md).
+"""Makes LeRobot record, read and merge datasets in vidprep's layouts (docs/lerobot.md).
 
-`python -m vidprep.compat.lerobot ARGUMENT...` is `lerobot-train ARGUMENT...` with that done.
+`python -m vidprep.compat.lerobot [train|record|edit-dataset] ARGUMENT...` is `lerobot-train`,
+`lerobot-record` or `lerobot-edit-dataset` with that done. `record` also takes `--profile`.
 """
 
+import argparse
 import functools
 import importlib.util
 import inspect
+import json
 import os
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import sys
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-
-from vidprep.compat.opening import open_like_peers
+from vidprep.compat import lerobot_reading
 from vidprep.compat.substitution import rebind
-from vidprep.errors import UsageError
+from vidprep.datasets.lerobot.encoding import recording_settings
+from vidprep.encode.library import ROBOT_PROFILE, load_profile
+from vidprep.encode.profile import Profile
+from vidprep.errors import UsageError, VidprepError
 from vidprep.media.versions import restore_option_type
-from vidprep.read.pool import ReaderPool
-from vidprep.read.video import Video, index_behind
 from vidprep.storage.locations import StrPath
 
-__all__ = ["install"]
+__all__ = ["encoder_config", "install"]
 
-_TRAINING_MODULES = ("lerobot.scripts.lerobot_train", "lerobot.scripts.train")  # from 0.4, and before
-
-
-class _Camera(NamedTuple):
-    video: Video
-    seconds: NDArray[np.float64]  # on the container's clock
-
-
-class _File(NamedTuple):
-    """Recording, editing and transcoding all replace a video under its name."""
-
-    path: str
-    stamp: tuple[int, int, int] | None
-
-
-_cameras: ReaderPool[_File, _Camera] = ReaderPool()
+#: Each command's module from LeRobot 0.4 on, and before.
+_COMMANDS = {
+    "train": ("lerobot.scripts.lerobot_train", "lerobot.scripts.train"),
+    "record": ("lerobot.scripts.lerobot_record",),
+    "edit-dataset": ("lerobot.scripts.lerobot_edit_dataset",),
+}
+#: Readers take these from each file. A camera's `shape` must still agree.
+_PER_FILE_KEYS = ("video.codec", "video.pix_fmt", "video.height", "video.width")
 
 
 def install() -> None:
-    """For this process and those forked from it. At the top of the main script, for spawned ones too."""
-    try:
-        allow_new_pyav()
-        module = importlib.import_module("lerobot.datasets.video_utils")
-    except ImportError as error:
-        raise UsageError(
-            f"LeRobot's datasets cannot be imported ({error})", "install lerobot[dataset]"
-        ) from error
+    """Makes LeRobot read its RGB cameras through vidprep, and merge datasets of different codecs.
+
+    It holds for this process and those forked from it. At the top of the main script, it holds for spawned
+    ones too.
+    """
+    allow_new_pyav()
+    module = _import("lerobot.datasets.video_utils")
     theirs = module.decode_video_frames
     if hasattr(theirs, "reads_through_vidprep"):
         return
-    signature = inspect.signature(theirs)
+    signature, too_far = inspect.signature(theirs), getattr(module, "FrameTimestampError", ValueError)
 
     @functools.wraps(theirs)
     def decode(*arguments: Any, **options: Any) -> Any:
@@ -62,12 +54,32 @@ def install() -> None:
         path, timestamps, tolerance = given["video_path"], given["timestamps"], given["tolerance_s"]
         if given.get("is_depth") or not isinstance(path, str | os.PathLike) or "://" in os.fspath(path):
             return theirs(*arguments, **options)
-        too_far = getattr(module, "FrameTimestampError", ValueError)
-        frames = frames_near(path, timestamps, tolerance, too_far)
-        return frames if given.get("return_uint8") else frames.to(torch.float32).div_(255)
+        is_uint8 = bool(given.get("return_uint8"))
+        return lerobot_reading.frames_near(path, timestamps, tolerance, too_far, is_uint8=is_uint8)
 
     decode.reads_through_vidprep = True  # type: ignore[attr-defined]
     rebind((theirs, decode))
+    # These replace private parts of LeRobot, so they apply only to the release that they are tested with.
+    if _import("lerobot").__version__.startswith("0.7."):
+        reader = _import("lerobot.datasets.dataset_reader").DatasetReader
+        reader._query_videos = lerobot_reading.camera_query(reader._query_videos, too_far)
+        _allow_mixed_merges()
+
+
+def encoder_config(
+    profile: StrPath | Profile = ROBOT_PROFILE, overrides: Mapping[str, object] | None = None
+) -> Any:
+    """The `rgb_encoder` with which `LeRobotDataset.create` and `resume` record in a profile's layout.
+
+    Args:
+        profile: A built-in name or a file, for 8-bit H.264 at the cameras' own size and rate.
+        overrides: Keys of the profile to change, such as {"crf": 22}.
+
+    Raises:
+        ProfileError: LeRobot's encoder cannot follow the profile.
+    """
+    settings = recording_settings(load_profile(profile, overrides))
+    return _import("lerobot.configs.video").RGBEncoderConfig(**settings)
 
 
 def allow_new_pyav() -> None:
@@ -77,47 +89,64 @@ def allow_new_pyav() -> None:
         rebind((helpers.check_video_encoder_parameters_pyav, lambda *arguments, **options: None))
 
 
-def frames_near(
-    path: StrPath, timestamps: Sequence[float], tolerance_seconds: float, too_far: type[Exception]
-) -> torch.Tensor:
-    """The nearest frame to each time, as N x 3 x height x width of uint8."""
-    video, seconds = _cameras.get(_file_at(os.path.abspath(path)), _open)
-    wanted = np.asarray(timestamps, np.float64)
-    after = np.searchsorted(seconds, wanted).clip(max=len(seconds) - 1)
-    before = (after - 1).clip(min=0)
-    numbers = np.where(wanted - seconds[before] <= seconds[after] - wanted, before, after)
-    if not np.all(is_near := np.abs(seconds[numbers] - wanted) <= tolerance_seconds):
-        raise too_far(
-            f"{video.path}: no frame is within {tolerance_seconds} s of {wanted[~is_near][0]} s; "
-            "run `vidprep check` on the dataset"
-        )
-    return torch.from_numpy(video.get_batch(numbers.tolist(), channels_first=True))
+def _allow_mixed_merges() -> None:
+    """LeRobot joins the datasets' videos, which needs one codec. Copied whole, each keeps its own."""
+    module = _import("lerobot.datasets.aggregate")
+    are_equal, add_videos = module.features_equal_for_merge, module.aggregate_videos
+    is_depth_map = _import("lerobot.configs.video").is_depth_map
+
+    def without_encoding(features: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: {**each, "info": {k: v for k, v in each["info"].items() if k not in _PER_FILE_KEYS}}
+            if each.get("info") and not is_depth_map(each)
+            else each
+            for key, each in features.items()
+        }
+
+    def copy_videos(*arguments: Any, **options: Any) -> Any:
+        given = inspect.signature(add_videos).bind(*arguments, **options).arguments
+        return add_videos(**{**given, "concatenate_videos": False})
+
+    vars(module).update(
+        features_equal_for_merge=lambda *both: are_equal(*map(without_encoding, both)),
+        aggregate_videos=copy_videos,
+    )
 
 
-def _file_at(path: str) -> _File:
+def _import(name: str) -> Any:
     try:
-        status = os.stat(path)
-    except OSError:  # opening it will say why
-        return _File(path, None)
-    return _File(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise UsageError(
+            f"{name} cannot be imported ({error})", "install or upgrade lerobot[dataset]"
+        ) from error
 
 
-def _open(file: _File) -> _Camera:
-    video = open_like_peers(file.path)
-    timing = index_behind(video).info.timing
-    return _Camera(video, video.timestamps + float(timing.start_pts * timing.time_base))
+def _with_encoder_flags(arguments: list[str]) -> list[str]:
+    """The user's own flags come last, so that they win."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--profile", default=ROBOT_PROFILE)
+    ours, theirs = parser.parse_known_args(arguments)
+    flags = [
+        f"--dataset.rgb_encoder.{key}={value if isinstance(value, str) else json.dumps(value)}"
+        for key, value in recording_settings(load_profile(ours.profile)).items()
+    ]
+    return [*flags, *theirs]
 
 
-def _train() -> None:
-    name = next((each for each in _TRAINING_MODULES if importlib.util.find_spec(each)), _TRAINING_MODULES[0])
-    importlib.import_module(name).main()
+def _launch() -> None:
+    command = sys.argv.pop(1) if sys.argv[1:] and sys.argv[1] in _COMMANDS else "train"
+    if command == "record":
+        sys.argv[1:] = _with_encoder_flags(sys.argv[1:])
+    names = _COMMANDS[command]
+    _import(next((each for each in names if importlib.util.find_spec(each)), names[0])).main()
 
 
 # A spawned worker runs the main module again, under the second name.
 if __name__ in ("__main__", "__mp_main__"):
     try:
         install()
-    except UsageError as refusal:
+        if __name__ == "__main__":
+            _launch()
+    except VidprepError as refusal:
         raise SystemExit(f"error: {refusal}") from None
-if __name__ == "__main__":
-    _train()

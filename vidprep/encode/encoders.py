@@ -16,6 +16,7 @@ _NOT_IN_PARAMETER_LISTS = ("tune", "profile")  # x264 and x265 take these only a
 SOFTWARE_ONLY_OPTIONS = {
     *("psy", "cabac", "no-deblock", "aq-mode", "qcomp", "me", "merange", "subme", "trellis", "direct"),
     *("aq-strength", "chroma-qp-offset", "weightp", "weightb", "psy-rd", "cbqpoffs", "crqpoffs", "sao"),
+    *("dct-decimate", "fast-pskip"),
     *("enable-dlf", "enable-cdef", "enable-restoration", "enable-mfmv", "enable-tf"),
 }
 
@@ -34,12 +35,16 @@ def encoder_for(profile: Profile) -> Encoder:
     )
 
 
-def _x264(profile: Profile, rate: Fraction, threads: int) -> Options:
-    parameters: Options = {"keyint": profile.gop, "min-keyint": profile.gop, "scenecut": 0, "fps": rate}
+def x264_options(profile: Profile, more_parameters: Options) -> Options:
+    parameters: Options = {"keyint": profile.gop, "min-keyint": profile.gop, "scenecut": 0, **more_parameters}
     if profile.structure != "adaptive":
         pyramid = "normal" if profile.structure == "pyramid" else "none"
         parameters |= {"bframes": _b_frames(profile), "b-adapt": 0, "b-pyramid": pyramid}
-    return {**_with_parameters(profile, "x264-params", parameters), "threads": threads}
+    return _with_parameters(profile, "x264-params", parameters)
+
+
+def _x264(profile: Profile, rate: Fraction, threads: int) -> Options:
+    return {**x264_options(profile, {"fps": rate}), "threads": threads}
 
 
 def _x265(profile: Profile, rate: Fraction, threads: int) -> Options:

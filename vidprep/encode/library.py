@@ -27,6 +27,7 @@ from vidprep.storage import files
 from vidprep.storage.locations import StrPath, base_name, is_url, join, location_of, parent, with_secrets
 
 DEFAULT_PROFILE = "train-short-gop"
+ROBOT_PROFILE = "train-robot"
 AUDIO_PROFILE = "train-audio"  # the default one, with sound
 
 _PACKAGE = Path(__file__).parents[1]
@@ -59,7 +60,8 @@ def builtin_names() -> list[str]:
 
 def training_names() -> list[str]:
     """One training profile for each way of encoding the picture."""
-    return [each for each in builtin_names() if each.startswith("train-") and each != AUDIO_PROFILE]
+    variants = (AUDIO_PROFILE, ROBOT_PROFILE)
+    return [each for each in builtin_names() if each.startswith("train-") and each not in variants]
 
 
 def load_profile(profile: StrPath | Profile, overrides: Mapping[str, object] | None = None) -> Profile:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vidprep.commands.transcode.task import TranscodeOptions
+from vidprep.datasets.lerobot.encoding import encoder_settings
 from vidprep.datasets.lerobot.episodes import TOLERANCE_SECONDS, can_read_tables, episodes_by_video
 from vidprep.datasets.lerobot.layout import INFO_PATH, Dataset, channel_axis, datasets_above, notes_of
 from vidprep.datasets.table import ItemTable
@@ -188,14 +189,7 @@ def _describe(feature: dict[str, Any], video: Path, profile: Profile) -> None:
     if (axis := channel_axis(feature)) is not None:
         feature["shape"][slice(1, 3) if axis == 0 else slice(0, 2)] = look.height, look.width
     facts = {"codec": profile.codec, "pix_fmt": look.pixel_format, "height": look.height, "width": look.width}
-    preset = int(profile.preset) if profile.preset and profile.preset.isdigit() else profile.preset
-    settings: dict[str, object] = {
-        "g": profile.gop,
-        "crf": profile.crf,
-        "preset": preset,
-        "fast_decode": 0,
-        "extra_options": {},
-    }
+    settings = encoder_settings(profile)
     for notes in notes_of(feature):
         notes.update({f"video.{key}": value for key, value in facts.items()})
         notes.update({f"video.{key}": value for key, value in settings.items() if f"video.{key}" in notes})
