@@ -143,7 +143,7 @@ def tradeoff(
         second step.
 
     Note: Videos in a store
-        Only the drawn files are opened, including up to 16 that size the sample. Of an indexed video, only the
+        Only the drawn files are opened, and up to 16 to size the sample. Of an indexed video, only the
         measured parts are fetched. One without an index is read through once, and its index is kept in
         `cache_dir`. Requests are left out of the source's read time; `diagnose` measures the store. If a
         manifest has more than 256 URLs of unknown size, 256 are looked up, and the others count at their
