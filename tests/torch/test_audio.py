@@ -9,6 +9,10 @@ from tests.clicks import CLICKS, clicks_in, make_clicks
 from tests.clips import make_clip
 from tests.models import fetched
 from vidprep import api
+from vidprep.index.file_format import serialise
+from vidprep.index.scan import scan_fully
+from vidprep.storage.fingerprint import fingerprint
+from vidprep.storage.source import LocalFile
 from vidprep.torch import VideoDataset, collate
 
 SMALL = (64, 48)
@@ -52,6 +56,34 @@ def test_each_view_has_its_own_sound(folder):
     assert (sample["audio"].shape, sample["has_audio"].shape) == ((6, 2, 12160), (6,))
     for each in zip(sample["audio"], sample["audio_length"], sample["times"], strict=True):
         assert_in_step(*each)
+
+
+@pytest.mark.parametrize("pattern", ["clip:20x3", "clip:12@5fps"])
+def test_the_sound_of_a_row_loops_with_its_frames(pattern, folder):
+    rows = [{"path": str(folder / "a.mp4"), "start": 1.2, "end": 2.0}]
+    sample = VideoDataset(rows, pattern, pad="loop", audio=16000, preload=True)[0]
+    seconds = 1.6 + float(sample["times"][-1]) + 1 / 25 - 1.2
+    assert (sample["audio"].shape[1], sample["audio_length"]) == (round(seconds * 16000), 12800)
+    assert clicks_in(sample["audio"]) == pytest.approx([0.05, 0.55, 0.85, 1.35, 1.65, 2.15], abs=0.001)
+
+
+def test_each_repeat_of_each_camera_has_that_cameras_sound(folder, mute):
+    rows = [{"path": str(each), "take": 1} for each in (folder / "b.mkv", mute)]
+    with pytest.warns(vidprep.VidprepWarning, match="its samples get silence"):
+        sample = VideoDataset(rows, "clip:15", size=32, cameras="take", repeats=3, audio=16000)[0]
+    assert sample["has_audio"].tolist() == [[True, False]] * 3
+    assert not sample["audio"][:, 1].any()
+    for each in zip(*(sample[key][:, 0] for key in ("audio", "audio_length", "times")), strict=True):
+        assert_in_step(*each)
+
+
+def test_pack_adds_the_sound_to_an_index_without_it(folder, tmp_path, monkeypatch):
+    source = LocalFile(path := shutil.copy(folder / "b.mkv", tmp_path / "b.mkv"))
+    (tmp_path / "b.mkv.vpidx").write_bytes(serialise(scan_fully(source), fingerprint(source)))
+    api.pack(path, tmp_path / "shards", jobs=1)
+    monkeypatch.delattr("av.open")
+    sample = VideoDataset(tmp_path / "shards", "clip:25", audio=16000)[0]
+    assert_in_step(sample["audio"], sample["audio_length"], sample["times"])
 
 
 def test_a_video_without_sound_gives_silence_and_a_flag_or_an_error(mute):

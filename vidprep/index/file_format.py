@@ -37,14 +37,16 @@ def serialise(
     head: tuple[int, int] | None = None,
     identity: Identity | None = None,
     forks: tuple[Fork, ...] | None = None,
+    audio: AudioIndex | None = None,
 ) -> bytes:
+    """`audio` is for an index that holds none itself."""
     info = index.info
     pages = [
         pack_pictures(rows[0], [index.picture(row) for row in rows]) for rows in _paged(info.picture_count)
     ]
     pages += [pack_frames(rows[0], [index.frame(row) for row in rows]) for rows in _paged(info.frame_count)]
     # The sound's pages come first and its directory last, so that the tail holds what a reader needs first.
-    audio, track = index.audio(), None
+    audio, track = audio or index.audio(), None
     audio_pages = audio.pages() if audio else b""
     directory, offset = bytearray(), len(audio_pages)
     for page in pages:

@@ -85,7 +85,7 @@ class VideoDataset(SeededDataset):
         cameras: Join the videos that share a "folder", a "name" or this column, on a new first axis.
         audio: A sample rate, such as 16000. Adds `audio` (float32, channels x samples), the sound from when
             the first frame appears until the last one leaves the screen, and `audio_rate`, `has_audio` and
-            `audio_length`, which counts the samples before any padding.
+            `audio_length`, which counts the samples before any padding. With pad="loop", it loops too.
         audio_channels: Mix the sound to this many channels.
         missing_audio: For a video without sound: "silence", with `has_audio` False, or "error".
         dtype: "uint8", or "uint16" for all the bits of high-bit-depth video.
@@ -302,7 +302,8 @@ class VideoDataset(SeededDataset):
         readers, frames = self._readers.open_row(entry, is_timed=recipe.sampling.is_timed)
         row = self._catalog.typed(readers[0].labels) if entry.labels is None else entry.labels
         plan = plan_sample(recipe, readers, Stretch(readers[0].video, frames, part, row), rng, self.train)
-        if recipe.sampling.pad == "skip" and plan.length < plan.shape[-4]:
+        is_padded = plan.length < plan.shape[-4]
+        if is_padded and recipe.sampling.pad == "skip":
             self._readers.warn_once(
                 readers[0].video.path,
                 "its clip is padded despite pad='skip', as its duration was only an estimate",
@@ -315,7 +316,10 @@ class VideoDataset(SeededDataset):
         path = [each.video.path for each in readers] if recipe.has_cameras else readers[0].video.path
         sample = {"video": video, **describe(plan), "item": item, "path": path}
         if self._audio:
-            sample |= read_audio(plan, self._audio)
+            loops = (
+                is_padded and recipe.sampling.pad == "loop" and isinstance(recipe.sampling.pattern, Pattern)
+            )
+            sample |= read_audio(plan, self._audio, loops=loops)
             if mute := [each.video.path for each in readers if not each.video.has_audio]:
                 remedy = "if `transcode` dropped the sound, use the profile train-audio"
                 self._readers.warn_once(mute[0], "it has no sound, so its samples get silence", remedy)

@@ -11,10 +11,11 @@ from vidprep.commands.pack.items import PackItem, list_images
 from vidprep.datasets.clips import frames_in
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import UnreadableVideoError, VidprepWarning
+from vidprep.index.audio_scan import audio_to_store
 from vidprep.index.base import Index
 from vidprep.index.file_format import serialise
 from vidprep.index.identity import is_current
-from vidprep.index.scan import scan_fully, with_audio
+from vidprep.index.scan import scan_fully
 from vidprep.jobs.worker import Reporter
 from vidprep.read.sources import shape_of, source_facts, watched_source, whole_stored_index
 from vidprep.storage import files
@@ -67,7 +68,8 @@ def _video(item: PackItem, index_dir: str | None, report: Reporter, download: bo
         extension = item.kind
         if names_a_playlist(item.input.path):  # its segments are packed as one file
             extension = "mp4" if looks_like_mp4(source.read(0, 64)) else "ts"
-        yield Contents(extension, facts, serialise(with_audio(index, source), own), source)
+        audio = audio_to_store(index, source) if download and not index.audio() else None
+        yield Contents(extension, facts, serialise(index, own, audio=audio), source)
 
 
 @contextlib.contextmanager
