@@ -56,7 +56,8 @@ class Pruner:
         if left := [row.output for row in self._filtered_files()]:
             warn(
                 f"the filters now leave out {count_text(len(left), 'earlier output')} (the first is "
-                f"{left[0]}); vidprep's datasets skip such files, but other programs still find them",
+                f"{left[0]}); a dataset of this whole folder skips such files, but one of a subfolder "
+                "and other programs still find them",
                 "--prune removes them",
                 path=self.folder,
             )

@@ -133,6 +133,12 @@ def test_borders_are_cropped_and_other_outputs_stay(program, runs):
     assert rows()["boxed"]["height"] == 128
 
 
+def test_a_crop_warns_of_coordinates():
+    Path("list.csv").write_text("path,x1,y1\nraw/boxed.mp4,0.2,0.3\n")
+    with pytest.warns(VidprepWarning, match="'x1', 'y1' may not fit the outputs after resizing or cropping"):
+        api.transcode(manifest="list.csv", output="out", crop_borders=True, dry_run=True)
+
+
 def test_a_rotated_video_is_cropped_and_compared_with_its_cropped_source():
     ffmpeg("-display_rotation", 90, "-i", "raw/boxed.mp4", "-c", "copy", "turned.mp4")
     (result,) = api.transcode("turned.mp4", "out", crop_borders=True, overrides={"crf": 10})

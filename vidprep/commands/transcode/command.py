@@ -239,7 +239,7 @@ def _warn_of_manifests(table: ItemTable, options: TranscodeOptions, *, is_rate_a
     profile, texts = options.encoding.profile, list[str]()
     for each in table.manifests:
         is_cut = options.cuts or any(row.span for row in each.rows)
-        is_resized = bool(profile.size or profile.short_side)
+        is_resized = bool(profile.size or profile.short_side or options.crop_borders)
         texts += drift_warnings(each, cut=is_cut, retimed=profile.fps is not None, resized=is_resized)
     if is_rate_assumed and table.manifests and any(each.is_image_folder for each in table.inputs()):
         for item in (item for job in table.jobs() if job.input.is_image_folder for item in job.items):

@@ -37,7 +37,7 @@ _DATE = re.compile(r"\s*[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CHANGES = (
     ("cutting", (_TIME_WORDS, _FRAME_WORDS), (_TIME_IN_TEXT, _FRAME_IN_TEXT)),
     ("the change of rate", (_FRAME_WORDS,), (_FRAME_IN_TEXT,)),
-    ("resizing", (_PIXEL_WORDS,), ()),
+    ("resizing or cropping", (_PIXEL_WORDS,), ()),
 )
 
 
