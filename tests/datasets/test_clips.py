@@ -94,8 +94,10 @@ def test_searching_the_index_finds_what_the_list_of_times_does(long_video, monke
 
 def test_the_sound_is_probed_once_for_all_clips(tmp_path, monkeypatch):
     path = make_clip(tmp_path / "a.mp4", "-f", "lavfi", "-i", "sine=d=1", frames=25)
-    opened, real = [], sources.Demuxer
-    monkeypatch.setattr(sources, "Demuxer", lambda *given, **more: opened.append(1) or real(*given, **more))
+    opened, real = [], sources.convertible_tracks
+    monkeypatch.setattr(
+        sources, "convertible_tracks", lambda *given, **more: opened.append(1) or real(*given, **more)
+    )
     encoding = Encoding(*settle_encoder(load_profile("train-compact", {"audio": "aac"}), None))
     with (
         sources.watched_source(str(path), lambda: None) as source,
@@ -103,5 +105,5 @@ def test_the_sound_is_probed_once_for_all_clips(tmp_path, monkeypatch):
     ):
         for first in range(5):
             timeline = plan_timeline(index, frames=range(first, first + 5))
-            assert VideoEncoder(source, index, timeline, encoding).encode.audio.codecs == ["aac"]
+            assert VideoEncoder(source, index, timeline, encoding).encode.audio.tracks == {0: "aac"}
     assert len(opened) == 1

@@ -1,6 +1,6 @@
 """Builds ffmpeg's arguments. Nothing here touches a file, and nothing else uses ffmpeg-python."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -17,6 +17,7 @@ _MUXERS = {"mp4": {"format": "mp4", "movflags": "+faststart"}, "mkv": {"format":
 _AUDIO_ENCODERS = {"aac": "aac", "flac": "flac", "opus": "libopus"}
 _AUDIO_THAT_MP4_PLAYS = {"aac", "ac3", "alac", "eac3", "mp3", "opus"}
 _AUDIO_PREROLL_SECONDS = 1
+_LEAST_GAP_SECONDS = 0.002  # more than timestamps in milliseconds can be off
 _OPUS_RATE = 48000  # at others, FFmpeg misstates the encoder's delay
 _LEAST_IGNORED_RATE = 1000  # FFmpeg takes such a frame rate for a time base
 _SOURCE, _OUTPUT = "\0source", "\0output"  # stand in for the paths, as ffmpeg-python takes only valid UTF-8
@@ -24,16 +25,17 @@ _SOURCE, _OUTPUT = "\0source", "\0output"  # stand in for the paths, as ffmpeg-p
 
 @dataclass(frozen=True, slots=True)
 class Audio:
-    codecs: Sequence[str]  # of the source's streams
+    tracks: Mapping[int, str]  # the codecs of those that are kept, by their number among the audio streams
     start_seconds: Fraction  # on the container's clock
     clock_is_broken: bool = False  # then ffmpeg repairs it, and `start_seconds` counts from the file's start
     duration_seconds: Fraction | None = None  # for a cut
+    has_gaps: bool = False  # so its timestamps are followed closely, which would put seams into mere jitter
     #: The rate and channels of raw floats, already cut and on the frames' clock, that replace the source.
     raw: tuple[int, int] | None = None
 
     def is_copied(self, profile: Profile) -> bool:
         is_whole = not self.clock_is_broken and self.duration_seconds is None
-        return is_whole and copies_audio(profile, self.codecs)
+        return is_whole and copies_audio(profile, self.tracks.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,8 @@ def encode_arguments(encode: Encode, output_path: str, analysis: Sequence[Filter
     }
     streams = [video]
     if file and encode.audio:
-        streams.append(file["a"])
+        is_all = encode.audio.raw or len(encode.audio.tracks) == encode.source.audio_streams
+        streams += [file["a"]] if is_all else [file[f"a:{each}"] for each in encode.audio.tracks]
         options |= _audio_options(profile, encode.audio)
     flags = ["-filter_complex_threads", str(encode.threads)]
     if not (encode.audio and encode.audio.clock_is_broken):
@@ -154,7 +157,7 @@ def _open_for_audio(encode: Encode, audio: Audio) -> Any:
     return _open(encode, audio.start_seconds + Fraction(2, 10**6), options)
 
 
-def copies_audio(profile: Profile, codecs: Sequence[str]) -> bool:
+def copies_audio(profile: Profile, codecs: Collection[str]) -> bool:
     """Whether a whole video's sound, in streams of these codecs, is kept as it is."""
     fits = profile.container != "mp4" or _AUDIO_THAT_MP4_PLAYS.issuperset(codecs)
     return profile.audio == "keep" and fits and not (profile.audio_rate or profile.audio_channels)
@@ -165,6 +168,8 @@ def _audio_options(profile: Profile, audio: Audio) -> Options:
         return {"c:a": "copy", "avoid_negative_ts": "disabled"}
     # Resampling to the timestamps fills gaps with silence, so the sound stays in step in every player.
     filters = "aresample=async=1:first_pts=0"
+    if audio.has_gaps:
+        filters += f":min_hard_comp={_LEAST_GAP_SECONDS}"
     rate = profile.audio_rate or (_OPUS_RATE if profile.audio == "opus" else None)
     wanted = [f"sample_rates={rate}"] if rate else []
     if profile.audio_channels:

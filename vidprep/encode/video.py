@@ -200,16 +200,19 @@ class VideoEncoder:
             or bool(damaged_positions(self._index))  # ffmpeg would conceal a lost reference
         )
 
-    def _audio(self) -> Audio:
+    def _audio(self) -> Audio | None:
         timeline, timing = self._timeline, self._index.info.timing
-        codecs = self._source.audio_codecs(self._index.info.stream_index)
+        if not (tracks := self._source.audio_tracks()):
+            return None
         start_seconds = timeline.source_start_seconds
         if timing.repaired:
             start_seconds -= timing.start_pts * timing.time_base
         duration_seconds = timeline.duration_seconds if timeline.is_cut else None
-        audio = Audio(codecs, start_seconds, timing.repaired, duration_seconds)
+        audio = Audio(tracks, start_seconds, timing.repaired, duration_seconds)
         if audio.is_copied(self._encoding.profile) or not (own := self._source.irregular_audio(self._index)):
             return audio
+        if len(tracks) > 1:
+            return dataclasses.replace(audio, has_gaps=True)
         return dataclasses.replace(audio, raw=(own.track.info.rate, own.track.info.channels))
 
     def _attempt(self, output: Path, report: Callable[[float | None], None]) -> ScannedIndex:

@@ -105,8 +105,11 @@ class AudioIndex:
         """Whether silence is added, or samples are dropped, anywhere between its start and its end."""
         rows = (row for number in range(len(self._page_ends)) for row in self._page(number))
         start, end = self.track.start_position, self.track.end_position
-        inner = (row for row in rows if start < row.position < end)
-        return any(a.count < a.length or _end_of(a) < b.position for a, b in pairwise(inner))
+        return any(
+            _end_of(before) < row.position
+            or (row.count < row.length and start < row.position and _end_of(row) < end)
+            for before, row in pairwise(rows)
+        )
 
     def _page(self, number: int) -> list[AudioRow]:
         data = self._read(*_PAGE_ENTRY.unpack_from(self.directory, number * _PAGE_ENTRY.size)[:3])

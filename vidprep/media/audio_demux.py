@@ -1,5 +1,6 @@
 """Yields the packets of a file's audio stream, and tells how many samples each one holds."""
 
+import contextlib
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -109,13 +110,34 @@ class AudioDemuxer:
             stream_index = min(streams) if best is None else best.index
             if first and best is not None:
                 alike = (each for each in streams.values() if each.disposition == best.disposition)
-                stream_index = next((each.index for each in alike if each.codec_context), stream_index)
+                usable = (each.index for each in alike if each.codec_context and each.codec_context.rate)
+                stream_index = next(usable, stream_index)
         elif stream_index not in streams:
             raise UsageError(f"stream {stream_index} is no audio", f"choose from {list(streams)}", path=path)
         if streams[stream_index].codec_context is None:
             cause = "PyAV cannot decode the codec of its sound"
             raise UnreadableVideoError(cause, "convert it with the tool that made it", path=path)
         return streams[stream_index]
+
+
+def convertible_tracks(source: ByteSource) -> dict[int, str]:
+    """Their codecs, by their number among the audio streams.
+
+    MPEG-TS can announce a track that never comes, and iPhones add spatial sound that has no decoder.
+    """
+
+    def has_packets(stream_index: int) -> bool:  # it may start later than FFmpeg's probe reaches
+        with contextlib.closing(AudioDemuxer(source, stream_index)) as demuxer:
+            return any(demuxer.packets())
+
+    with open_container(source, quick=container.has_complete_header(source.read(0, 512))) as opened:
+        streams = dict(enumerate(opened.streams.audio))
+        known = {
+            number: each.codec_context.codec.canonical_name
+            for number, each in streams.items()
+            if each.codec_context and (each.codec_context.rate or has_packets(each.index))
+        }
+        return known or {number: "unknown" for number, each in streams.items() if not each.codec_context}
 
 
 def no_audio(path: str) -> NoAudioError:

@@ -85,10 +85,6 @@ class Demuxer:
         if self._times:
             self.declared_seconds = float(self._times.ticks[-1] * self.time_base)
         self.audio_streams = len(self._container.streams.audio)
-        self.audio_codecs = [
-            each.codec_context.codec.canonical_name if each.codec_context else "unknown"
-            for each in self._container.streams.audio
-        ]
         context = self._stream.codec_context
         self.coded_rate = Fraction(context.framerate or 0)  # as the bitstream states it, if it does
         self.setup = DecoderSetup(

@@ -16,7 +16,7 @@ from vidprep.index.identity import is_current
 from vidprep.index.lookup import find_index, save_index
 from vidprep.index.outdated import overlooks_losses
 from vidprep.index.scan import scan_fully
-from vidprep.media.demux import Demuxer
+from vidprep.media.audio_demux import convertible_tracks
 from vidprep.read.plan import cost_of
 from vidprep.storage.files import copy_of
 from vidprep.storage.images import DEFAULT_IMAGE_RATE
@@ -40,7 +40,7 @@ class Watched(ByteSource):
         self._files = contextlib.ExitStack()
         self._source = source
         self._on_read = on_read
-        self._audio_codecs: list[str] | None = None
+        self._audio_tracks: dict[int, str] | None = None
         self._irregular_audio: list[AudioIndex] | None = None
         self._joined: IO[bytes] | None = None
 
@@ -80,21 +80,21 @@ class Watched(ByteSource):
         ):
             self.download()
 
-    def audio_codecs(self, video_stream: int) -> list[str]:
+    def audio_tracks(self) -> dict[int, str]:
         """Probed once for all clips, since opening a demuxer reads the whole sample table."""
-        if self._audio_codecs is None:
-            with Demuxer(self, video_stream, quick=True) as demuxer:
-                self._audio_codecs = demuxer.audio_codecs
-        return self._audio_codecs
+        if self._audio_tracks is None:
+            self._audio_tracks = convertible_tracks(self)
+        return self._audio_tracks
 
     def irregular_audio(self, index: Index) -> AudioIndex | None:
-        """The index of the only sound track, if ffmpeg would put that out of step. Found once for all clips.
+        """The index of the default track, if ffmpeg would put that out of step. Found once for all clips.
 
         It ignores gaps under 0.1 s, repairs a clock in its own way, and seeks inexactly in AVI.
         """
-        if self._irregular_audio is None and index.info.audio_streams == 1 and not self.is_remote:
+        if self._irregular_audio is None and not self.is_remote:
             audio = index.audio() or audio_to_store(index, self)
             is_suspect = index.info.timing.repaired or index.info.container == "avi"
+            is_suspect &= len(self.audio_tracks()) == 1  # only that can be replaced
             self._irregular_audio = [audio] if audio and (is_suspect or audio.has_gaps()) else []
         return self._irregular_audio[0] if self._irregular_audio else None
 

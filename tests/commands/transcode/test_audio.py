@@ -32,6 +32,42 @@ def test_clips_keep_their_sound_in_step_through_gaps_and_restarts(source, tmp_pa
             assert clicks_in(sound) == pytest.approx(expected, abs=0.001), output
 
 
+def test_a_gap_after_the_first_packet_or_in_several_tracks_is_kept(source, tmp_path):
+    for name, tracks, lost in (("first", (), "n,1,2"), ("several", ("-map", 0, "-map", "0:a"), "t,0.9,0.94")):
+        sound = ("-af", f"aselect='not(between({lost}))'", "-c:a", "pcm_s16le")
+        ffmpeg("-i", source, *tracks, "-c:v", "copy", *sound, tmp_path / f"{name}.mkv")
+    for result in api.transcode(tmp_path, tmp_path / "out", profile="train-audio", jobs=1):
+        assert clicks_in(vidprep.open(result.output).get_audio()) == pytest.approx(CLICKS, abs=0.0015)
+
+
+@pytest.mark.parametrize("audio", ["aac", "keep"])
+def test_tracks_that_are_empty_or_have_no_decoder_are_left_out(audio, source, tmp_path):
+    def without_first_track(*tracks):
+        data = ffmpeg("-i", source, *tracks, "-c", "copy", "-f", "mpegts", "-")
+        packets = (data[at : at + 188] for at in range(0, len(data), 188))
+        return b"".join(each for each in packets if int.from_bytes(each[1:3]) & 0x1FFF != 0x101)
+
+    both, spatial = ("-map", 0, "-map", "0:a"), tmp_path / "b.mov"
+    (tmp_path / "a.ts").write_bytes(without_first_track(*both))
+    ffmpeg("-i", source, *both, "-c", "copy", "-c:a:1", "pcm_s16le", spatial)
+    spatial.write_bytes(spatial.read_bytes().replace(b"sowt", b"apac"))  # as iPhones record
+    (tmp_path / "c.ts").write_bytes(without_first_track())
+    *heard, mute = api.transcode(tmp_path, tmp_path / "out", overrides={"audio": audio}, jobs=1)
+    for path in (path for each in heard for path in (each.input, each.output)):
+        assert clicks_in(vidprep.open(path).get_audio(rate=16000)) == pytest.approx(CLICKS, abs=0.001)
+    assert not vidprep.open(mute.output).has_audio
+    assert all("has no decoder is left out" in each.warnings[-1] for each in (*heard, mute))
+
+
+def test_sound_that_starts_after_ffmpegs_probe_is_kept(tmp_path):
+    late = make_clicks(
+        tmp_path / "late.ts", "-af", "aselect='gt(t,11)'", "-c:a", "aac", rate=8000, seconds=12
+    )
+    (result,) = api.transcode(late, tmp_path / "out", profile="train-audio", jobs=1)
+    for path in (late, result.output):
+        assert clicks_in(vidprep.open(path).get_audio(rate=16000)) == pytest.approx([11.25, 11.75], abs=0.001)
+
+
 def test_sound_whose_rate_changes_is_converted(source, tmp_path):
     parts = (
         ffmpeg("-i", source, "-c:v", "copy", "-c:a", "aac", "-ar", rate, "-f", "mpegts", "-")

@@ -19,7 +19,7 @@ from vidprep.index.identity import identify, is_current
 from vidprep.index.lookup import save_index
 from vidprep.index.scan import scan_fully
 from vidprep.jobs.worker import Reporter
-from vidprep.media.demux import Demuxer
+from vidprep.media.audio_demux import convertible_tracks
 from vidprep.media.format import Appearance
 from vidprep.read.sources import Watched, watched_source, whole_stored_index
 from vidprep.storage.fingerprint import fingerprint
@@ -56,10 +56,7 @@ def survey_file(task: SurveyTask, report: Reporter) -> FileFacts:
         index, index_dir = _local_index(task, source)
         with contextlib.closing(index):
             info = index.info
-            audio_codecs: Sequence[str] = ()
-            if info.audio_streams:
-                with Demuxer(source, info.stream_index, quick=True) as demuxer:
-                    audio_codecs = demuxer.audio_codecs
+            audio_codecs = list(convertible_tracks(source).values()) if info.audio_streams else ()
             return FileFacts(
                 task.path,
                 fingerprint(source),

@@ -38,3 +38,5 @@ def warn_of_changes(encode: Encode) -> None:
     if encode.source.audio_streams and encode.profile.audio == "drop":
         remedy = "--profile train-audio or --set audio=keep keeps it"
         warn("its sound is dropped", remedy, path=path, recurs=True)
+    elif len(encode.audio.tracks if encode.audio else ()) < encode.source.audio_streams:
+        warn("a sound track that is empty or has no decoder is left out", path=path, recurs=True)
