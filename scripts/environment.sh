@@ -64,10 +64,9 @@ enter_peer_environment() {
         spdl-io==0.8.0 video-reader-rs==0.4.1 # its wheels from 0.4.2 to 0.4.5 do not find their own libsharpyuv
 }
 
-# LeRobot needs Python 3.12, and pins an older PyAV than vidprep's, so it is installed first.
+# LeRobot needs Python 3.12. pip resolves the two together, so a conflict between their pins fails here.
 enter_lerobot_environment() {
     local PYTHON
     PYTHON=$(newer_python) || { echo "LeRobot needs Python 3.12 or later; put python3.12 on PATH" >&2 && exit 1; }
-    enter_environment .venv-lerobot 'lerobot[dataset,accelerate-dep]==0.7.1'
-    enter_environment .venv-lerobot --no-warn-conflicts --editable "$checkout" pytest
+    enter_environment .venv-lerobot 'lerobot[dataset,accelerate-dep]==0.7.1' --editable "$checkout" pytest
 }

@@ -50,7 +50,6 @@ READS = {
 
 
 def cameras(clips: Sequence[Clip], kept: Path, effort: float) -> None:
-    getattr(hook, "allow_new_pyav", list)()
     from lerobot.configs import RGBEncoderConfig
 
     torch.set_num_threads(1)

@@ -47,7 +47,6 @@ def test_a_profile_that_the_recorder_would_not_follow_is_refused(change):
 def load():
     os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
     pytest.importorskip("lerobot")
-    hook.allow_new_pyav()
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
     return LeRobotDataset

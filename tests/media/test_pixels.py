@@ -1,5 +1,7 @@
 """Colour, precision and orientation, against known values and the ffmpeg command."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import vidprep
 from tests.clips import PATCHES, ffmpeg, ffmpeg_decode, linear_frames, make_clip, make_patches, patch_colours
 from tests.hard_inputs import HARD_INPUTS
 from vidprep.media.decode import frame_checksum
+from vidprep.media.pixels import rescale
 
 SIZES = [None, (60, 80), (45, 67), (240, 320)]
 DTYPES = ["uint8", "uint16", "float32"]
@@ -104,7 +107,9 @@ def test_deep_types_keep_every_level(tmp_path, pixel_format, levels, black, whit
     expected = np.broadcast_to(((samples - black) / (white - black))[:, None], (2, len(samples), 3))
     np.testing.assert_allclose(vidprep.open(path, dtype="float32")[0], expected, rtol=0, atol=1e-6)
     np.testing.assert_allclose(vidprep.open(path, dtype="uint16")[0], expected * 65535, rtol=0, atol=0.51)
-    np.testing.assert_allclose(vidprep.open(path)[0], expected * 255, rtol=0, atol=1.5)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*grey is reduced to 8 bits")
+        np.testing.assert_allclose(vidprep.open(path)[0], expected * 255, rtol=0, atol=1.5)
 
 
 def test_eight_bit_grey_spans_black_to_white_in_every_type(tmp_path):
@@ -166,7 +171,7 @@ def test_resizing_matches_the_ffmpeg_command(hard_input, name, dtype):
 @pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv422p10le", "gray", "gray16le", "bgra", "nv12"])
 def test_a_checksum_covers_the_last_visible_sample_and_no_padding(tmp_path, pixel_format):
     path = make_clip(tmp_path / "a.mkv", "-c:v", "ffv1", frames=1, size=(50, 20))
-    frame = next(linear_frames(path)).reformat(format=pixel_format)
+    frame = rescale(next(linear_frames(path)), 50, 20, pixel_format)
     plane, before = frame.planes[-1], frame_checksum(frame)
     rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
     visible = {"yuv420p": 25, "yuv422p10le": 50, "gray": 50, "gray16le": 100, "bgra": 200, "nv12": 50}[

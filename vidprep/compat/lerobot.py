@@ -20,7 +20,6 @@ from vidprep.datasets.lerobot.encoding import recording_settings
 from vidprep.encode.library import ROBOT_PROFILE, load_profile
 from vidprep.encode.profile import Profile
 from vidprep.errors import UsageError, VidprepError
-from vidprep.media.versions import restore_option_type
 from vidprep.storage.locations import StrPath
 
 __all__ = ["encoder_config", "install"]
@@ -41,7 +40,6 @@ def install() -> None:
     It holds for this process and those forked from it. At the top of the main script, it holds for spawned
     ones too.
     """
-    allow_new_pyav()
     module = _import("lerobot.datasets.video_utils")
     theirs = module.decode_video_frames
     if hasattr(theirs, "reads_through_vidprep"):
@@ -80,13 +78,6 @@ def encoder_config(
     """
     settings = recording_settings(load_profile(profile, overrides))
     return _import("lerobot.configs.video").RGBEncoderConfig(**settings)
-
-
-def allow_new_pyav() -> None:
-    """LeRobot 0.7 checks encoder options by a part of PyAV that is gone. The encoder checks them too."""
-    if restore_option_type() and importlib.util.find_spec("lerobot.datasets.pyav_utils"):
-        helpers = importlib.import_module("lerobot.datasets.pyav_utils")
-        rebind((helpers.check_video_encoder_parameters_pyav, lambda *arguments, **options: None))
 
 
 def _allow_mixed_merges() -> None:

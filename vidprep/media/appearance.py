@@ -20,6 +20,7 @@ from vidprep.media.format import (
     Appearance,
     guess_matrix,
 )
+from vidprep.media.versions import primaries_and_transfer
 
 RANGE_LIMITED, RANGE_FULL = 1, 2  # AVColorRange
 _BOTTOM_FIELD_FIRST = (3, 5)  # AVFieldOrder
@@ -39,8 +40,9 @@ def describe_frame(
             ignored.append(f"colour {label} {code}")
         return UNSPECIFIED
 
-    primaries = known("primaries", frame.color_primaries, PRIMARIES_NAMES)
-    transfer = known("transfer", frame.color_trc, TRANSFER_NAMES)
+    primaries, transfer = primaries_and_transfer(frame)
+    primaries = known("primaries", primaries, PRIMARIES_NAMES)
+    transfer = known("transfer", transfer, TRANSFER_NAMES)
     matrix = MATRIX_RGB if chroma == "rgb" else known("matrix", frame.colorspace, MATRIX_NAMES)
     if is_guessed := matrix == UNSPECIFIED:
         is_hdr = transfer in (TRANSFER_PQ, TRANSFER_HLG)

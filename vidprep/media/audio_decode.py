@@ -1,7 +1,8 @@
 """Decodes audio packets with no demuxer, and mixes and resamples the result."""
 
+import contextlib
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import av
 import numpy as np
@@ -10,6 +11,7 @@ from av.audio.frame import AudioFrame
 from numpy.typing import NDArray
 
 from vidprep.errors import UnreadableVideoError
+from vidprep.media.versions import new_graph
 
 Samples: TypeAlias = NDArray[np.float32]  # interleaved: samples x channels
 
@@ -115,10 +117,10 @@ class AudioDecoder:
         if is_plain and own <= 2 and frame.format.name == "fltp":  # most codecs, and quicker than a graph
             samples: Samples = frame.to_ndarray().astype(np.float32, copy=False).T
         else:
-            layout = frame.layout if is_plain else LAYOUTS.get(channels, self._info.layout)
-            options = {"rematrix_maxval": "1"} if normalize and not is_plain else None
+            layout = frame.layout.name if is_plain else LAYOUTS.get(channels, self._info.layout)
+            options = {"rematrix_maxval": "1"} if normalize and not is_plain else {}
             try:
-                samples = _converted(frame, av.AudioResampler("flt", layout, options=options, threads=1))
+                samples = _converted(frame, layout, frame.rate, **options)
             except (av.FFmpegError, ValueError) as error:
                 raise self.unsupported(f"its {own} channels cannot be mixed to {channels}") from error
         if samples.shape[1] > channels:
@@ -135,10 +137,29 @@ def resampled(samples: Samples, rate: int, new_rate: int) -> Samples:
     layout = LAYOUTS.get(samples.shape[1], f"{samples.shape[1]} channels")
     frame = AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
     frame.sample_rate = rate
-    return _converted(frame, av.AudioResampler("flt", layout, new_rate, threads=1))
+    return _converted(frame, layout, new_rate)
 
 
-def _converted(frame: AudioFrame, resampler: av.AudioResampler) -> Samples:
-    frames = filter(None, [*resampler.resample(frame), *resampler.resample(None)])
-    parts = [each.to_ndarray().reshape(each.samples, -1) for each in frames]
+def _converted(frame: AudioFrame, layout: str, rate: int, **options: str) -> Samples:
+    """`options` are libswresample's."""
+    if (frame.format.name, frame.layout.name, frame.rate) == ("flt", layout, rate):
+        return frame.to_ndarray().reshape(frame.samples, -1).astype(np.float32)
+    graph, parts = new_graph(), []
+    graph.link_nodes(
+        graph.add(
+            "abuffer",
+            sample_rate=str(frame.rate),
+            sample_fmt=frame.format.name,
+            channel_layout=frame.layout.name,
+        ),
+        graph.add("aresample", **options),
+        graph.add("aformat", sample_rates=str(rate), sample_fmts="flt", channel_layouts=layout),
+        graph.add("abuffersink"),
+    ).configure()
+    graph.push(frame)
+    graph.push(None)
+    with contextlib.suppress(av.EOFError):
+        while True:
+            part = cast(AudioFrame, graph.pull())
+            parts.append(part.to_ndarray().reshape(part.samples, -1))
     return np.concatenate(parts, dtype=np.float32)

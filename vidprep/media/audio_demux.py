@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import av
 from av.audio.stream import AudioStream
-from av.stream import Discard
 
 from vidprep.errors import NoAudioError, UnreadableVideoError, UsageError
-from vidprep.media import container
+from vidprep.media import container, versions
 from vidprep.media.audio_decode import MAX_CHANNELS, MAX_SAMPLE_RATE, AudioDecoder, AudioInfo
 from vidprep.media.demux import open_container
 from vidprep.storage.source import ByteSource
@@ -47,7 +46,7 @@ class AudioDemuxer:
         self.delay_samples: int = self._stream.codec_context.delay  # as the codec's own header states it
         for other in self._container.streams:
             if other.index != self._stream.index:
-                other.discard = Discard.all
+                versions.discard(other)
 
     def packets(self, near_offset_bytes: int = 0) -> Iterator[AudioPacket]:
         try:
@@ -55,9 +54,8 @@ class AudioDemuxer:
                 self._container.seek(near_offset_bytes, unsupported_byte_offset=True)
             for packet in self._container.demux(self._stream):
                 if packet.size:
-                    trims = (0, 0)
-                    if packet.has_sidedata("skip_samples"):
-                        trims = struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples")))
+                    skip = versions.side_data_of(packet, ("skip_samples",)).get("skip_samples")
+                    trims = struct.unpack_from("<II", skip) if skip else (0, 0)
                     offset = -1 if packet.pos is None else packet.pos
                     yield AudioPacket(bytes(packet), offset, packet.pts, packet.is_discard, *trims)
         except av.FFmpegError as error:

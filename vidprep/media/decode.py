@@ -11,7 +11,6 @@ from typing import Any, Protocol, TypeAlias, cast
 import av
 import numpy as np
 from av.codec.context import ThreadType
-from av.packet import PacketSideData
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.plane import VideoPlane
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from vidprep.errors import UnreadableVideoError
 from vidprep.media.format import DecoderSetup
 from vidprep.media.limits import DECODER_LIMITS
+from vidprep.media.versions import add_side_data, set_reorder_depth
 
 DecodedFrame: TypeAlias = VideoFrame
 
@@ -66,7 +66,7 @@ class Decoder:
                 context.pix_fmt = setup.pixel_format
             context.codec_tag = setup.codec_tag
             context.bits_per_coded_sample = setup.bits_per_coded_sample
-            context.reorder_depth = setup.reorder_depth
+            set_reorder_depth(context, setup.reorder_depth)
             context.thread_count = threads
             context.thread_type = ThreadType.AUTO
             siting = _USUAL_SITING if "420" in (setup.pixel_format or "420") else {}
@@ -80,15 +80,15 @@ class Decoder:
         _live.add(self)
 
     def decode(
-        self, data: bytes, tag: int, is_keyframe: bool, side_data: Sequence[PacketSideData] = ()
+        self, data: bytes, tag: int, is_keyframe: bool, side_data: Sequence[tuple[str, bytes]] = ()
     ) -> list[DecodedFrame]:
         """Feeds one packet. The frame that it gives, now or later, has `tag` as its pts."""
         packet = av.Packet(len(data))  # unlike a view of `data`, this has the padding that decoders read into
         packet.update(data)
         packet.pts = tag
         packet.is_keyframe = is_keyframe  # without it, PNG is added to the frame before, for example
-        for each in side_data:
-            packet.set_sidedata(each)
+        for kind, value in side_data:
+            add_side_data(packet, kind, value)
         try:
             return self._context.decode(packet)
         except av.FFmpegError as error:

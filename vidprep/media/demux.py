@@ -7,16 +7,15 @@ from typing import NamedTuple, Self
 
 import av
 from av.container import InputContainer
-from av.packet import PacketSideData
-from av.stream import Discard, Disposition
+from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from vidprep.errors import UnreadableVideoError, UsageError
-from vidprep.media import container, matroska
+from vidprep.media import container, matroska, versions
 from vidprep.media.appearance import describe_frame
 from vidprep.media.format import Appearance, DecoderSetup
 from vidprep.media.limits import DECODER_LIMITS, MAX_FRAME_PIXELS, MAX_FRAMES
-from vidprep.media.versions import LENIENT_METADATA
+from vidprep.media.sample_table import read_sample_table
 from vidprep.storage.boxes import looks_like_mp4
 from vidprep.storage.source import ByteSource, SourceFile
 from vidprep.storage.webp import AnimatedWebp, is_animated_webp
@@ -37,11 +36,11 @@ class Packet(NamedTuple):
     duration: int
     is_keyframe: bool
     is_hidden: bool  # an edit list has it decoded but not shown
-    side_data: tuple[PacketSideData, ...]
+    side_data: tuple[tuple[str, bytes], ...]  # each kind with its data
 
     @property
     def new_extradata(self) -> bytes:
-        return b"".join(bytes(each) for each in self.side_data if each.data_type == "new_extradata")
+        return dict(self.side_data).get("new_extradata", b"")
 
 
 class Demuxer:
@@ -67,7 +66,7 @@ class Demuxer:
             self._stream = self._pick_stream(stream_index)
             self._check_frame_size()
             if looks_like_mp4(head):  # its table lists every packet; other headers may only guess
-                self._check_frame_count(len(self._stream.index_entries))
+                self._check_frame_count(versions.index_length(self._stream))
         except BaseException:
             self.close()
             raise
@@ -96,18 +95,21 @@ class Demuxer:
             pixel_format=context.pix_fmt,
             codec_tag=context.codec_tag,
             bits_per_coded_sample=context.bits_per_coded_sample,
-            reorder_depth=context.reorder_depth,
+            reorder_depth=versions.reorder_depth(context),
         )
         # IVF marks no keyframes, and FFmpeg assumes them for JPEG but not for PNG.
         self._has_only_stills = self.format_name in ("ivf", "webp") and self.setup.codec == "png"
         self.appearance: Appearance | None = None
         for other in self._container.streams:
             if other.index != self.stream_index:
-                other.discard = Discard.all
+                versions.discard(other)
 
     def packets(self, *, describe: bool = False) -> Iterator[Packet]:
         """With `describe`, decodes just enough on the way to set `appearance`."""
         ffmpeg_error = av.FFmpegError  # this generator may be closed at exit, when the globals are gone
+        table = None
+        if versions.GUESSES_DURATIONS and self.format_name == "mov" and self.setup.reorder_depth:
+            table = read_sample_table(self._source, (self.setup.codec_tag.encode(),))
         try:
             for count, packet in enumerate(self._container.demux(self._stream)):
                 self._check_frame_count(count)  # the last packet is an empty one
@@ -116,6 +118,8 @@ class Demuxer:
                 if packet.size and self._times and packet.pts is not None:
                     start, end = self._times.ticks[packet.pts : packet.pts + 2]
                     packet.pts, packet.dts, packet.duration = start, start, end - start
+                if table and count < len(table.offsets) and table.offsets[count] == packet.pos:
+                    packet.duration = int(table.durations[count])
                 if packet.size:
                     yield Packet(
                         bytes(packet),
@@ -125,9 +129,7 @@ class Demuxer:
                         packet.duration or 0,
                         packet.is_keyframe or self._has_only_stills,
                         packet.is_discard,
-                        tuple(
-                            each for each in packet.iter_sidedata() if each.data_type in _DECODER_SIDE_DATA
-                        ),
+                        tuple(versions.side_data_of(packet, _DECODER_SIDE_DATA).items()),
                     )
         except ffmpeg_error as error:
             raise UnreadableVideoError(
@@ -144,17 +146,15 @@ class Demuxer:
 
     def listed_packets(self) -> tuple[int, int, int, int] | None:
         """How many the container's table lists; the last one's offset, size, and ticks since the first."""
-        entries = self._stream.index_entries
-        if not len(entries):
+        if not (count := versions.index_length(self._stream)):
             return None
-        last = entries[len(entries) - 1]
-        return len(entries), last.pos, last.size, last.timestamp - entries[0].timestamp
+        first, last = (versions.index_entry(self._stream, each) for each in (0, count - 1))
+        return count, last.pos, last.size, last.timestamp - first.timestamp
 
     def is_cut_off(self) -> bool:
-        entries = self._stream.index_entries
-        if self.format_name == "mov" and len(entries):
-            last = entries[len(entries) - 1]
-            if last.pos + last.size > self._source.size_bytes:
+        if self.format_name == "mov" and (listed := self.listed_packets()):
+            _, offset_bytes, size_bytes, _ = listed
+            if offset_bytes + size_bytes > self._source.size_bytes:
                 return True
         return container.is_cut_off(self._source)
 
@@ -212,7 +212,7 @@ class Demuxer:
         if not context.is_open:
             context.thread_count = 1
             context.options = dict(DECODER_LIMITS)
-        alone = packet.is_keyframe and not packet.is_discard and context.field_order <= 1
+        alone = packet.is_keyframe and not packet.is_discard and versions.field_order(context) <= 1
         try:
             frames = context.decode(packet)
             if alone and not frames:
@@ -228,7 +228,7 @@ class Demuxer:
                 read_crop(self._source, self.stream_index, frame.width, frame.height) if read_crop else None
             )
             aspect = self._stream.sample_aspect_ratio or context.sample_aspect_ratio
-            self.appearance = describe_frame(frame, aspect, context.field_order, crop)
+            self.appearance = describe_frame(frame, aspect, versions.field_order(context), crop)
 
 
 def open_container(source: ByteSource, *, quick: bool) -> InputContainer:
@@ -237,14 +237,19 @@ def open_container(source: ByteSource, *, quick: bool) -> InputContainer:
     file = SourceFile(
         source, "video" + (extension if extension[1:].encode(errors="replace").isalnum() else "")
     )
+    options = DECODER_LIMITS | ({"skip_frame": "all"} if quick else {})
+    if versions.CRASHES_ON_LATE_STREAMS and not (
+        source.frame_times or container.has_complete_header(source.read(0, 512))
+    ):
+        options = {}
     try:
         opened: InputContainer = av.open(
             file,
             "r",
-            options=DECODER_LIMITS | ({"skip_frame": "all"} if quick else {}),
+            options=options,
             container_options={"protocol_whitelist": "none", **({"probesize": "32768"} if quick else {})},
             buffer_size=1 << 16,
-            **LENIENT_METADATA,
+            **versions.LENIENT_METADATA,
         )
     except av.FFmpegError as error:
         raise container.why_unreadable(source) from error

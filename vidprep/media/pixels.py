@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from av.video.format import VideoFormat
-from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of, is_full_range
@@ -13,32 +12,35 @@ from vidprep.media.decode import DecodedFrame, plane_rows
 from vidprep.media.format import MATRIX_RGB, Appearance
 from vidprep.media.geometry import View, stored_axes
 from vidprep.media.resample import Resampler
+from vidprep.media.versions import new_scaler
 
 Pixels: TypeAlias = NDArray[Any]
 
 DTYPES = ("uint8", "uint16", "float32")
 
+_ITU709, _FCC, _ITU601, _SMPTE240M, _BT2020 = 1, 4, 5, 7, 9  # libswscale's SWS_CS_*
+_BILINEAR, _FULL_CHR_H_INT, _ACCURATE_RND = 0x2, 0x2000, 0x40000  # and its flags
 # For each H.273 matrix: the scaler's name for it, and the weights of red and blue in luma.
 _MATRICES = {
-    1: (Colorspace.ITU709, 0.2126, 0.0722),
-    4: (Colorspace.FCC, 0.30, 0.11),
-    5: (Colorspace.ITU601, 0.299, 0.114),
-    6: (Colorspace.ITU601, 0.299, 0.114),
-    7: (Colorspace.SMPTE240M, 0.212, 0.087),
-    9: (Colorspace.BT2020, 0.2627, 0.0593),
+    1: (_ITU709, 0.2126, 0.0722),
+    4: (_FCC, 0.30, 0.11),
+    5: (_ITU601, 0.299, 0.114),
+    6: (_ITU601, 0.299, 0.114),
+    7: (_SMPTE240M, 0.212, 0.087),
+    9: (_BT2020, 0.2627, 0.0593),
 }
 # libswscale's own rounding of each matrix, in 16.16 for limited range: V in red, U and V in green, U in blue.
 # Derived from the weights above, they would be off by one here and there, and so would some pixels.
 _FIXED_POINT = {
-    Colorspace.ITU709: (117489, 13975, 34925, 138438),
-    Colorspace.FCC: (104448, 24759, 53109, 132798),
-    Colorspace.ITU601: (104597, 25675, 53279, 132201),
-    Colorspace.SMPTE240M: (117579, 16907, 35559, 136230),
-    Colorspace.BT2020: (110013, 12277, 42626, 140363),
+    _ITU709: (117489, 13975, 34925, 138438),
+    _FCC: (104448, 24759, 53109, 132798),
+    _ITU601: (104597, 25675, 53279, 132201),
+    _SMPTE240M: (117579, 16907, 35559, 136230),
+    _BT2020: (110013, 12277, 42626, 140363),
 }
 # Without full chroma interpolation, the scaler's general path comes out two levels too dark.
-_FLAGS = int(Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT)
-_PRECISE_FLAGS = int(Interpolation.BILINEAR | Interpolation.ACCURATE_RND)
+_FLAGS = _BILINEAR | _FULL_CHR_H_INT
+_PRECISE_FLAGS = _BILINEAR | _ACCURATE_RND
 _HAS_FAST_RGB_PATH = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p")
 _MAX_SCALER_JOBS = 32
 
@@ -156,14 +158,16 @@ def rescale(
     try:
         scaler = idle.pop()
     except IndexError:
-        scaler = VideoReformatter()
-    result = scaler.reformat(frame, width, height, pixel_format, interpolation=flags, threads=1, **colour)
+        scaler = new_scaler()
+    result: DecodedFrame = scaler.reformat(
+        frame, width, height, pixel_format, interpolation=flags, threads=1, **colour
+    )
     idle.append(scaler)
     return result
 
 
 @functools.lru_cache(_MAX_SCALER_JOBS)
-def _idle_scalers(job: object) -> list[VideoReformatter]:
+def _idle_scalers(job: object) -> list[Any]:
     return []
 
 
@@ -249,7 +253,7 @@ def _coefficients(matrix: int, full_range: bool) -> tuple[int, ...]:
 
 @functools.cache
 def _from(matrix: int, full_range: bool) -> dict[str, int]:
-    name = Colorspace.ITU601 if matrix == MATRIX_RGB else _MATRICES[matrix][0]
+    name = _ITU601 if matrix == MATRIX_RGB else _MATRICES[matrix][0]
     return {"src_colorspace": name, "src_color_range": RANGE_FULL if full_range else RANGE_LIMITED}
 
 

@@ -5,7 +5,7 @@ import gc
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -15,13 +15,17 @@ from av.filter import Graph
 from av.video.reformatter import Colorspace
 
 from vidprep.media.appearance import RANGE_FULL, RANGE_LIMITED, bit_depth_of, chroma_of
-from vidprep.media.decode import DecodedFrame
+from vidprep.media.decode import DecodedFrame, plane_rows
 from vidprep.media.geometry import Box
 from vidprep.media.pixels import Pixels, rescale
+from vidprep.media.versions import HAS_VMAF, new_graph, vmaf_process
 
 SMALLEST_VMAF_SIDE = 32  # its coarsest scale needs a few pixels
 
 _TIME_BASE = Fraction(1, 25)
+_METADATA_LOG, _VMAF_LOG = "metadata.txt", "vmaf.json"
+
+_Pair = tuple[DecodedFrame, DecodedFrame]
 
 
 class FrameScores(NamedTuple):
@@ -32,16 +36,19 @@ class FrameScores(NamedTuple):
     vmaf: list[float | None]  # None where it was not computed
 
 
-def score_frames(
-    pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], vmaf_step: int = 1, box: Box | None = None
-) -> FrameScores:
+def score_frames(pairs: Iterable[_Pair], vmaf_step: int = 1, box: Box | None = None) -> FrameScores:
     """Takes (frame, reference) pairs of one size, and scores their `box`. Their times play no part."""
     with tempfile.TemporaryDirectory() as folder:
-        log_path = os.path.join(folder, "vmaf.json")
-        errors, ssim = _run(pairs, box, log_path, vmaf_step)
-        gc.collect()  # libvmaf writes its log as the graph is freed, and PyAV's graphs refer to themselves
+        comparable = _comparable(pairs)
+        if not HAS_VMAF:
+            comparable = _through_vmaf_process(comparable, box, folder, vmaf_step)
+        with contextlib.closing(comparable):
+            peak = _run(comparable, box, folder, vmaf_step)
+        gc.collect()  # the logs are finished as the graph is freed, and PyAV's graphs refer to themselves
+        errors = [each / peak**2 for each in _logged(folder, "lavfi.psnr.mse.y")]
+        ssim = _logged(folder, "lavfi.ssim.Y")
         vmaf = {}
-        with contextlib.suppress(FileNotFoundError), open(log_path, "rb") as log:
+        with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, _VMAF_LOG), "rb") as log:
             vmaf = {each["frameNum"]: each["metrics"]["vmaf"] for each in json.load(log)["frames"]}
     return FrameScores(errors, ssim, [vmaf.get(number) for number in range(len(errors))])
 
@@ -62,26 +69,51 @@ def _as_video(pixels: Pixels) -> DecodedFrame:
     return rescale(frame, frame.width, frame.height, "yuv420p", **colour)
 
 
-def _run(
-    pairs: Iterable[tuple[DecodedFrame, DecodedFrame]], box: Box | None, log_path: str, vmaf_step: int
-) -> tuple[list[float], list[float]]:
-    errors, ssim = [], []
-    graph = Graph()
-    graph.threads = 1
+def _comparable(pairs: Iterable[_Pair]) -> Generator[_Pair, None, None]:
+    """In one format, which the filters take."""
+    pixel_format = None
+    for frame, reference in pairs:
+        pixel_format = pixel_format or _comparable_format(reference)
+        yield (
+            rescale(frame, frame.width, frame.height, pixel_format),
+            rescale(reference, reference.width, reference.height, pixel_format),
+        )
+
+
+def _through_vmaf_process(
+    pairs: Iterable[_Pair], box: Box | None, folder: str, vmaf_step: int
+) -> Generator[_Pair, None, None]:
+    with contextlib.ExitStack() as stack:
+        write = None
+        for pair in pairs:
+            top, left, height, width = box or (0, 0, pair[0].height, pair[0].width)
+            if min(width, height) >= SMALLEST_VMAF_SIDE:
+                depth, log_path = bit_depth_of(pair[0].format), os.path.join(folder, _VMAF_LOG)
+                write = write or stack.enter_context(vmaf_process(width, height, depth, log_path, vmaf_step))
+                planes = (plane_rows(each.planes[0]).view("<u2" if depth > 8 else "u1") for each in pair)
+                write(b"".join(each[top : top + height, left : left + width].tobytes() for each in planes))
+            yield pair
+
+
+def _run(pairs: Iterable[_Pair], box: Box | None, folder: str, vmaf_step: int) -> int:
+    """Logs the scores in `folder`, and returns the value of white."""
+    graph, peak = new_graph(), 0
     for number, (frame, reference) in enumerate(pairs):
         if number == 0:
-            pixel_format = _comparable_format(reference)
-            peak = 2 ** bit_depth_of(av.VideoFormat(pixel_format)) - 1
-            inputs = _build(graph, reference, pixel_format, box, log_path, vmaf_step)
+            peak = 2 ** bit_depth_of(reference.format) - 1
+            inputs = _build(graph, reference, reference.format.name, box, folder, vmaf_step)
         for each, entry in zip((frame, reference), inputs, strict=True):
-            each = rescale(each, each.width, each.height, pixel_format)
             each.pts, each.time_base = number, _TIME_BASE
             each.colorspace, each.color_range = 2, 0  # or the graph would convert one to the other's tags
             entry.push(each)
-        scored = graph.vpull().metadata
-        errors.append(float(scored["lavfi.psnr.mse.y"]) / peak**2)
-        ssim.append(float(scored["lavfi.ssim.Y"]))
-    return errors, ssim
+        graph.vpull()
+    return peak
+
+
+def _logged(folder: str, key: str) -> list[float]:
+    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, _METADATA_LOG)) as log:
+        return [float(line.partition("=")[2]) for line in log if line.startswith(f"{key}=")]
+    return []
 
 
 def _comparable_format(frame: DecodedFrame) -> str:
@@ -91,7 +123,7 @@ def _comparable_format(frame: DecodedFrame) -> str:
 
 
 def _build(
-    graph: Graph, first: DecodedFrame, pixel_format: str, box: Box | None, log_path: str, vmaf_step: int
+    graph: Graph, first: DecodedFrame, pixel_format: str, box: Box | None, folder: str, vmaf_step: int
 ) -> list["av.filter.context.FilterContext"]:
     inputs = [
         graph.add_buffer(
@@ -104,7 +136,8 @@ def _build(
     for entry, crop in zip(inputs, crops, strict=True):
         entry.link_to(crop)
     meters = [graph.add("psnr"), graph.add("ssim")]
-    if min(width, height) >= SMALLEST_VMAF_SIDE:
+    if HAS_VMAF and min(width, height) >= SMALLEST_VMAF_SIDE:
+        log_path = os.path.join(folder, _VMAF_LOG)
         meters.append(graph.add("libvmaf", log_path=log_path, log_fmt="json", n_subsample=str(vmaf_step)))
     copies = graph.add("split", str(len(meters)))
     crops[1].link_to(copies)
@@ -113,6 +146,6 @@ def _build(
         last.link_to(meter, 0, 0)
         copies.link_to(meter, place, 1)
         last = meter
-    last.link_to(graph.add("buffersink"))
-    graph.configure()
+    printer = graph.add("metadata", mode="print", file=os.path.join(folder, _METADATA_LOG))
+    graph.link_nodes(last, printer, graph.add("buffersink")).configure()
     return inputs
