@@ -88,8 +88,9 @@ def check(answers):
     single_frames = answers.random_access and str(answers.pattern) == "frame"
     assert settings.all_intra == bool(single_frames and not answers.storage_bound)
     if answers.random_access:
+        skips = reader.name == "vidprep" and (answers.decode != "gpu" or result.codec == "h264")
         assert settings.max_pictures <= 6
-        assert result.gop <= (49 if reader.skips_pictures else 2 if single_frames else 17)
+        assert result.gop <= (49 if skips else 2 if single_frames else 17)
 
     assert result.bit_depth == (
         10 if answers.reconstruction and (deep_in_hardware or answers.decode != "gpu") else 8
@@ -135,6 +136,8 @@ def test_every_set_of_answers_on_pairs_of_gpus():
         ("storage_bound random_access", {"gpu": "none"}, "train-av1"),
         ("storage_bound random_access", {"gpu": "L4", "decode": "cpu"}, "train-compact"),
         ("storage_bound", {"gpu": "H100", "pattern": "frame"}, "train-hevc"),
+        ("storage_bound random_access", {"gpu": "H100", "decode": "gpu"}, "train-hevc --set gop=17"),
+        ("random_access", {"gpu": "H100", "decode": "gpu"}, "train-short-gop"),
         ("storage_bound", {"gpu": "H100"}, "archive-hevc --set bit_depth=8"),
         ("storage_bound", {"gpu": "L4"}, "archive-av1 --set bit_depth=8"),
         ("storage_bound", {"decode": "cpu"}, "train-compact"),
@@ -191,6 +194,9 @@ def test_unanswered_questions_count_as_no_and_say_so():
         ({"reader": "dali", "gpu": "H100"}, "constant frame rate"),
         ({"reader": "dali"}, "name yours with --gpu"),
         ({"reader": "opencv", "gpu": "H100", "decode": "gpu"}, "stays idle"),
+        ({"gpu": "H100"}, "but decode on the CPU"),
+        ({"gpu": "H100", "decode": "gpu"}, "never been run on a GPU"),
+        ({"gpu": "L4", "decode": "gpu", "storage_bound": True, "pattern": "frame"}, "for AV1 on a GPU"),
         ({"gpu": "TPU"}, "no video decoder on TPU"),
         ({"gpu": "M1"}, "unconfirmed on M1"),
         ({"share": True, "random_access": True}, "without sound"),
@@ -226,9 +232,11 @@ def test_wrong_usage(arguments, words):
     ("storage_bound", "size", "codec"),
     [(True, (640, 360), "hevc"), (True, (128, 96), "h264"), (False, (7680, 4320), "hevc")],
 )
-def test_frame_sizes_rule_codecs_out(storage_bound, size, codec):
-    result = run_checklist(Answers(storage_bound, (find_gpu("H100"),), frame_sizes=((1920, 1080), size)))
+def test_frame_sizes_rule_codecs_out_only_if_the_gpu_must_decode(storage_bound, size, codec):
+    said = {"gpu": (find_gpu("H100"),), "frame_sizes": ((1920, 1080), size)}
+    result = run_checklist(Answers(storage_bound, decode="gpu", **said))
     assert (result.codec, result.hardware_decode) == (codec, True)
+    assert run_checklist(Answers(storage_bound, **said)).codec == ("hevc" if storage_bound else "h264")
 
 
 def test_frames_that_no_decoder_takes():

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.device.stand_in import CpuEngines, build_kernel
+from tests.device.stand_in import CpuEngines, build_library
 from vidprep.device import engines
 from vidprep.device import video as tensor_video
 
@@ -12,7 +12,7 @@ from vidprep.device import video as tensor_video
 def own_engines(tmp_path_factory):
     if torch.cuda.is_available():
         return engines.engines_of("cuda")
-    return CpuEngines(build_kernel(tmp_path_factory.mktemp("kernel")))
+    return CpuEngines(build_library(tmp_path_factory.mktemp("kernel")))
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""A GPU's part, played by the CPU: the same kernel, built by a C++ compiler, and software decoders.
+"""A GPU's part, played by the CPU: the same kernel, a driver that states its limits, and software decoders.
 
 Those are TorchCodec's where it loads. Otherwise they are PyAV's, with frames laid out as NVDEC's.
 """
@@ -28,20 +28,41 @@ extern "C" void to_rgb(const Job *job, int frame_count) {
                 convert_pixel(*job, job->frames[frame], row, column);
 }
 """
+# A board with H.264 at 8 bits, and HEVC, VP9 and AV1 up to 12. The layout is that of cuviddec.h.
+_DRIVER = """
+struct Caps {
+    unsigned codec, chroma, depth_minus_8, reserved[3];
+    unsigned char is_supported, engines;
+    unsigned short formats;
+    unsigned max_width, max_height, max_macroblocks;
+    unsigned short min_width, min_height;
+    unsigned rest[11];
+};
+extern "C" int cuvidGetDecoderCaps(Caps *caps) {
+    bool is_newer = caps->codec == 8 || caps->codec == 10 || caps->codec == 11;
+    bool has_codec = is_newer || caps->codec == 4;
+    caps->is_supported = has_codec && caps->chroma == 1 && caps->depth_minus_8 <= 4 * is_newer;
+    caps->engines = 5, caps->formats = 3;
+    caps->max_width = 4096, caps->max_height = 2304, caps->max_macroblocks = 32768;
+    caps->min_width = 48, caps->min_height = 16;
+    return 0;
+}
+"""
 
 
-def build_kernel(folder):
+def build_library(folder):
     include = Path(kernel.__file__).parent
     command = ["c++", "-O1", "-shared", "-fPIC", f"-I{include}", "-x", "c++", "-", "-o", folder / "to_rgb.so"]
-    subprocess.run(command, input=_ON_THE_CPU, text=True, check=True)
-    return ctypes.CDLL(folder / "to_rgb.so").to_rgb
+    subprocess.run(command, input=_ON_THE_CPU + _DRIVER, text=True, check=True)
+    return ctypes.CDLL(folder / "to_rgb.so")
 
 
 class CpuEngines(Engines):
     missing_library = None
 
-    def __init__(self, to_rgb):
-        self.device, self.refusals, self._to_rgb = torch.device("cpu"), {}, to_rgb
+    def __init__(self, library):
+        self.device, self.refusals = torch.device("cpu"), {}
+        self._driver, self._to_rgb = library, library.to_rgb
         self.threads = ThreadPoolExecutor(DECODERS_AT_ONCE)
         self._has_torchcodec = not nvdec.missing_library()
 
@@ -50,9 +71,6 @@ class CpuEngines(Engines):
 
     def using(self, stream):
         return contextlib.nullcontext()
-
-    def can_decode(self, codec, look):
-        return True
 
     def decoder(self, index, wanted):
         return super().decoder(index, wanted) if self._has_torchcodec else _SemiPlanarDecoder(index)

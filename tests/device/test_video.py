@@ -132,6 +132,25 @@ def test_what_the_driver_does_not_decode_is_not_left_to_torchcodecs_silent_fallb
         vidprep.open(hard_input("baseline_cfr.mp4"), device="cuda", fallback=False)
 
 
+@no_gpu
+@pytest.mark.parametrize(
+    ("codec", "bit_depth", "size", "is_decoded"),
+    [
+        ("h264", 8, (48, 16), True),
+        ("h264", 10, (160, 120), False),
+        ("av1", 10, (4096, 2048), True),
+        ("hevc", 8, (46, 120), False),
+        ("hevc", 8, (160, 14), False),
+        ("vp9", 8, (4098, 120), False),
+        ("vp9", 8, (160, 2306), False),
+        ("vp9", 8, (4096, 2304), False),
+    ],
+)
+def test_the_drivers_limits_are_read(gpu, codec, bit_depth, size, is_decoded):
+    look = SimpleNamespace(bit_depth=bit_depth, width=size[0], height=size[1])
+    assert gpu.can_decode(codec, look) == is_decoded
+
+
 def test_without_torchcodec_the_cpu_decodes_and_the_warning_tells_what_to_install(
     hard_input, gpu, monkeypatch
 ):
@@ -166,6 +185,8 @@ def test_a_decoder_that_gives_other_pixels_is_not_used(hard_input, intercept, wr
     [
         (RuntimeError("out of surfaces\nat frame #0"), r"out of surfaces\)"),
         (torch.OutOfMemoryError(), "memory is full"),
+        (AttributeError("no __dlpack__"), "no __dlpack__"),
+        (ValueError("unsupported profile"), "unsupported profile"),
     ],
 )
 def test_a_failure_on_the_way_falls_back_or_is_a_device_error(hard_input, intercept, failure, cause):

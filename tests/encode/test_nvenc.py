@@ -92,3 +92,12 @@ def test_auto_does_not_encode_again_what_it_began_in_software(board, tmp_path):
     with pytest.warns(vidprep.VidprepWarning, match="auto keeps to software"):
         (again,) = api.transcode(clip, tmp_path / "out", overrides=auto, ffmpeg=board())
     assert again.status == "skipped"
+
+
+def test_trial_encodes_keep_within_the_sessions_too(board, tmp_path):
+    profile = load_profile(
+        "train-short-gop", {"encoder": "nvenc", "options": None, "b_frames": 3, "structure": "flat"}
+    )
+    clip = make_clip(tmp_path / "a.mp4", frames=9)
+    with pytest.warns(vidprep.VidprepWarning, match="does not start 2 sessions here, so 1 will run"):
+        api.tradeoff(clip, profiles=profile, quality="profile", segments=1, jobs=2, ffmpeg=board(sessions=1))

@@ -13,6 +13,7 @@ from vidprep.errors import VidprepError
 from vidprep.index.base import MARKED, Index
 from vidprep.index.file_format import open_stored, serialise
 from vidprep.index.scan import MisleadingTimes, scan, scan_for_reading
+from vidprep.media.pixels import rescale
 from vidprep.read.cursor import Cursor
 from vidprep.storage.source import ByteSource, MemoryBytes
 
@@ -20,7 +21,9 @@ from vidprep.storage.source import ByteSource, MemoryBytes
 def digest(frame: av.VideoFrame) -> str:
     """Of the visible samples, before any conversion."""
     if not frame.format.is_planar:
-        return hashlib.sha256(frame.to_ndarray(format="rgba", threads=1).tobytes()).hexdigest()
+        return hashlib.sha256(
+            rescale(frame, frame.width, frame.height, "rgba").to_ndarray().tobytes()
+        ).hexdigest()
     sample_type = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
     planes = (
         np.frombuffer(each, sample_type).reshape(each.height, -1)[:, : each.width] for each in frame.planes

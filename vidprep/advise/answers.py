@@ -41,7 +41,7 @@ class Answers:
     share: bool | None = None
 
     pattern: Pattern | None = None
-    decode: Literal["cpu", "gpu"] | None = None  # None: either, so prefer what the GPU could decode
+    decode: Literal["cpu", "gpu"] | None = None  # None: the CPU, in a codec that the GPU has too
     reader: Reader = READERS["vidprep"]
     frame_sizes: tuple[Size, ...] = ()  # of the videos as they will be written, where those are known
     overrides: Mapping[str, object] = field(default_factory=dict, hash=False)  # size, rate and sound
@@ -64,6 +64,10 @@ class Answers:
     def unanswered(self) -> tuple[Question, ...]:
         implied = "random_access" if self.pattern else None
         return tuple(each for each in QUESTIONS if getattr(self, each.key) is None and each.key != implied)
+
+    def skips_pictures(self, codec: str) -> bool:
+        """Whether the reader decodes only what a frame needs, on the device that will decode."""
+        return codec in self.reader.skips_on_gpu if self.needs_hardware else self.reader.skips_pictures
 
     def unable(self, codec: str, bit_depth: int, chroma: str = "420") -> tuple[Gpu, ...]:
         """The targets that do not decode such video in hardware, at every known frame size."""

@@ -80,10 +80,10 @@ def _codecs(answers: Answers, bit_depth: int) -> tuple[str, ...]:
         opened = tuple(sorted(opened, key=_FASTEST_FIRST[bit_depth].index))
     # A target without any decoder uses its CPU whatever is chosen, so it must not cost the others theirs.
     voters = [gpu for gpu in answers.targets if gpu.decoders]
-    in_hardware = tuple(codec for codec in opened if set(voters).isdisjoint(answers.unable(codec, bit_depth)))
-    if in_hardware or answers.needs_hardware:
-        return in_hardware
-    # Stay with codecs that the GPUs have, so that a smaller or shallower copy could still use them.
+    if answers.needs_hardware:
+        return tuple(codec for codec in opened if set(voters).isdisjoint(answers.unable(codec, bit_depth)))
+    # Decoding on a GPU is unmeasured, so its limits on size and depth must not cost the CPU speed or bytes.
+    # Staying with codecs that the GPUs have keeps that path open.
     return tuple(codec for codec in opened if all(codec in gpu.decoders for gpu in voters))
 
 
@@ -94,7 +94,7 @@ def _layout(answers: Answers, codec: str) -> Layout:
     kind = answers.pattern.kind if answers.pattern else None
     if kind == "frame" and not answers.storage_bound:
         return Layout.INTRA
-    if answers.reader.skips_pictures:
+    if answers.skips_pictures(codec):
         # Half the keyframes cost two more pictures at worst, which pays where size matters or is large.
         return Layout.COMPACT if answers.storage_bound or answers.reconstruction else Layout.SHORT
     # Other readers decode from the keyframe. A clip shares that cost among its frames, and scattered frames

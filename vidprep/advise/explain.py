@@ -57,7 +57,13 @@ def _gpu(answers: Answers, constraints: Constraints, chosen: Profile) -> str:
         text = f"{_format(chosen)} cannot be decoded in hardware on {join_names(unable)}."
     else:
         who = "all of them decode" if len(with_decoder) > 1 else "it decodes"
-        text = f"{who} {_format(chosen)} in hardware{', though you use the CPU' * (answers.decode == 'cpu')}."
+        text = f"{who} {_format(chosen)} in hardware"
+        if answers.needs_hardware:
+            text += "."
+        elif answers.decode == "cpu":
+            text += ", though you use the CPU."
+        else:
+            text += ", but decode on the CPU, since only that path has been measured."
     if answers.storage_bound and chosen.codec == "hevc":
         if lacking := [gpu for gpu in answers.unable("av1", depth) if gpu.decoders]:
             return f"{join_names(lacking)} cannot decode AV1, so HEVC; {text}"
@@ -77,11 +83,12 @@ def _access(answers: Answers, constraints: Constraints, chosen: Profile) -> str:
         if chosen.max_pictures < chosen.gop:
             return f"a GOP of {chosen.gop}, which saves keyframes and still allows cheap random reads."
         return f"a long GOP of {chosen.gop}, which is smaller and costs nothing when read in order."
-    if reader.skips_pictures:
+    if answers.skips_pictures(chosen.codec):
         return (
             f"a short GOP of {chosen.gop}, in which any frame needs at most {chosen.max_pictures} pictures."
         )
-    text = f"a short GOP of {chosen.gop}, because {reader.title} decodes everything from the keyframe."
+    where = f", for {CODEC_TITLES[chosen.codec]} on a GPU," if reader.skips_pictures else ""
+    text = f"a short GOP of {chosen.gop}, because{where} {reader.title} decodes everything from the keyframe."
     if constraints.layout is Layout.PAIRS and answers.pattern is None:
         return f"{text} If you read clips, --pattern clip:8x4 allows much smaller files."
     return text
@@ -119,9 +126,14 @@ def _hardware_warnings(answers: Answers, constraints: Constraints, chosen: Profi
     unable = answers.unable(chosen.codec, constraints.bit_depth)
     if lacking := [gpu for gpu in unable if gpu.decoders]:
         remedy = (
-            "resize the videos" if constraints.bit_depth == 8 else "--decode gpu gives up the depth instead"
+            "resize the videos, or let --decode gpu choose the codec"
+            if constraints.bit_depth == 8
+            else "--decode gpu gives up the depth"
         )
-        yield f"The CPU must decode this {_format(chosen)} on {join_names(lacking)}; {remedy}."
+        yield (
+            f"The CPU must decode this {_format(chosen)} on {join_names(lacking)}; if the GPU has to, "
+            f"{remedy}."
+        )
     if bare := [gpu for gpu in unable if not gpu.decoders and answers.targets != (NO_GPU,)]:
         yield f"There is no video decoder on {join_names(bare)}, so the CPU decodes there."
     if answers.reconstruction and constraints.bit_depth == 8:
@@ -141,7 +153,7 @@ def _speed_warnings(
     if chosen.max_pictures == chosen.gop and not answers.reads_at_random:
         yield f"A random frame can cost {chosen.gop} pictures in any reader; --random-access avoids that."
     if answers.storage_bound and constraints.layout is Layout.PAIRS:
-        yield "A GOP of 2 makes files several times larger; vidprep's reader gets single frames without it."
+        yield "A GOP of 2 makes files several times larger; on a CPU, vidprep's reader does without it."
     if constraints.high_quality and chosen.codec == "av1" and constraints.layout is not Layout.LONG:
         yield "At this quality, AV1's fast preset can be larger than train-10bit; try both on a few videos."
 
@@ -152,6 +164,11 @@ def _reader_warnings(answers: Answers, constraints: Constraints) -> Iterator[str
         yield (
             f"With {reader.title}, the decoder of {join_names(idle)} stays idle and the CPU decodes; "
             "name the reader that will use it with --reader."
+        )
+    elif answers.decode == "gpu" and reader.skips_on_gpu:
+        yield (
+            "vidprep's GPU decoding has never been run on a GPU, and read times are the CPU's; "
+            "prefer --decode cpu until `vidprep gpus --test` shows a gain."
         )
     if not reader.on_cpu and answers.gpu is None:
         yield f"{reader.title} decodes only on a GPU; name yours with --gpu to have it checked."

@@ -75,7 +75,7 @@ class Judge:
             shapes = [((run + 1) * count, run) for count in (4, 2, 8) for run in runs] or [
                 (self.stride * count, profile.b_frames) for count in (1, 2)
             ]
-        elif not self.answers.reader.skips_pictures and self.answers.reads_at_random:
+        elif not self.answers.skips_pictures(profile.codec) and self.answers.reads_at_random:
             shapes = [(gop, profile.b_frames) for gop in _FORWARD_GOPS]
         for gop, b_frames in shapes:
             variant = start.changed(gop=gop, b_frames=b_frames)
@@ -88,12 +88,13 @@ class Judge:
         if profile.gop % self.stride:
             return False
         is_free = not self.answers.reads_at_random or self.limits.max_read_ms is not None
-        if is_free or not self.answers.reader.skips_pictures:
+        if is_free or not self.answers.skips_pictures(profile.codec):
             return True
         return profile.max_pictures <= _USUAL_BOUND
 
     def read_ms(self, candidate: Candidate) -> float:
-        return (candidate.read if self.answers.reader.skips_pictures else candidate.forward_read).median_ms
+        skips = self.answers.skips_pictures(candidate.profile.codec if candidate.profile else "")
+        return (candidate.read if skips else candidate.forward_read).median_ms
 
     def excess(self, candidate: Candidate) -> float:
         """How many times it exceeds the limit that it exceeds most; 1 if it meets both."""

@@ -143,5 +143,6 @@ def _as_device_errors() -> Iterator[None]:
         raise DeviceError("a frame does not come out of its decoder") from error
     except torch.OutOfMemoryError as error:
         raise DeviceError("the GPU's memory is full") from error
-    except (RuntimeError, ImportError) as error:
+    # A library that differs from the expected one, or refuses a stream, raises any of these.
+    except (RuntimeError, ImportError, AttributeError, OSError, TypeError, ValueError) as error:
         raise DeviceError(f"its decoder failed ({str(error).partition(chr(10))[0]})") from error

@@ -11,6 +11,7 @@ from vidprep.device.nvdec import CODECS
 from vidprep.device.opening import refuse_cache
 from vidprep.device.reading import GpuReader, Outputs
 from vidprep.errors import DeviceError, UnreadableVideoError, UsageError, warn
+from vidprep.hardware import READERS
 from vidprep.media.geometry import Crop, View
 from vidprep.read.ahead import chunked
 from vidprep.read.cursor import Cursor
@@ -19,8 +20,6 @@ from vidprep.read.video import Video
 from vidprep.read.view import Extent
 from vidprep.storage.objects import Location
 
-# H.264 drops only non-reference pictures, which leaves a conforming stream. `sparse=True` skips in any codec.
-_SPARSE_BY_DEFAULT = {"h264"}
 _TRIAL_FRAMES = (0, 3, 6, 13)  # of several types, in the usual structures
 _NOT_PLAIN = "it is interlaced, has an odd side, or needs checks that take the frames to the CPU"
 
@@ -133,7 +132,7 @@ class TensorVideo(Video):
         return out
 
     def _gpu(self) -> GpuReader:
-        sparse = self._options["sparse"] or self.codec in _SPARSE_BY_DEFAULT
+        sparse = self._options["sparse"] or self.codec in READERS["vidprep"].skips_on_gpu
         return GpuReader(self._engines, self._source, self._index, self._appearance, sparse=sparse)
 
     def _new_cursor(self) -> Cursor:

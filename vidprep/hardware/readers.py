@@ -16,6 +16,7 @@ class Reader:
     on_cpu: bool = True
     gpu_makers: frozenset[str] = frozenset()  # whose hardware decoders it can drive
     skips_pictures: bool = False  # False: it decodes everything from the keyframe to the frame
+    skips_on_gpu: frozenset[str] = frozenset()  # the codecs in which it still does so on a GPU
     returns_deep_pixels: bool = False  # False: 10-bit video opens, but comes out at 8 bits by default
     needs_constant_rate: bool = False
     lacks: frozenset[str] = frozenset()  # of the codecs that vidprep reads but never writes
@@ -43,6 +44,8 @@ READERS = {
             _EVERY_CODEC,
             gpu_makers=_NVIDIA,
             skips_pictures=True,
+            # H.264 drops only non-reference pictures, which leaves a conforming stream.
+            skips_on_gpu=frozenset({"h264"}),
             returns_deep_pixels=True,
         ),
         Reader(

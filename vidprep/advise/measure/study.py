@@ -24,9 +24,10 @@ from vidprep.advise.measure.sample import SampledSegment
 from vidprep.advise.measure.search import Target, first_crf, next_crf
 from vidprep.encode.codecs import CODECS
 from vidprep.encode.library import load_profile
+from vidprep.encode.nvenc import DEFAULT_SESSIONS
 from vidprep.encode.picture import plan_picture
 from vidprep.encode.profile import Profile
-from vidprep.encode.program import Ffmpeg
+from vidprep.encode.program import Ffmpeg, find_ffmpeg, nvenc_jobs
 from vidprep.encode.video import Encoding
 from vidprep.errors import UsageError, VidprepError
 from vidprep.machine import share_cpus
@@ -75,6 +76,10 @@ class Study:
         self.method = method
         self.cache = cache_folder(method.cache_dir)
         jobs = share_cpus(1 << 30, method.jobs)[0]
+        for profile in profiles:
+            if profile.encoder == "nvenc":
+                jobs = method.jobs or min(jobs, DEFAULT_SESSIONS)
+                jobs = nvenc_jobs(profile, find_ffmpeg(method.ffmpeg, profile), jobs)
         self.sample = Sample(videos, method, jobs, self.cache)
         self.plan = budget.plan_sample(
             profiles,
