@@ -139,8 +139,9 @@ def linear_frames(path: Path, stream: int | None = None) -> Iterator[av.VideoFra
 def linear_decode(path: Path, stream: int | None = None) -> list[np.ndarray]:
     """Every frame as RGB, as it is stored: not turned, mirrored or cropped."""
     scaler = av.video.reformatter.VideoReformatter()
+    one_thread = {} if av.__version__.startswith("15.") else {"threads": 1}
     return [
-        scaler.reformat(frame, format="rgb24", threads=1).to_ndarray()
+        scaler.reformat(frame, format="rgb24", **one_thread).to_ndarray()
         for frame in linear_frames(path, stream)
     ]
 

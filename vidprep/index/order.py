@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from vidprep.index.survey import NO_TIME, Survey
 from vidprep.media.decode import DecodedFrame, Decoder, PacketRejected, frame_checksum
 from vidprep.media.demux import MPEG_SYSTEMS, Demuxer
 from vidprep.media.format import DecoderSetup
+from vidprep.media.versions import SHOWN_WITHOUT_REFERENCES
 from vidprep.storage.source import ByteSource
 
 _MAX_REORDER = 16
@@ -70,6 +71,8 @@ def order_from_decoding(source: ByteSource, found: Survey) -> Order:
     """Decodes the video from start to end, and takes what comes out as the truth."""
     losses = find_losses(found)
     setup, checksums, reported = _decode_all(source, found, losses.splices)
+    if setup.codec in SHOWN_WITHOUT_REFERENCES:
+        checksums = dict(dropwhile(lambda each: each[0] in losses.orphans, checksums.items()))
     count = len(found.flags)
     reorder_depth = max(setup.reorder_depth, _reorder_depth(np.array(list(checksums), np.int64)))
     outputs, damaged = restore_lost(found, list(checksums), reported, losses, reorder_depth)

@@ -25,13 +25,16 @@ from vidprep.errors import VidprepError
 
 _MAJOR = int(av.__version__.partition(".")[0])
 _IS_15 = _MAJOR == 15
+_HAS_FFMPEG_7 = av.library_versions["libavcodec"][0] < 62
 
 #: For `av.open`. Up to 18, PyAV fails on tags that are not UTF-8 unless told not to; 19 has no such argument.
 LENIENT_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if _MAJOR < 19 else {}
 #: Given decoder options, `av.open` frees stray memory for each stream that only probing finds, as in FLV.
 CRASHES_ON_LATE_STREAMS = _IS_15
+#: The codecs whose frames FFmpeg 7 shows even before the first keyframe, where later versions drop them.
+SHOWN_WITHOUT_REFERENCES = ("hevc",) if _HAS_FFMPEG_7 else ()
 #: FFmpeg 7 guesses how long an MP4's frames last if they are reordered, though the sample table says.
-GUESSES_DURATIONS = av.library_versions["libavformat"][0] < 62
+GUESSES_DURATIONS = _HAS_FFMPEG_7
 #: The wheels of PyAV 15 are built without it.
 HAS_VMAF = "libvmaf" in av.filter.filters_available
 

@@ -16,6 +16,7 @@ from tests.clips import (
 from tests.commands.sound import sounding_tenths
 from tests.hard_inputs import BAD_INPUTS, HARD_INPUTS
 from vidprep import api
+from vidprep.media.versions import primaries_and_transfer
 
 pytestmark = pytest.mark.filterwarnings("ignore::vidprep.errors.VidprepWarning")
 QUICK = {"preset": "veryfast", "crf": 12}
@@ -79,13 +80,13 @@ def test_fields_are_joined_unless_the_profile_is_lossless(results):
 def test_hdr_is_tone_mapped_aloud_or_kept(name, transfer, hard_input, tmp_path):
     (mapped,) = api.transcode(hard_input(name), tmp_path / "8")
     frame = next(linear_frames(mapped.output))
-    assert (frame.color_trc, frame.color_primaries, frame.colorspace) == (1, 1, 1)
+    assert (*primaries_and_transfer(frame), frame.colorspace) == (1, 1, 1)
     assert "tone-mapped" in mapped.warnings[0]
     # The source holds SDR colours, which should come back. Read with no mapping, they are 60 or more away.
     assert np.abs(patch_colours(vidprep.open(mapped.output)[0]) - PATCHES).max() < 25
     (kept,) = api.transcode(hard_input(name), tmp_path / "10", profile="train-10bit")
     frame = next(linear_frames(kept.output))
-    assert (frame.color_trc, frame.color_primaries, frame.colorspace, kept.warnings) == (transfer, 9, 9, ())
+    assert (*primaries_and_transfer(frame)[::-1], frame.colorspace, kept.warnings) == (transfer, 9, 9, ())
 
 
 @pytest.mark.parametrize(
