@@ -1,7 +1,9 @@
 """Prepare video for machine-learning training, and read its frames exactly and fast.
 
-The public names are those in `__all__` of `vidprep`, `vidprep.api`, `vidprep.torch` and `vidprep.compat`
-(docs/api.md). Every other module is internal, and may change in any release.
+The public names are `__version__` and those in `__all__` of `vidprep`, `vidprep.api`, `vidprep.torch` and
+`vidprep.compat`, with the drop-ins `vidprep.compat.decord`, `.torchcodec` and `.lerobot`. Every other module,
+and every name or argument that starts with `_`, is internal and may change in any release. The package ships
+its type annotations. Importing it loads PyAV and NumPy only when they are first needed, and never PyTorch.
 """
 
 import importlib

@@ -34,6 +34,10 @@ class _Problem(Exception):
 class VidprepError(_Problem):
     """Every expected failure. Its message is `path: cause; remedy`.
 
+    The wording of `cause` and `remedy` may change, so decide by the class. The fields survive pickling. An
+    error of `VideoDataset` or `collate` keeps them on its way out of a DataLoader's worker, and gets the
+    worker's traceback as a note.
+
     Attributes:
         path: The file, folder, URL or profile at fault, without a URL's secrets. None if there is none.
         cause: What is wrong.
@@ -54,11 +58,11 @@ class ModelError(UsageError):
 
 
 class UnreadableVideoError(VidprepError):
-    """A file that is missing, cut off, or no video."""
+    """A file that is missing, cut off, no video, or over one of the reader's limits."""
 
 
 class DamagedFrameError(UnreadableVideoError):
-    """A frame that cannot be decoded exactly. Other frames of the video may still be readable."""
+    """A frame that is damaged, or depends on a damaged picture. Other frames may still be readable."""
 
 
 class CutOffError(UnreadableVideoError):
@@ -78,7 +82,7 @@ class StaleIndexError(UnreadableVideoError):
 class StorageError(UnreadableVideoError):
     """A store that refuses a request, or keeps failing. It says nothing of the video itself."""
 
-    status: int | None = None  # HTTP's
+    status: int | None = None  # The HTTP status, if there was a reply.
     #: The store gave no answer about the object, so another try or another machine may succeed.
     is_outage: bool = True
 
@@ -110,7 +114,13 @@ class OutputError(VidprepError):
 
 
 class VidprepWarning(_Problem, UserWarning):
-    """The result is exact, but perhaps not what the caller expects. It has the fields of `VidprepError`."""
+    """The result is exact, but perhaps not what the caller expects.
+
+    Attributes:
+        path: The file, folder or URL that it is about, or None.
+        cause: What is unexpected. A warning that was made from one text has all of it here.
+        remedy: What to do about it, or None.
+    """
 
 
 class RecurringWarning(VidprepWarning):

@@ -23,12 +23,12 @@ from vidprep.cli.recommend import recommend
 from vidprep.cli.show import show
 from vidprep.cli.tradeoff import tradeoff
 from vidprep.cli.transcode import transcode
-from vidprep.cli.usage import OWN_PROCESS, Command, Program, examples_text
+from vidprep.cli.usage import OWN_PROCESS, Command, Program, examples_text, variables_text
 from vidprep.errors import UsageError, VidprepError
 
 app = typer.Typer(
     cls=Program,
-    epilog=examples_text(""),
+    epilog=examples_text("") + "\n\n" + variables_text(),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -1,4 +1,5 @@
 import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from vidprep.hardware import Decoder, Fact, Gpu, Size
 
 _LISTED_CODECS = ("h264", "hevc", "av1")
-_LEGEND = "† from a secondary source, * unconfirmed, ? not known. None of this was measured by vidprep."
+LEGEND = "† from a secondary source, * unconfirmed, ? not known. None of this was measured by vidprep."
 
 
 def gpus(
@@ -54,7 +55,7 @@ def gpus(
     else:
         for gpu in found:
             _show(gpu)
-    console.out(_LEGEND)
+    console.out(LEGEND)
 
 
 def _test(device: str, as_json: bool) -> None:
@@ -82,7 +83,7 @@ def _test(device: str, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _list(found: "tuple[Gpu, ...]") -> None:
+def overview(found: "tuple[Gpu, ...]") -> tuple[Sequence[str], Iterable[Sequence[str]]]:
     from vidprep.hardware import CODEC_TITLES
 
     headings = ("GPU", "maker", "engines", *(CODEC_TITLES[codec] for codec in _LISTED_CODECS), "cloud")
@@ -96,7 +97,11 @@ def _list(found: "tuple[Gpu, ...]") -> None:
         )
         for gpu in found
     )
-    console.table(headings, rows)
+    return headings, rows
+
+
+def _list(found: "tuple[Gpu, ...]") -> None:
+    console.table(*overview(found))
     console.out(
         "\nThe codec columns give the highest bit depth of 4:2:0 video. `vidprep gpus NAME` shows the rest."
     )

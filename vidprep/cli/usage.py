@@ -64,6 +64,18 @@ EXAMPLES = {
     "gpus": {"Show what one decodes": "gpus H100", "Try this machine's": "gpus --test"},
 }
 
+#: The environment variables, which the library obeys too.
+VARIABLES = {
+    "VIDPREP_INDEX_DIR": "Where indexes are kept, if not beside the videos. The default of --index-dir.",
+    "VIDPREP_FFMPEG": "The ffmpeg program to run. The default of --ffmpeg.",
+    "VIDPREP_CACHE_DIR": "Where trial encodes are kept, if not in ~/.cache/vidprep.",
+    "VIDPREP_STORAGE_CACHE": "A local folder that keeps what is read from URLs. By default nothing is kept.",
+    "VIDPREP_STORAGE_CACHE_SIZE": "The most that this folder holds. By default 20GB.",
+    "VIDPREP_RETRIES": "How often a failed request to a store is tried again. By default 6.",
+    "VIDPREP_TIMEOUT": "The seconds of silence after which a request fails. By default 30.",
+    "VIDPREP_PICKLE_KEY": "Encrypts the secrets of URLs in pickles. By default each run makes its own.",
+}
+
 #: The context's `obj` where vidprep is the program, and so knows that forking is safe.
 OWN_PROCESS = object()
 
@@ -74,6 +86,10 @@ _PROFILE_KEYS = ("bit-depth", "bitrate", "codec", "crf", "encoder", "fit", "gop"
 def examples_text(command: str) -> str:
     lines = (f"{purpose}:\n  vidprep {arguments}" for purpose, arguments in EXAMPLES[command].items())
     return "\n\n".join(["Examples", *lines])
+
+
+def variables_text() -> str:
+    return "\n\n".join(["Environment variables", *(f"{name}:\n  {text}" for name, text in VARIABLES.items())])
 
 
 def _plain_flags(parameters: list[Any]) -> list[Any]:

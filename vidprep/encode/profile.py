@@ -1,4 +1,4 @@
-"""A profile with every key decided and checked. docs/profiles.md describes the keys."""
+"""A profile with every key decided and checked."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -58,6 +58,46 @@ class Derivation:
 
 
 class Profile(BaseModel):
+    """How to encode, with every key decided. `load_profile` makes one.
+
+    Besides these keys, a profile file can have `version: 1` and `extends`, which names a built-in profile, a
+    path from that file, or a URL.
+
+    Attributes:
+        name: That of the built-in profile or the file.
+        description: A line for people to read.
+        codec: `h264`, `hevc`, `av1` or `ffv1`. It is required, unless the profile `extends` another.
+        encoder: `software` (the default: x264, x265 or SVT-AV1), `nvenc`, or `auto` for NVENC where it
+            starts.
+        crf: Lower is better: 1 to 51 for H.264, 0 to 51 for HEVC, and 1 to 63 for AV1.
+        bitrate: In place of `crf`, as `800k` or `2.5M`.
+        preset: `ultrafast` to `veryslow`, or for AV1 13 (the fastest) to 0.
+        gop: Frames from one keyframe to the next. GOPs are always fixed and closed.
+        structure: What B-frames refer to: only keyframes and P-frames (`flat`, not in AV1), other B-frames
+            too (`pyramid`), or whatever the encoder finds smallest (`adaptive`).
+        b_frames: B-frames in a run: 0 to 16, or for AV1 7, 15 or 31.
+        bit_depth: `8`, `10` or `source`.
+        chroma: `420`, `422`, `444` or `source`. AV1 takes only `420`.
+        short_side: Shrinks the shorter side to this, and never enlarges.
+        size: Exactly `WIDTHxHEIGHT`, or a square's side.
+        fit: How `size` meets another shape: `crop` the centre (the default), or `pad` with black.
+        scaler: The filter that resizes: `bicubic` (the default), `lanczos`, `spline`, `area` or `bilinear`.
+        fps: Such as `10`, `0.5` or `30000/1001`, which `29.97` also means. By default every frame is kept.
+        untagged_matrix: `bt601` or `bt709`, for sources with no colour tag. By default the size decides.
+        deinterlace: Whether interlaced sources are deinterlaced, with one frame out for each frame in.
+        audio: `drop` (the default), `aac`, `opus`, or `keep`, which copies the sound if the container plays
+            it and otherwise encodes it.
+        audio_rate: Such as `16000`. The sound is then always encoded. By default it is the source's.
+        audio_channels: Such as `mono` or `2`, with the same effect and default as `audio_rate`.
+        container: `mp4` or `mkv`. FFV1 takes only `mkv`.
+        options: The encoder's own, as for `-x264-params`, or ffmpeg's for FFV1 and NVENC. They are tried on
+            two generated frames first, since encoders only warn of an option that they do not know.
+        all_intra: `true` is the same as `gop: 1`.
+        max_pictures: The most pictures that vidprep's reader may decode for a frame. An output that needs
+            more fails. By default it follows from the structure.
+        stated_max_pictures: `max_pictures`, if the profile gave it.
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str

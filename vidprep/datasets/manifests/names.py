@@ -16,7 +16,7 @@ RESERVED_KEYS = frozenset(_RESERVED.split())
 INHERITED_KEY = "caption_inherited"
 
 #: For each role, the likeliest name first.
-_USUAL_NAMES = {
+SPELLINGS = {
     "path": "video_path video_file video_filename file_name file_path path video videos file clip_path "
     "video_name",
     "id": "youtube_id video_id ytid vid id",
@@ -45,7 +45,7 @@ _USUAL_NAMES = {
     "height": "height video_height frame_height",
     "resolution": "resolution",
 }
-ROLES = tuple(_USUAL_NAMES)
+ROLES = tuple(SPELLINGS)
 LOCATING_ROLES = ("path", "id", "url")
 
 _SUBSET = "trainval|training|train|validation|validate|valid|val|dev|testing|test|eval"
@@ -70,8 +70,8 @@ def squeezed(name: str) -> str:
 
 
 #: The keys that cut a video inside a message, as Qwen's `video_start` does, with their roles.
-INNER_TIMES = {name: r for r in ROLES if r.startswith(("start", "end")) for name in _USUAL_NAMES[r].split()}
-USUAL_NAMES = {role: tuple(map(squeezed, names.split())) for role, names in _USUAL_NAMES.items()}
+INNER_TIMES = {name: r for r in ROLES if r.startswith(("start", "end")) for name in SPELLINGS[r].split()}
+USUAL_NAMES = {role: tuple(map(squeezed, names.split())) for role, names in SPELLINGS.items()}
 KNOWN_NAMES = frozenset(name for names in USUAL_NAMES.values() for name in names)
 LOCATING_NAMES = frozenset(name for role in LOCATING_ROLES for name in USUAL_NAMES[role])
 

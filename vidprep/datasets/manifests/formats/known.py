@@ -37,6 +37,7 @@ class KnownFormat:
     fold: Callable[[Table], Table] = lambda table: table  # undoes that, for writing back
     stems: Callable[[str, Fields], list[str]] = lambda name, _: [name]  # what an id's file can be called
     is_trimmed: bool = False  # its videos are distributed cut to the rows' times
+    about: str = ""  # what its items are, for the manual
 
 
 def _with_times(name: str, fields: Fields) -> list[str]:
@@ -172,13 +173,19 @@ _mmaction2 = functools.partial(
 )
 
 FORMATS = {
-    "kinetics-csv": dataclasses.replace(_KINETICS, columns="youtube_id,time_start,time_end"),
+    "kinetics-csv": dataclasses.replace(
+        _KINETICS,
+        columns="youtube_id,time_start,time_end",
+        about="The whole of `<id>_000010_000020` or, with a warning, of `<id>`. They count as trimmed "
+        "already, unless you add `--column start=time_start`.",
+    ),
     "kinetics-headerless": dataclasses.replace(
         _KINETICS,
         line=rf'(?:"?(?P<label>[^",]*)"?,)?(?P<youtube_id>[^,]+),(?P<time_start>{_TIME}),(?P<time_end>{_TIME}),'
         r"(?P<split>train|val|validate|test)(?:,(?P<is_cc>[01]?))?",
         template="{label},{youtube_id},{time_start},{time_end},{split},{is_cc}",
         when=lambda _, match: _YOUTUBE_ID.fullmatch(match["youtube_id"]),
+        about="As for `kinetics-csv`.",
     ),
     "kinetics-json": dataclasses.replace(
         _ACTIVITYNET,
@@ -186,6 +193,7 @@ FORMATS = {
         columns="video_id,annotations,subset,url",
         stems=_with_times,
         is_trimmed=True,
+        about="As for `kinetics-csv`, from ids that each have one `annotations` object.",
     ),
     "ucf101": KnownFormat(
         r"(?P<path>(?:.*/)?(?P<class_name>[^/]+)/[^/\s]+\.\w+)(?:\s+(?P<label>\S+))?",
@@ -194,20 +202,31 @@ FORMATS = {
             re.match(r"(train|test)list\d", base_name(content.path)) and "/v_" in match[0]
         ),
         rows=_ucf101_rows,
+        about="From `trainlist01.txt` or `testlist01.txt`. `label` is the list's number, which starts at 1. "
+        "A test list gets it from `classInd.txt` or the training list beside it. `--column "
+        "label=class_name` gives names, which `VideoDataset` numbers from 0.",
     ),
     "hmdb51": KnownFormat(
-        r"(?P<path>.+\.\w+)\s+(?P<flag>[012])", "{path} {flag} ", when=_is_hmdb51, rows=_hmdb51_rows
+        r"(?P<path>.+\.\w+)\s+(?P<flag>[012])",
+        "{path} {flag} ",
+        when=_is_hmdb51,
+        rows=_hmdb51_rows,
+        about="From `<class>_test_split1.txt`. `label` is that class, and `subset` is `train`, `test` or "
+        "`unused`.",
     ),
     "something-something": KnownFormat(
         columns="id,label,template,placeholders",
         test_columns="id",
         roles={"label": "class_name", "caption": "label"},
         rows=_something_rows,
+        about="`label` is the template without its brackets, and `caption` is the sentence. For the "
+        "official numbers, pass the keys of `labels.json` as `classes=`.",
     ),
     "something-something-csv": KnownFormat(
         r"(?P<id>[^;\s]+)(?:;(?P<label>[^;]*))?",
         "{id};{label}",
         when=lambda _, match: re.fullmatch("[0-9]+;[A-Z][^.]+", match[0]),
+        about="Videos or folders of frames, as in version 1 and the test answers.",
     ),
     "ava": KnownFormat(
         rf"(?P<video_id>[^,]+),(?P<timestamp>{_TIME})(?:,"
@@ -216,20 +235,32 @@ FORMATS = {
         "{video_id},{timestamp},{x1},{y1},{x2},{y2},{label},{person_id}",
         when=_is_ava,
         rows=_ava_rows,
+        about="The 3 s around each row's keyframe, with its action as `label`. Rows can lack the box. Times "
+        "are those of the whole film, not of a 15-minute cut.",
     ),
-    "youcook2": dataclasses.replace(_ACTIVITYNET, columns="video_id,annotations,recipe_type"),
-    "activitynet": _ACTIVITYNET,
+    "youcook2": dataclasses.replace(
+        _ACTIVITYNET, columns="video_id,annotations,recipe_type", about="As for `activitynet`."
+    ),
+    "activitynet": dataclasses.replace(
+        _ACTIVITYNET,
+        about="A clip for each annotation, with its `label` or `caption`, or the whole video if it has "
+        "none. Files can have a `v_` prefix.",
+    ),
     "tacos": KnownFormat(
         columns="video_id,timestamps,sentences,fps,num_frames",
         # Conversions of other datasets to this shape have a duration, or fractions of seconds.
         when=lambda table, row: "duration" not in row and may_count_frames(table, "timestamps", _WHOLE),
         roles={"clips_frame": "timestamps", "clips": "", "time": ""},
         stems=lambda name, _: [name, f"{name}-cam-002"],
+        about="A clip for each sentence, counted in frames. Files can end in `-cam-002`.",
     ),
-    "activitynet-captions": KnownFormat(columns="duration,timestamps,sentences", stems=_ACTIVITYNET.stems),
+    "activitynet-captions": KnownFormat(
+        columns="duration,timestamps,sentences", stems=_ACTIVITYNET.stems, about="A clip for each sentence."
+    ),
     "charades-sta": KnownFormat(
         rf"(?P<video_id>.+?)\s+(?P<start>{_TIME})\s+(?P<end>{_TIME})\s*##\s*(?P<caption>.*)",
         "{video_id} {start} {end}##{caption}",
+        about="A clip for each line.",
     ),
     "msr-vtt": KnownFormat(
         columns="video_id,category,url,start time,end time",
@@ -238,22 +269,39 @@ FORMATS = {
         rows=_msr_vtt_rows,
         fold=_msr_vtt_videos,
         is_trimmed=True,
+        about="The whole video for each sentence, since the files are trimmed already.",
     ),
-    "webvid": KnownFormat(columns="videoid,name,page_dir", roles={"caption": "name"}),
+    "webvid": KnownFormat(
+        columns="videoid,name,page_dir",
+        roles={"caption": "name"},
+        about="Whole videos, with `name` as the caption.",
+    ),
     "openvid": KnownFormat(
-        columns="video,frame,fps,seconds", roles={"frames": "frame", "duration": "seconds"}
+        columns="video,frame,fps,seconds",
+        roles={"frames": "frame", "duration": "seconds"},
+        about="Whole videos. `frame` is the number of frames.",
     ),
-    "panda-70m": KnownFormat(columns="videoID,url,timestamp,caption"),
-    "mmaction2": _mmaction2(rf"(?P<path>.+\.\w+)\s+{_LABELS}", "{path} {label}"),
+    "panda-70m": KnownFormat(
+        columns="videoID,url,timestamp,caption", about="A clip of the source video for each pair of times."
+    ),
+    "mmaction2": _mmaction2(
+        rf"(?P<path>.+\.\w+)\s+{_LABELS}",
+        "{path} {label}",
+        about="Name it if lines have several labels, and `label` is then a list. Otherwise such a file "
+        "loads as `kinetics`.",
+    ),
     "mmaction2-frames": _mmaction2(
         rf"(?P<path>.+?)\s+(?P<total_frames>[0-9]+)\s+{_LABELS}",
         "{path} {total_frames} {label}",
         when=_is_frame_list,
+        about="Folders of frames, recognised if the folder exists or the file's name has `rawframes`. They "
+        "are written back as `path label`.",
     ),
     "mmaction2-offset": _mmaction2(
         rf"(?P<path>.+?)\s+(?P<start_frame>[0-9]+)\s+(?P<total_frames>[0-9]+)\s+{_LABELS}",
         "{path} {start_frame} {total_frames} {label}",
         roles={"length": "total_frames"},
+        about="Clips of folders of frames. It is used only if it is named.",
     ),
 }
 
