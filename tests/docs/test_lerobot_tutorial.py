@@ -8,10 +8,10 @@ import pytest
 
 from tests.docs.pages import CHECKOUT, examples_in
 
-# A policy that is small, downloads no weights and logs nowhere.
+# A policy that is small and downloads no weights.
 _CHEAP = (
     "--policy.device=cpu --policy.pretrained_backbone_weights=null --policy.dim_model=32"
-    " --policy.dim_feedforward=32 --batch_size=2 --num_workers=0 --trackio.enable=false"
+    " --policy.dim_feedforward=32 --batch_size=2 --num_workers=0"
 )
 
 
