@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import os
+import socket
 import zipfile
 import zlib
 from types import SimpleNamespace
@@ -189,6 +190,18 @@ def test_throttling_is_borne_for_minutes_and_then_named(serve, waits, kind, acti
     assert 170 < sum(waits) < 520
 
 
+@pytest.mark.parametrize(("kind", "action"), ACTIONS)
+@pytest.mark.parametrize(("status", "most_seconds"), [(403, 0), (503, 10), ("refused", 10)])
+def test_only_throttling_is_borne_for_minutes(serve, waits, kind, action, status, most_seconds):
+    server = serve(lambda request: (status, {}, b""))
+    if status == "refused":
+        server.shutdown()
+        server.socket.shutdown(socket.SHUT_RDWR)  # the port stays ours
+    with pytest.raises((StorageError, OutputError)):
+        act(action, server.folders[kind])
+    assert sum(waits) <= most_seconds
+
+
 def test_a_wait_of_hours_is_reported_at_once(serve, waits):
     with pytest.raises(StorageError, match="retry after 7200 s"):
         act("read", serve(lambda request: (429, {"Retry-After": 7200}, b"")).folders["http"])
@@ -344,3 +357,8 @@ def test_googles_upload_goes_on_from_what_was_kept(serve, tmp_path, monkeypatch,
     files.upload(tmp_path / "a", "gs://bucket/a")
     assert (kept, [int(each) for each in waits]) == (DATA, [3])
     assert [each.method for each in server.requests].count("POST") == 1
+    (tmp_path / "b").write_bytes(b"small")
+    parts = [each.headers["X-Goog-Hash"] for each in server.requests if each.method == "PUT"]
+    files.upload(tmp_path / "b", "gs://bucket/b")
+    whole, small = (f"md5={base64.b64encode(hashlib.md5(e).digest()).decode()}" for e in (DATA, b"small"))
+    assert (parts[0], parts[-1], server.requests[-2].headers["X-Goog-Hash"]) == (None, whole, small)

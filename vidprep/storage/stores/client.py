@@ -66,8 +66,10 @@ class Client:
         if proxy := self._proxy_for(url):
             options = {"proxy": proxy, **options}
         if options["data"]:  # aiohttp's time-out starts only once the body is sent, which may be never
-            total = self._timeout_seconds * (2 + len(options["data"]) / (1 << 20))
-            options = options | {"timeout": aiohttp.ClientTimeout(total, sock_read=self._timeout_seconds)}
+            seconds = self._timeout_seconds
+            total = seconds * (2 + len(options["data"]) / (1 << 20))
+            timeout = aiohttp.ClientTimeout(total, sock_connect=seconds, sock_read=seconds)
+            options = options | {"timeout": timeout}
         session = await self._session()
         async with session.request(method, url, auto_decompress=False, **options) as response:
             headers = {name.lower(): value for name, value in response.headers.items()}

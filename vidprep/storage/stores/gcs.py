@@ -3,7 +3,9 @@
 gcsfs's own calls hide a reply's status and headers, and retry for half a minute within each attempt.
 """
 
+import base64
 import functools
+import hashlib
 import mimetypes
 from collections.abc import Mapping
 from pathlib import Path
@@ -89,16 +91,17 @@ class GcsStore(Store):
         return ranged_get(send, start, end, lambda headers: headers.get("x-goog-generation", ""))
 
     def _upload(self, path: Path, url: str, generation: str | None) -> None:
-        """Each part of a large file is retried by itself."""
+        """Google checks the MD5 before the object appears. Each part of a large file is retried by itself."""
         (bucket, key), size = bucket_and_key(url), path.stat().st_size
         kind = mimetypes.guess_type(key)[0] or "application/octet-stream"
         address = functools.partial(
             self._address, "/upload", f"b/{quote(bucket)}/o", name=key, ifGenerationMatch=generation
         )
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).digest()
+        last = {"Content-Type": kind, "X-Goog-Hash": f"md5={base64.b64encode(digest).decode()}"}
         if size <= _UPLOAD_PART_BYTES:
-            self._send(
-                "POST", address(uploadType="media"), {"Content-Type": kind}, path.read_bytes()
-            ).checked()
+            self._send("POST", address(uploadType="media"), last, path.read_bytes()).checked()
             return
         headers = {"Content-Type": "application/json", "X-Upload-Content-Type": kind}
         started = self._send("POST", address(uploadType="resumable"), headers, b"{}").checked()
@@ -107,6 +110,8 @@ class GcsStore(Store):
             file.seek(offset)
             data = file.read(_UPLOAD_PART_BYTES)
             span = {"Content-Range": f"bytes {offset}-{offset + len(data) - 1}/{size}", "Content-Type": kind}
+            if offset + len(data) == size:
+                span |= last
             response = self._send("PUT", started.headers["location"], span, data)
             if response.status != _RESUME_INCOMPLETE:
                 response.checked()

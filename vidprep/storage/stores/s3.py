@@ -65,8 +65,12 @@ class S3Store(Store):
         except Failure as failure:
             if failure.status == 404:
                 return None
-            if failure.status == 400:  # a HEAD has no body to name the cause, which may be an expired token
-                self.get(url, 0, 1)
+            if failure.status in (400, 503):  # a HEAD has no body to name ExpiredToken or SlowDown
+                try:
+                    self.get(url, 0, 1)
+                except Failure as named:
+                    if named.status == failure.status:
+                        raise
             raise
         size = self.get(url, 0, 1).object_bytes if head.is_gzipped else int(head.headers["content-length"])
         return Entry("", size, version_in(head.headers))
@@ -148,13 +152,7 @@ class S3Store(Store):
                         answer["Body"] = await body.read()
                 return answer
 
-        try:
-            return sync(self._system.loop, call)  # type: ignore[no-any-return]
-        except Failure as failure:
-            failure.is_throttling |= (
-                method == "head_object" and failure.status == 503
-            )  # SlowDown, with no body
-            raise
+        return sync(self._system.loop, call)  # type: ignore[no-any-return]
 
 
 def _response(answer: dict[str, Any]) -> Response:
