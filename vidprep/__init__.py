@@ -28,7 +28,6 @@ from vidprep.errors import (
     VidprepError,
     VidprepWarning,
 )
-from vidprep.storage import sealing as _sealing  # noqa: F401 - its key must exist before any worker starts
 
 if TYPE_CHECKING:
     from vidprep import api

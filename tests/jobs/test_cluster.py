@@ -255,19 +255,15 @@ def test_tasks_reach_the_drivers_store(cluster, videos, bucket):
         assert numbers_in(video) == list(range(10))
 
 
-def test_a_signed_url_is_read_by_our_tasks_and_by_a_programs_own(cluster, videos, tmp_path):
+def test_a_signed_url_is_read_by_our_tasks_and_a_programs_own_are_told_the_way_out(cluster, videos, tmp_path):
     import ray
-
-    def frames(pickled):
-        return pickle.loads(pickled)[[3]]
 
     with serving(signed_files(videos)) as server:
         url = f"{server.url}/a.mp4?{SIGNATURE}"
         (result,) = api.transcode(url, tmp_path, executor="ray")
         assert (result.status, result.error) == ("ok", None)
-        # As on a cluster that was started long before this program.
-        task = ray.remote(runtime_env={"env_vars": {"VIDPREP_PICKLE_KEY": "another"}})(frames)
-        assert numbers_in(ray.get(task.remote(pickle.dumps(vidprep.open(url))))) == [3]
+        with pytest.raises(ray.exceptions.RayTaskError, match="on Ray, pass it as text"):
+            ray.get(ray.remote(lambda video: video[3]).remote(vidprep.open(url)))
 
 
 def test_nodes_keep_to_the_earlier_tuning_of_a_folder(cluster, videos, tmp_path):

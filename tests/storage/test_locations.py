@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 
+from vidprep.storage import pickling
 from vidprep.storage.locations import (
     base_name,
     common_folder,
@@ -36,7 +37,7 @@ def test_no_part_of_a_password_is_kept(password):
     ],
 )
 def test_a_locations_text_has_no_secrets_and_they_are_not_lost(url, shown):
-    location = pickle.loads(pickle.dumps(location_of(url)))
+    location = pickle.loads(pickling.dumps(location_of(url)))
     assert (f"{location}", repr(location), json.dumps(location)) == (shown, repr(shown), json.dumps(shown))
     assert with_secrets(location).lower() == url.lower()
 

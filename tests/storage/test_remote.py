@@ -1,6 +1,6 @@
+import copy
 import io
 import multiprocessing
-import pickle
 import shutil
 
 import pytest
@@ -154,7 +154,7 @@ def test_a_web_url_reads_as_its_file_does(hard_input, minute, tmp_path, has_rang
     shutil.copy(minute, tmp_path / "b c.mp4")
     with serving(tmp_path, has_ranges=has_ranges) as url:
         for name, is_indexed in (("a.ts", False), ("b c.mp4", True)):
-            video = pickle.loads(pickle.dumps(vidprep.open(f"{url}/{name}?signature=secret")))
+            video = copy.deepcopy(vidprep.open(f"{url}/{name}?signature=secret"))
             assert (numbers_in(video[[87, 3, 50]]), video.is_indexed) == ([87, 3, 50], is_indexed)
             assert video.path == f"{url}/{name}"
 

@@ -1,9 +1,10 @@
 """Workers can read a signed URL, and nothing that a checkpoint saves gives its secrets away."""
 
 import copy
-import os
 import pickle
 import shutil
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 
 import lightning
 import pandas
@@ -15,6 +16,11 @@ from tests.clips import make_clip, numbers_in
 from tests.storage.scripted import SIGNATURE, serving, signed_files
 from vidprep.compat.decord import VideoReader
 from vidprep.compat.torchcodec.decoders import VideoDecoder
+from vidprep.shards.samples import packed_videos
+from vidprep.shards.table import Table
+from vidprep.storage import pickling
+from vidprep.storage.locations import location_of
+from vidprep.storage.shared import SharedBytes
 from vidprep.torch import VideoDataset, loader
 
 
@@ -33,6 +39,7 @@ def server(tmp_path_factory):
 def holders(server, tmp_path_factory):
     url, manifest = server.signed("a.mp4"), tmp_path_factory.mktemp("manifest") / "list.csv"
     manifest.write_text(f"path,label,thumbnail\n{url},cat,{server.signed('a.jpg')}\n")
+    shards = location_of(server.signed("shards/"))
     return {
         "video": vidprep.open(url, index_dir=server.signed("indexes")),
         "decord": VideoReader(url),
@@ -41,6 +48,8 @@ def holders(server, tmp_path_factory):
         "manifest": VideoDataset(manifest, "frame", preload=True),
         "table": VideoDataset(pandas.DataFrame({"path": [url], "label": ["cat"]}), "frame"),
         "shards": VideoDataset(server.signed("shards/"), "frame"),
+        "preloaded shards": VideoDataset(server.signed("shards/"), "frame", preload=True),
+        "packed": list(packed_videos(Table(shards), shards)),
     }
 
 
@@ -50,7 +59,7 @@ class Model(lightning.LightningModule):
         self.save_hyperparameters()
 
 
-def test_nothing_that_is_saved_holds_a_secret_or_the_key(server, holders, tmp_path):
+def test_nothing_that_is_saved_holds_a_secret(server, holders, tmp_path):
     batches = loader(holders["list"], 1, num_workers=0)
     with pytest.raises(vidprep.MissingObjectError) as missing:
         vidprep.open(server.signed("none.mp4"))
@@ -62,24 +71,47 @@ def test_nothing_that_is_saved_holds_a_secret_or_the_key(server, holders, tmp_pa
     written = b"".join(each.read_bytes() for each in tmp_path.iterdir()) + pickle.dumps(saved)
     assert b"/a.mp4" in written
     assert b"hush" not in written + repr(saved).encode()
-    assert os.environ["VIDPREP_PICKLE_KEY"].encode() not in written
 
 
-def test_copies_and_spawned_workers_read_a_signed_url(holders):
-    for copied in (copy.deepcopy(holders), pickle.loads(pickle.dumps(holders))):
-        assert numbers_in([copied["video"][5]]) == [5]
-    both = torch.utils.data.ConcatDataset([holders["list"], holders["shards"]])
+@pytest.mark.parametrize("dumps", [None, ForkingPickler.dumps, pickling.dumps])
+def test_copies_and_pickles_for_workers_keep_the_secrets(holders, dumps):
+    copied = pickle.loads(dumps(holders)) if dumps else copy.deepcopy(holders)
+    assert numbers_in([copied["video"][5], copy.copy(holders["video"])[6]]) == [5, 6]
+    for name in ("list", "table", "shards"):
+        assert copied[name][0]["path"] == holders[name][0]["path"]
+    assert copied["packed"][0].shard == holders["packed"][0].shard
+    assert b"hush" not in pickle.dumps(copied)
+
+
+def test_a_spawned_worker_reads_rows_that_are_in_a_file(server, holders, monkeypatch):
+    monkeypatch.setattr("vidprep.torch.packed._MOST_IN_MEMORY_BYTES", 0)
+    listed = VideoDataset([server.signed("a.mp4")], "frame")
+    assert b"hush" not in pickle.dumps(listed)
+    both = torch.utils.data.ConcatDataset([listed, holders["shards"]])
     batches = torch.utils.data.DataLoader(both, None, num_workers=1, multiprocessing_context="spawn")
     assert [each["path"].rpartition(".")[2] for each in batches] == ["mp4", "mp4"]
 
 
 def test_another_run_loads_the_checkpoint_and_says_what_was_left_out(server, holders, monkeypatch):
-    checkpoint = pickle.dumps(holders)
+    replacing = VideoDataset([server.signed("a.mp4")], "frame", on_error="replace")
+    checkpoint = pickle.dumps(holders | {"replacing": replacing})
     server.requests.clear()
-    with monkeypatch.context() as patch:
-        patch.setenv("VIDPREP_PICKLE_KEY", "another run's")
-        loaded = pickle.loads(pickle.dumps(pickle.loads(checkpoint)))
-        for name in ("video", "list", "table", "shards"):
-            with pytest.raises(vidprep.UsageError, match=r"not kept in a pickle.*open the URL again"):
-                loaded[name][0]
+    # The memory of the run that saved it is gone.
+    monkeypatch.setattr(SharedBytes, "__setstate__", lambda self, state: self.__init__(state[-1]))
+    loaded = pickle.loads(pickling.dumps(pickle.loads(pickle.dumps(pickle.loads(checkpoint)))))
+    for name in loaded.keys() - {"packed"}:
+        with pytest.raises(vidprep.VidprepError, match=r"left out when it was pickled.*open the URL again"):
+            loaded[name][0]
+    assert loaded["packed"] == holders["packed"]
     assert not server.requests
+
+
+def test_urls_that_lost_their_queries_stay_apart():
+    labels = {location_of(f"https://host/a.mp4?v={each}"): each for each in (1, 2)}
+    assert list(pickle.loads(pickle.dumps(labels)).values()) == [1, 2]
+
+
+def test_a_released_pickle_of_a_video_opens(server):
+    released = (Path(__file__).parents[1] / "samples" / "video-v1.pickle").read_bytes()  # in protocol 0
+    video = pickle.loads(released.replace(b"http://host/a.mp4?sig=1", server.signed("a.mp4").encode()))
+    assert numbers_in([video[5]]) == [5]

@@ -73,7 +73,6 @@ VARIABLES = {
     "VIDPREP_STORAGE_CACHE_SIZE": "The most that this folder holds. By default 20GB.",
     "VIDPREP_RETRIES": "How often a failed request to a store is tried again. By default 6.",
     "VIDPREP_TIMEOUT": "The seconds of silence after which a request fails. By default 30.",
-    "VIDPREP_PICKLE_KEY": "Encrypts the secrets of URLs in pickles. By default each run makes its own.",
 }
 
 #: The context's `obj` where vidprep is the program, and so knows that forking is safe.

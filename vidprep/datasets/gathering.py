@@ -21,7 +21,7 @@ from vidprep.datasets.tree import Tree, anchored, as_name
 from vidprep.errors import UsageError, warn
 from vidprep.shards.samples import packed_videos
 from vidprep.shards.table import Table
-from vidprep.storage import files
+from vidprep.storage import files, pickling
 from vidprep.storage.locations import StrPath, is_url, location_of, relative, resolved, without_secrets
 from vidprep.text import count_text
 
@@ -73,7 +73,7 @@ class Gathering:
         database.execute("CREATE TABLE named (kind, location)")
         for kind, location in self._resolved(map(location_of, paths)):
             self._tree.show(location, is_folder=kind is not Kind.VIDEO)
-            database.execute("INSERT INTO named VALUES (?, ?)", (kind.value, pickle.dumps(location)))
+            database.execute("INSERT INTO named VALUES (?, ?)", (kind.value, pickling.dumps(location)))
         if not (self.first_named or self.manifests):
             raise UsageError("no input", "name files, folders or a --manifest")
         for manifest in self.manifests:

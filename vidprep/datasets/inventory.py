@@ -15,7 +15,7 @@ from vidprep.datasets.manifests.manifest import Manifest, ManifestRow, unpack_ro
 from vidprep.datasets.manifests.spool import Spooled
 from vidprep.datasets.tree import choice_in_query, with_choice
 from vidprep.errors import StorageError, UsageError, VidprepError
-from vidprep.storage import files
+from vidprep.storage import files, pickling
 from vidprep.storage.database import from_blob, open_scratch, to_blob
 from vidprep.storage.locations import base_name, is_url, with_secrets
 from vidprep.storage.playlist import names_a_playlist
@@ -81,7 +81,7 @@ class Inventory:
         facts = (to_blob(name), size_bytes, version, int(bool(entry)), int(self._is_mine(name)))
         self.database.execute(
             "INSERT INTO inputs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (self.count, key, pickle.dumps(location), *facts, *where),
+            (self.count, key, pickling.dumps(location), *facts, *where),
         )
         self.count += 1
         return self.count - 1
@@ -91,7 +91,7 @@ class Inventory:
 
         def rows(place: int) -> Iterator[tuple[int, int, int, int | bytes]]:
             for at, manifest in enumerate(manifests):
-                packed = (pickle.dumps(row) for page in manifest.pages() for row in page.packed())
+                packed = (pickling.dumps(row) for page in manifest.pages() for row in page.packed())
                 kept: Any = packed if isinstance(manifest.rows, Spooled) else range(len(manifest.rows))
                 is_output = manifest.output_folder is not None
                 for path, row in zip(manifest.paths(), kept, strict=True):

@@ -15,6 +15,7 @@ from typing import TypeVar
 from vidprep.errors import VidprepError
 from vidprep.jobs.fork_server import fork_server
 from vidprep.jobs.worker import GRACE_SECONDS, SHARE, Outcome, Reporter
+from vidprep.storage import pickling
 
 DEFAULT_STALL_SECONDS = 600.0
 
@@ -69,7 +70,7 @@ def run_tasks(
 
 
 def order_for(function: Callable[[Task, Reporter], object], task: Task) -> bytes:
-    return pickle.dumps((function, task))
+    return pickling.dumps((function, task))
 
 
 def wait_for(poller: "select.poll", seconds: float) -> tuple[Container[int], float]:
@@ -141,4 +142,4 @@ class Worker:
 
 
 def _killed(cause: str, remedy: str) -> bytes:
-    return pickle.dumps(Outcome(None, VidprepError(cause, remedy), was_killed=True))
+    return pickling.dumps(Outcome(None, VidprepError(cause, remedy), was_killed=True))

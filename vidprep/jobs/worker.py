@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import pickle
 import signal
 import struct
 import sys
@@ -14,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, NoReturn
 
 from vidprep.errors import VidprepError, VidprepWarning, WarningText
+from vidprep.storage import pickling
 
 GRACE_SECONDS = 3  # to clean up in, before being killed
 
@@ -87,7 +87,7 @@ def serve(connection: Connection, lifeline: int) -> NoReturn:
             report = Reporter(connection)
             outcome = _attempt(function, task, report)
             report.close()
-            connection.send_bytes(pickle.dumps(outcome))
+            connection.send_bytes(pickling.dumps(outcome))
             function, task = connection.recv()
     except (EOFError, ConnectionError):
         os._exit(0)  # nothing is left to clean up, and tearing the interpreter down takes a while

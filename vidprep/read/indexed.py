@@ -35,7 +35,7 @@ from vidprep.read.plan import Cost, cost_of
 from vidprep.read.requests import frame_numbers_of
 from vidprep.storage.locations import StrPath, absolute, has_lost_secrets
 from vidprep.storage.objects import Location, as_source, lasting_location
-from vidprep.storage.sealing import Unavailable
+from vidprep.storage.pickling import Unavailable
 from vidprep.text import parse_rate
 
 _Result = TypeVar("_Result")
@@ -248,9 +248,15 @@ class IndexedVideo:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        location = self._location or self._source.read(0, self._source.size_bytes)
-        return _opened_again, (type(self), location, self._options)
+    def __getstate__(self) -> tuple[str | bytes, dict[str, Any]]:
+        return self._location or self._source.read(0, self._source.size_bytes), self._options
+
+    def __setstate__(self, state: tuple[str | bytes, dict[str, Any]]) -> None:
+        location, options = state
+        if lost := next(filter(has_lost_secrets, (location, options["index_dir"])), None):
+            Unavailable.replace(self, str(lost))
+        else:
+            type(self).__init__(self, location, **options)
 
     def _audio_or_none(self) -> AudioReader | None:
         try:
@@ -354,11 +360,6 @@ class FrameTimes:
         if video._pts is None and 2 * len(self) <= len(video):
             return video._seconds(video._using_index(lambda: video._index.pts_in(self._frames)))
         return video._seconds(video._all_pts()[self._frames.start : self._frames.stop])
-
-
-def _opened_again(kind: type[IndexedVideo], location: str | bytes, options: dict[str, Any]) -> object:
-    lost = next(filter(has_lost_secrets, (location, options["index_dir"])), None)
-    return Unavailable(str(lost)) if lost else kind(location, **options)
 
 
 def _restart_videos() -> None:

@@ -45,17 +45,16 @@ class PackedVideo(str):
     shard: str
     sample: Sample
     labels: dict[str, Any]  # only `label` and `subset`
-    _arguments: tuple[str, str, Sample, dict[str, Any]]
 
     def __new__(cls, folder: str, member: str, sample: Sample, labels: dict[str, Any]) -> Self:
         shard = join(folder, sample.shard)
         video = super().__new__(cls, f"{shard}/{member}")
         video.name, video.shard, video.sample = f"{sample.shard}/{member}", shard, sample
-        video.labels, video._arguments = labels, (folder, member, sample, labels)
+        video.labels = labels
         return video
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+        return str.__new__, (type(self), str(self)), vars(self)
 
 
 def packed_videos(table: Table, folder: str) -> Iterator[PackedVideo]:

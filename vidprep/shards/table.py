@@ -16,7 +16,7 @@ from vidprep.shards.layout import COLUMNS, FORMAT_VERSION, MAGIC, SIZE_COLUMNS, 
 from vidprep.shards.members import Sample
 from vidprep.storage import files
 from vidprep.storage.locations import absolute, has_lost_secrets, is_url, join
-from vidprep.storage.sealing import Unavailable
+from vidprep.storage.pickling import Unavailable
 from vidprep.storage.shared import SharedBytes
 from vidprep.storage.source import open_source
 
@@ -66,18 +66,16 @@ class Table:
     def shard_name(self, number: int) -> str:
         return os.fsdecode(self._shard_names[number])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Table._opened_again, (self.folder, self.location, self._memory, self._crc)
+    def __getstate__(self) -> tuple[str, str, SharedBytes | None, int | None]:
+        return self.folder, self.location, self._memory, self._crc
 
-    @staticmethod
-    def _opened_again(folder: str, location: str, memory: SharedBytes | None, crc: int | None) -> object:
-        if has_lost_secrets(folder):
-            return Unavailable(folder)
-        table = Table.__new__(Table)
-        table.folder, table.location, table._crc = folder, location, crc
-        table._memory = None if memory is None or memory.is_new else memory
-        table._open()
-        return table
+    def __setstate__(self, state: tuple[str, str, SharedBytes | None, int | None]) -> None:
+        self.folder, self.location, memory, self._crc = state
+        self._memory = None if memory is None or memory.is_new else memory
+        if has_lost_secrets(self.folder):
+            Unavailable.replace(self, self.folder)
+        else:
+            self._open()
 
     def _open(self) -> None:
         data = self._memory.view if self._memory else self._load()

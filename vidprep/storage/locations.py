@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypeAlias
 from urllib.parse import quote, unquote
 
-from vidprep.storage import sealing
+from vidprep.storage import pickling
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Place: TypeAlias = Path | str  # a path on this machine, or a URL
@@ -34,43 +34,43 @@ _SECRET_QUERY = r"\?(.*&)?[\w-]*(sig|token|secret|key|passw|credential)[\w-]*="
 class SecretUrl(str):
     """A URL whose text leaves its password and query out, so that whatever prints or stores it is safe.
 
-    It compares by the whole URL, since two queries can name two videos. A pickle has that only sealed.
+    It compares by the whole URL, since two queries can name two videos. Copies keep the whole URL, and so do
+    pickles for workers. A plain pickle has only the text, and what it gives equals no other URL.
     """
 
-    _whole: str | None = None
-    _sealed = b""
+    whole: str | None = None
 
     def __new__(cls, whole: str) -> Self:
         url = super().__new__(cls, _public_text(whole))
-        url._whole = whole
+        url.whole = whole
         return url
 
-    @property
-    def whole(self) -> str | None:
-        """None if another run pickled it."""
-        self._whole = self._whole or sealing.unseal(self._sealed)
-        return self._whole
+    def __reduce__(self) -> tuple[Callable[[str], "SecretUrl"], tuple[str]]:
+        return _with_lost_secrets, (str(self),)
 
-    def __reduce__(self) -> tuple[Callable[[str, bytes], "SecretUrl"], tuple[str, bytes]]:
-        self._sealed = self._sealed or sealing.seal(with_secrets(self))
-        sealing.offer_key(self._sealed)
-        return _unpickled_url, (str(self), self._sealed)
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SecretUrl) and (self.whole or self._sealed) == (other.whole or other._sealed)
+        if self.whole is None:
+            return self is other
+        return isinstance(other, SecretUrl) and self.whole == other.whole
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:
-        return hash(self.whole or self._sealed)
+        return hash(self.whole or str(self))
 
 
-def _unpickled_url(text: str, sealed: bytes) -> SecretUrl:
-    url = str.__new__(SecretUrl, text)
-    url._sealed = sealed
-    sealing.fetch_key(sealed)
-    return url
+def _with_lost_secrets(text: str) -> SecretUrl:
+    return str.__new__(SecretUrl, text)
+
+
+pickling.register(SecretUrl, lambda url: (*url.__reduce__(), vars(url)))
 
 
 def has_lost_secrets(location: object) -> bool:
@@ -101,9 +101,9 @@ def location_of(value: StrPath) -> str:
 def with_secrets(location: str) -> str:
     if not isinstance(location, SecretUrl):
         return location
-    if (whole := location.whole) is None:  # without its query, the URL could name another video
-        raise sealing.left_out(location)
-    return whole
+    if location.whole is None:  # without its query, the URL could name another video
+        raise pickling.lost_secret(location)
+    return location.whole
 
 
 def without_secrets(url: str) -> str:

@@ -18,6 +18,7 @@ from vidprep.errors import UnreadableVideoError, UsageError, VidprepError, is_ou
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.read.patterns import Pattern
 from vidprep.storage.locations import StrPath, with_secrets
+from vidprep.storage.pickling import LostSecretError
 from vidprep.text import count_text
 from vidprep.torch import settings
 from vidprep.torch.audio import read_audio
@@ -281,6 +282,8 @@ class VideoDataset(SeededDataset):
         recipe = self._buckets.recipe_of(item)
         try:
             return (yield from self._read(item, recipe, rng, slot_for))
+        except LostSecretError:  # replacing would drop every signed video from training
+            raise
         except VidprepError as error:
             if not self._replaces:
                 raise _noted(error, f"item {item}; on_error='replace' takes another") from None

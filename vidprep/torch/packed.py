@@ -11,12 +11,14 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterator
+from itertools import accumulate
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd
-from typing import Any
+from typing import Any, Self
 
 from vidprep.datasets.manifests.columnar import Columns
 from vidprep.datasets.manifests.spool import no_room
+from vidprep.storage import pickling
 
 _BLOCK_ROWS = 40  # which are unpickled to read any one of them
 _MOST_IN_MEMORY_BYTES = 1 << 20
@@ -32,7 +34,7 @@ class PackedRows:
     def extend(self, rows: Columns) -> None:
         for start in range(0, rows.length, _BLOCK_ROWS):
             end = min(start + _BLOCK_ROWS, rows.length)
-            self._rest += pickle.dumps({name: cells[start:end] for name, cells in rows.cells.items()})
+            self._rest += pickling.dumps({name: cells[start:end] for name, cells in rows.cells.items()})
             self._edges.append(self._filed_bytes + len(self._rest))
             self._firsts.append(self._firsts[-1] + end - start)
         self._spill()
@@ -73,8 +75,17 @@ class PackedRows:
         weakref.finalize(self, os.close, descriptor)
         return descriptor
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # a dataset's rows never change
+
     def __getstate__(self) -> tuple[Any, ...]:
-        """A process that is being spawned inherits the file. Any other pickle has to hold its bytes."""
+        """The blocks hold URLs' secrets, so a plain pickle gets plain pickles of them."""
+        blocks = [pickle.dumps(each.cells) for each in self.blocks()]
+        edges = array("q", accumulate(map(len, blocks), initial=0))
+        return edges, self._firsts, None, 0, bytearray().join(blocks)
+
+    def _state_for_workers(self) -> tuple[Any, ...]:
+        """A process that is being spawned inherits the file. Any other has to be sent its bytes."""
         if self._descriptor is not None and get_spawning_popen() is not None:
             return self._edges, self._firsts, DupFd(self._descriptor), self._filed_bytes, self._rest
         whole = bytearray().join(map(self._bytes_of, range(len(self._edges) - 1)))
@@ -84,3 +95,6 @@ class PackedRows:
         self._edges, self._firsts, inherited, self._filed_bytes, self._rest = state
         self._descriptor = None if inherited is None else self._owned(inherited.detach())
         self._spill()
+
+
+pickling.register(PackedRows, lambda rows: (PackedRows, (), rows._state_for_workers()))

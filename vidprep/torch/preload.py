@@ -66,8 +66,8 @@ class Preloaded:
         self._is_loaded = np.fromiter(self._for_each(self._copy), bool)
 
     def _copy(self, place: int) -> bool:
-        video, target = self._videos[self._numbers.item(place)], self._bytes_at(place)
-        with _unless_unreadable(), contextlib.closing(self._videos.open_bytes(video)) as source:
+        videos, number, target = self._videos, self._numbers.item(place), self._bytes_at(place)
+        with _unless_unreadable(), contextlib.closing(videos.open_bytes(videos[number])) as source:
             for offset in range(0, len(target), _COPY_BYTES):
                 target[offset : offset + _COPY_BYTES] = source.read(offset, _COPY_BYTES)
             return source.size_bytes == len(target)

@@ -14,7 +14,7 @@ from vidprep.datasets.manifests.columnar import Columns
 from vidprep.shards.members import Sample
 from vidprep.shards.samples import open_extent
 from vidprep.shards.table import Table
-from vidprep.storage.locations import SecretUrl, is_url, join, with_secrets
+from vidprep.storage.locations import is_url, join, with_secrets
 from vidprep.storage.objects import as_source
 from vidprep.storage.source import ByteSource
 from vidprep.torch.packed import PackedRows
@@ -30,14 +30,12 @@ class Paths:
 
     def __init__(self) -> None:
         self.packed, self.has_remote = PackedRows(), False
-        self.secret_url: str | None = None  # any one
         self._hashes = array("q"), array("q")  # 128 bits; a set of the paths would take ten times the memory
 
     def extend(self, paths: Sequence[str]) -> None:
         self.packed.extend(Columns(len(paths), {"path": paths}))
         if not all(each[0] == "/" for each in paths):
             self.has_remote = self.has_remote or any(map(is_url, paths))
-            self.secret_url = self.secret_url or next((e for e in paths if isinstance(e, SecretUrl)), None)
             paths = list(map(with_secrets, paths))
         self._hashes[0].extend(map(hash, paths))
         self._hashes[1].extend([hash(each + "\0") for each in paths])
@@ -61,7 +59,6 @@ class Paths:
 class Videos:
     def __init__(self, paths: Paths, first_rows: NDArray[np.uint32], tables: Collection[Table]) -> None:
         self._paths, self._first_rows = paths.packed, first_rows
-        self._secret_url = paths.secret_url  # pickling it gives Ray's workers the key to the packed ones
         self._tables = list(tables)
         self._firsts = list(accumulate(map(len, tables), initial=len(first_rows)))
         self.has_remote = paths.has_remote or any(is_url(each.folder) for each in tables)

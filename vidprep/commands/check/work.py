@@ -24,6 +24,7 @@ from vidprep.errors import VidprepError, collect_warnings
 from vidprep.jobs.worker import Outcome, Reporter
 from vidprep.read.patterns import Pattern
 from vidprep.read.sources import index_of
+from vidprep.storage import pickling
 from vidprep.storage.fingerprint import content_digest
 from vidprep.storage.locations import is_url
 
@@ -78,7 +79,7 @@ class Checking:
     def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, CheckResult]]:
         digest = outcome.value.digest if isinstance(outcome.value, _Examined) else None
         self._duplicates.note_examined(job, digest)
-        self._held.execute("INSERT INTO held VALUES (?, ?)", (job.number, pickle.dumps(outcome)))
+        self._held.execute("INSERT INTO held VALUES (?, ?)", (job.number, pickling.dumps(outcome)))
         while (due := self._due) and self._duplicates.can_judge(due.number):
             row = self._held.execute("SELECT outcome FROM held WHERE number = ?", (due.number,)).fetchone()
             if row is None:

@@ -14,6 +14,7 @@ from vidprep.commands.pack.worklist import Worklist
 from vidprep.errors import VidprepError
 from vidprep.jobs.batch import AnyUnit, Results
 from vidprep.jobs.worker import Outcome
+from vidprep.storage import pickling
 from vidprep.storage.locations import join
 
 
@@ -115,7 +116,7 @@ class Packing:
             result, warnings = replace(result, warnings=warnings), ()
             if self.folder.is_replacing and result.shard and not self.dry_run:
                 row = (item.place, result, str(packed.location))
-                self.worklist.execute("INSERT INTO held_back VALUES (?)", [pickle.dumps(row)])
+                self.worklist.execute("INSERT INTO held_back VALUES (?)", [pickling.dumps(row)])
             else:
                 self.results.add([(item.place, result)])
         return ()

@@ -9,6 +9,7 @@ from vidprep.commands.pack.items import Found, PackItem
 from vidprep.commands.pack.names import digest_of, key_of
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import VidprepError
+from vidprep.storage import pickling
 from vidprep.storage.database import from_blob, open_scratch, to_blob
 
 # `earlier` has the samples that were in shards when the run began, and `packed` those of the finished pack.
@@ -37,10 +38,10 @@ class Worklist:
             start = float(item.span.start) if item.span else -1
             tie = f"{start:020.6f} {digest_of([str(item.span), item.labels])}"
             key = None if error else key_of(item.name, is_images=item.input.is_image_folder)
-            row = (item.place, pickle.dumps(item), item.source, to_blob(item.name), item.input.size_bytes)
+            row = (item.place, pickling.dumps(item), item.source, to_blob(item.name), item.input.size_bytes)
             self.execute(
                 "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*row, error and pickle.dumps(error), is_deleted, tie, key),
+                (*row, error and pickling.dumps(error), is_deleted, tie, key),
             )
         for column in ("key", "source", "name"):
             self.execute(f"CREATE INDEX by_{column} ON items ({column})")
@@ -53,7 +54,7 @@ class Worklist:
             yield dataclasses.replace(pickle.loads(item), key=key)
 
     def fail(self, item: PackItem, error: VidprepError) -> None:
-        self.execute("UPDATE items SET error = ? WHERE place = ?", (pickle.dumps(error), item.place))
+        self.execute("UPDATE items SET error = ? WHERE place = ?", (pickling.dumps(error), item.place))
 
     def failures(self) -> Iterator[tuple[PackItem, VidprepError]]:
         for item, error in self.execute("SELECT item, error FROM items WHERE error NOT NULL ORDER BY place"):

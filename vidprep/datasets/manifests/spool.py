@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, Generic, Protocol, TypeVar, overload
 
 from vidprep.errors import OutputError
+from vidprep.storage import pickling
 from vidprep.storage.scratch import no_room_for
 
 MOST_IN_MEMORY = 10_000
@@ -83,7 +84,7 @@ class Spool:
         return latest[1]
 
     def _write(self, page: object) -> None:
-        data = pickle.dumps(page, pickle.HIGHEST_PROTOCOL)
+        data = pickling.dumps(page)
         self._edges.append(self._edges[-1] + len(data))
         try:
             while data:

@@ -20,6 +20,7 @@ from vidprep.jobs.cluster.environment import DriverEnvironment, driver_environme
 from vidprep.jobs.cluster.node import Reply, actor_class
 from vidprep.jobs.pool import POLL_SECONDS, order_for
 from vidprep.jobs.worker import GRACE_SECONDS, Outcome, Reporter
+from vidprep.storage import pickling
 
 MAX_ATTEMPTS = 3
 MAX_TASKS_PER_CALL = 256
@@ -102,7 +103,7 @@ class _Scheduler(Generic[Task]):
         on_progress: Callable[[Task, float], None],
     ) -> None:
         self._executor, self._pending, self._on_progress = executor, tasks, on_progress
-        self._start_arguments = sys.modules["vidprep"].__version__, pickle.dumps(environment)
+        self._start_arguments = sys.modules["vidprep"].__version__, pickling.dumps(environment)
         self._class = ray.remote(num_cpus=executor.threads)(actor_class())
         self._waiting: deque[_Queued[Task]] = deque()
         self._starting: set[_Actor[Task]] = set()
