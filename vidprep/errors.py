@@ -62,7 +62,36 @@ class UnreadableVideoError(VidprepError):
 
 
 class DamagedFrameError(UnreadableVideoError):
-    """A frame that is damaged, or depends on a damaged picture. Other frames may still be readable."""
+    """A frame that is damaged, or depends on a damaged or lost picture. Other frames may still be readable.
+
+    It is raised, in any order of access, if a packet is malformed, the decoder reports an error, or the bytes
+    differ from those that were indexed. A packet that is missing altogether has no number, so later frames
+    move up; in a container they keep their times.
+
+    Note: Lost pictures
+        Decoders conceal these, so the scan looks for them in the headers. An index from release 0.1 knows
+        nothing of them. For VP8, VP9, MPEG-4 and H.264, a lost keyframe also shows as a hole in the times,
+        given a regular keyframe interval and another whole GOP. These losses are not found:
+
+        - H.264: gaps in a stream that allows them, parts joined without their parameter sets, one lost field,
+          and some IDR pictures just after `frame_num` wraps.
+        - HEVC: parts joined at an open GOP whose order counts happen to continue.
+        - AV1: some frames in a GOP that also has unreferenced ones.
+        - MPEG-1, MPEG-2 and MPEG-4 Part 2: a P-picture with no B-picture next to it, except in MPEG-1 and
+          MPEG-2 streams that have no B-pictures.
+        - VP8 and VP9: inter frames, whose loss looks like a variable rate.
+
+    Note: Joined HEVC
+        Parts joined without their parameter sets, as by `ffmpeg -f concat -c copy` into MP4, can decode to
+        noise with no complaint. vidprep finds them by decoding a few keyframes: in every scan of a bare
+        stream or where x265's settings suggest a join, in `check --deep`, and in `transcode` of a source with
+        no index. Parts that differ only in bit depth or quantisers pass, and MPEG-TS is not tested.
+
+    Note: What decoders miss
+        A bit that flipped before indexing often gives a wrong picture, which can differ between reads.
+        FFmpeg's HEVC decoder reports no garbled slice, and vidprep does not verify MD5 hashes in the stream.
+        MPEG-TS and bare streams do not declare their length, so a missing end only makes them shorter.
+    """
 
 
 class CutOffError(UnreadableVideoError):

@@ -4,7 +4,6 @@ The tests that need torchvision run in scripts/test-peers.
 """
 
 import re
-import shutil
 
 import datasets  # before `install`, so that it has found no TorchCodec
 import numpy as np
@@ -17,7 +16,7 @@ import vidprep.compat
 from tests.clips import make_clip, numbers_in
 from tests.compat.tiny_qwen import omni_processor, save_qwen2_5_omni, save_qwen3_vl
 from tests.docs import shell
-from tests.docs.pages import examples
+from tests.docs.pages import CHECKOUT, examples_in
 from tests.torch.samples import shown
 from vidprep.torch import VideoDataset, processor_inputs
 from vidprep.torch.cropping import PixelBudget
@@ -152,22 +151,22 @@ def test_an_omni_processor_interleaves_a_samples_frames_and_sound(talk, family):
 
 
 @pytest.mark.usefixtures("_torchvision")
-@pytest.mark.parametrize(("number", "save"), [(1, save_qwen3_vl), (2, save_qwen2_5_omni)])
-def test_the_manuals_recipes_train_every_encoder(talk, tmp_path, monkeypatch, number, save):
+def test_the_tutorials_recipes_train_every_encoder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    make_clip(tmp_path / "videos/b.mp4", "-f", "lavfi", "-i", "sine=d=2", size=(96, 128))
-    shutil.copy(talk, "videos")
-    for name in "ab":
-        (tmp_path / f"videos/{name}.txt").write_text(f"Video {name}.")
-    save("model")
-    commands, recipes = ({each.name: each.code for each in examples(kind)} for kind in ("sh", "python"))
-    for _, stages in shell.pipelines(commands["video-language-1"]):
-        shell.run(stages, monkeypatch)
-    exec(re.sub('"Qwen/.*"', '"model"', recipes[f"video-language-{number}"]), scope := {})
-    assert len(scope["batch"]["video_grid_thw"]) == 2
-    inputs = [
-        each
-        for name, each in scope["model"].named_parameters()
-        if re.search(r"(patch_embed.proj|conv1).weight", name)
-    ]
-    assert [bool(torch.any(each.grad)) for each in inputs] == [True] * number
+    save_qwen3_vl("Qwen/Qwen3-VL-2B-Instruct")  # a folder of that name comes before the hub
+    save_qwen2_5_omni("Qwen/Qwen2.5-Omni-3B")
+    scope, trained = {}, []
+    for block in examples_in(CHECKOUT / "docs/tutorials/video-language.md"):
+        if block.language == "sh":
+            for _, stages in shell.pipelines(block.code):
+                shell.run(stages, monkeypatch)
+        elif block.language == "python" and "vLLM" not in block.exemptions.get("", ""):
+            exec(block.code, scope)
+            if model := scope.pop("model", None):
+                assert len(scope["batch"]["video_grid_thw"]) == 2
+                trained += [
+                    bool(torch.any(each.grad))
+                    for name, each in model.named_parameters()
+                    if re.search(r"(patch_embed.proj|conv1).weight", name)
+                ]
+    assert trained == [True] * 3  # two for frames, and one for sound

@@ -45,6 +45,9 @@ def try_gpu(
 ) -> list[GpuTestResult]:
     """Compares a GPU's frames with the CPU's, with and without skipping pictures, and times its reads.
 
+    It reads every frame by itself and in clips. As `vidprep gpus --test`, it exits with 1 if a read without
+    `sparse` differs, or if no profile is read. It has not been run on a GPU.
+
     Args:
         device: "cuda" or "cuda:N".
         profile: What to encode a generated clip with. By default, every training profile.

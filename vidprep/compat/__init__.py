@@ -1,4 +1,4 @@
-"""Drop-in replacements for other libraries' readers, over vidprep's (docs/drop-ins.md)."""
+"""Drop-in replacements for other libraries' readers, over vidprep's."""
 
 from vidprep.compat.substitution import install
 

@@ -30,6 +30,44 @@ def install(*libraries: str) -> None:
 
     Args:
         libraries: Which ones. By default both, or only "decord" where PyTorch is not installed.
+
+    Note: What is covered
+        - decord 0.6: `VideoReader` (path or file object, `width`, `height`, indexing, `get_batch`,
+          `get_avg_fps`, `get_key_indices`, `get_frame_timestamp`, `seek`, `seek_accurate`, `skip_frames`,
+          `next`), `cpu`, `gpu`, and `bridge` for torch. Its audio readers and `VideoLoader` raise when used.
+        - TorchCodec 1.0: `VideoDecoder` (path, bytes, tensor or file object), `AudioDecoder`, `WavDecoder`,
+          the four `samplers`, `transforms`, the image decoders, `get_container_metadata` with the fields that
+          all streams share, and `AudioEncoder` for WAV. Other encoders and packet-level classes raise when
+          used.
+
+        decord is replaced whole, and of a working TorchCodec only `VideoDecoder`. Readers and subclasses made
+        before this call stay the real ones.
+
+    Note: What differs
+        - Frames are exact, so `seek_mode`, `custom_frame_mappings` and the `..._from_header` fields add
+          nothing, and decord's `seek` lands on the frame rather than on a keyframe.
+        - A damaged frame raises, whatever `fault_tol` says.
+        - `file://` and the URLs of stores work. For FFmpeg's streaming protocols, pass a file object.
+        - Pixels can differ by a level or two, and more after resizing, which is always bilinear. As in both
+          libraries, untagged video is BT.601 at any size. A container's mirror and crop are applied.
+        - `transforms` can be one `Resize((height, width))` and then `CenterCrop` or `RandomCrop`.
+        - `gpu(0)`, `device="cuda"` and a default device of CUDA decode on NVDEC, which needs the real
+          TorchCodec and has not been run on a GPU. `set_cuda_backend` and the NVDEC cache capacity do
+          nothing.
+        - A gap in the sound is silence. Pillow decodes images, on the CPU and without 16-bit colour.
+        - `asnumpy()` makes no copy.
+        - qwen-omni-utils still reads sound by itself, with librosa and the `ffmpeg` command.
+
+    Note: Variable frame rates
+        Much code takes a frame's time to be its number over the mean rate. Where that is off by over 0.1 s,
+        the video loaders of transformers, qwen-vl-utils, qwen-omni-utils, vLLM and SGLang get as frame N the
+        one on screen at that time, with one warning. That makes their cuts and timestamps true, and also
+        moves frame numbers that you give them. They are known by their modules' names. Any other code gets
+        the real frame N, and a warning when it reads `average_fps` or `get_avg_fps()`.
+
+    Note: vLLM and SGLang
+        Neither was run. vLLM passes bytes, so an index file beside the video is not used. SGLang asks for
+        NVDEC where there is a GPU; send it files, since for Qwen3-VL it gives decoded frames no metadata.
     """
     installers = {"decord": _install_decord, "torchcodec": _install_torchcodec}
     for name in libraries:

@@ -1,1 +1,1 @@
-"""Reading onto a GPU (docs/gpu.md). Only `opening` can be imported without torch."""
+"""Reading onto a GPU. Only `opening` can be imported without torch."""

@@ -87,6 +87,9 @@ class IndexedVideo:
     def frames_at(self, seconds: ArrayLike) -> NDArray[np.intp]:
         """The numbers of the frames on screen at these times.
 
+        A float32 time finds its frame, while one that was rounded down to milliseconds finds the frame
+        before.
+
         Args:
             seconds: Counted from the first frame; one time, or an array of them.
 
@@ -118,6 +121,14 @@ class IndexedVideo:
 
         Raises:
             FrameRangeError: Gaps between the frames would be filled with hours of copies.
+
+        Note: Gaps and clock jumps
+            A clock that jumps forwards looks like a screen recording that holds a frame, so the gap is kept,
+            and is filled with copies of the frame before it. So it is in `stream(fps=)`, `transcode --fps`,
+            `extract --fps -o -` and the `fps:` pattern. Copies of frames that last over a second give a
+            warning from 1,000, or if a frame lasts 5 minutes and they are half of the result. Over 120,000 of
+            one frame, or 1,000,000 in all, are an error. To be rid of gaps, choose frames by number, or cut
+            the video with `transcode --segment 10s`.
         """
         rate, remedy = parse_rate(fps, "fps"), "choose frames by their numbers or `timestamps`"
         return frames_at_rate(self._all_pts(), self._index.info.timing, rate, remedy, self.path)
@@ -136,6 +147,17 @@ class IndexedVideo:
 
         Args:
             frame_numbers: As for `get_batch`.
+
+        Note: What a frame needs
+            - H.264: the reference pictures from its keyframe up to it.
+            - HEVC and AV1: the pictures that it may refer to, and theirs. AV1 whose keyframes are all hidden
+              (libaom's `enable-keyframe-filtering=2`) is decoded from its start.
+            - Other codecs, interlaced H.264, layered streams, and whatever the parsers do not model:
+              everything from a keyframe.
+
+            MPEG-TS, MPEG-PS and Ogg are read through a demuxer, which is slower. The cost is that of a first
+            read: small steps forwards keep their decoder. So do repeated reads in a GOP of over 50 pictures,
+            for at most 8 decoders in a process, since each holds its pictures in memory.
         """
         numbers = self._frame_numbers(frame_numbers)
         return self._using_index(lambda: cost_of(self._index, numbers))
@@ -164,6 +186,14 @@ class IndexedVideo:
         Raises:
             NoAudioError: The video has no sound, and `missing` is "error".
             FrameRangeError: `start` is after the end of both the frames and the sound.
+
+        Note: Accuracy and cost
+            The sound is within 2 ms of where the file's timestamps put it. Its samples are those of a decode
+            from the start, except for the random noise that AAC and AC-3 add. With an index, a window costs
+            its own packets and a few before them. Without one, or with one from release 0.1, the first window
+            after each opening scans the whole track; `vidprep index --overwrite` renews such an index, and so
+            does `pack` if it lies beside its video. WMA, ADPCM and sound whose rate changes midway are not
+            read: convert them with `transcode`.
         """
         end = self.duration if end is None else end
         if not all(isinstance(each, Real) and math.isfinite(each) for each in (start, end)):
@@ -198,7 +228,16 @@ class IndexedVideo:
 
     @property
     def timestamps(self) -> NDArray[np.float64]:
-        """When each frame appears, in seconds from the first."""
+        """When each frame appears, in seconds from the first.
+
+        They only rise, and are the container's own, with these repairs:
+
+        - Frames with no timestamp, as in MPEG-PS and TS, or with one that contradicts its neighbours, get
+          equal steps between those. If the rate varies, missing times are guesses, and a scan warns.
+        - Above 1000 fps in Matroska and FLV, frames get the constant rate that fits every timestamp, or else
+          are spread over their millisecond.
+        - A clock that wraps or jumps back, as in joined recordings, carries on from where it was.
+        """
         return self._seconds(self._all_pts())
 
     @property
@@ -218,7 +257,10 @@ class IndexedVideo:
 
     @property
     def fps(self) -> float:
-        """The nominal rate. It may vary, so look frames up with `frames_at` rather than multiplying."""
+        """The nominal rate. It may vary, so look frames up with `frames_at` rather than multiplying.
+
+        Gaps of 5 minutes or more are left out of it.
+        """
         return float(self._index.info.timing.rate)
 
     @property

@@ -38,11 +38,39 @@ class Video(IndexedVideo):
     `vidprep.open` makes one, and describes the arguments. Frame N is the Nth picture that a decode from
     start to end shows. A video can be pickled, used after a fork, and shared by threads, whose reads are
     serialised by a lock.
+
+    It is pickled as its absolute path, or else as its bytes. The arrays that it returns belong to the caller.
+
+    Note: Frame numbers
+        Counts come from the stream, never from a header. Pictures that an edit list hides have no number, nor
+        have undecodable ones before the first keyframe. A frame that fails its checks is decoded again from
+        earlier keyframes and then from the start, before the read raises.
+
+    Note: Pixels
+        - Frames come out as displayed: cropped as the container says, mirrored and rotated. A rotation that
+          is no multiple of 90 degrees is rounded, with a warning. Alpha is dropped.
+        - Without `size`, non-square pixels stay as they are. If the resolution changes midway, every frame is
+          scaled to the first one's size.
+        - The tagged matrix and range are used. Untagged YUV is limited range, and BT.709 if its longer side
+          is at least 1280 or its shorter side over 576, otherwise BT.601; untagged HDR is BT.2020. Chroma of
+          unstated position is left-sited, and grey is full range. An unsupported tag is ignored, with a
+          warning.
+        - Each part of a joined file has its own tags, or else the first frame's. Only interlaced H.264 that
+          is read on across a join carries one part's tags into an untagged part, as FFmpeg does.
+        - Transfer curves and primaries are not converted, and nothing is deinterlaced; `transcode` does both.
+          Interlaced video gives a warning, and so do HDR and high-bit-depth grey that are read as uint8.
+
+    Note: The C extension
+        It crops, converts, resizes and flips in one pass without the GIL, with AVX2 or with portable code
+        that gives the same bytes. For progressive 8-bit 4:2:0 and 4:2:2 of even height, read as uint8, it
+        converts only what the crop needs; other frames go through libswscale whole. Without a C compiler and
+        Python's headers at installation, Pillow resizes whole frames, which is slower and can differ by a few
+        levels. pip shows the failed build only with `-v`, and `vidprep diagnose` reports it.
     """
 
-    device = "cpu"
-    decoded_by = "cpu"  # or "nvdec"
-    fallback_reason: str | None = None  # why not, if a GPU was asked for
+    device = "cpu"  #: Where the frames arrive.
+    decoded_by = "cpu"  #: "cpu" or "nvdec".
+    fallback_reason: str | None = None  #: Why the CPU decodes, if a GPU was asked for.
 
     def __init__(
         self,
@@ -89,7 +117,10 @@ class Video(IndexedVideo):
         return self._convert(decoded[number])
 
     def __iter__(self) -> Iterator[Pixels]:
-        """Every frame in order, from a decoder of its own, so that other reads do not disturb it."""
+        """Every frame in order, from a decoder of its own, so that other reads do not disturb it.
+
+        It decodes up to 32 frames at a time, and those before a damaged one still come out.
+        """
         decoded: dict[int, DecodedFrame] = {}
 
         def read(numbers: Sequence[int]) -> None:
@@ -121,13 +152,16 @@ class Video(IndexedVideo):
     ) -> Pixels:
         """These frames in this order, as N x height x width x 3. No picture is decoded twice.
 
+        Resizing is bilinear and antialiased, and agrees with torchvision's to a PSNR of at least 42 dB. It
+        works on the frames as `open` gives them, so give `size` to only one of the two.
+
         Args:
             frame_numbers: In any order, with repeats. Negative ones count from the end.
             crop: The part to keep: a central square or (height, width), or (top, left, height, width).
             size: Resize that part to (height, width).
             flip: Mirror it.
             channels_first: Give N x 3 x height x width.
-            out: An array of the result's shape and dtype, to fill and return.
+            out: An array of the result's shape and dtype, with any strides, to fill and return.
 
         Raises:
             FrameRangeError: A number is outside the video.
@@ -150,6 +184,9 @@ class Video(IndexedVideo):
         batch_size: int | None = None,
     ) -> Generator[Pixels, None, None]:
         """Yields frames in constant memory, while a thread decodes ahead. By default, every frame.
+
+        The thread is two chunks ahead, each of at most 16 frames or one batch. A damaged frame raises when
+        its chunk is reached.
 
         Args:
             fps: Only the frames on screen at this rate.

@@ -1,4 +1,4 @@
-"""A PyTorch dataset over the reader (docs/training.md). `import vidprep` alone never imports torch.
+"""A PyTorch dataset over the reader. `import vidprep` alone never imports torch.
 
 The names in `__all__` are public, and the submodules are internal.
 """

@@ -26,6 +26,9 @@ def collate(items: Sequence[Item]) -> Any:
     Shorter sound is padded with silence, and `audio_length` counts its real samples.
     Samples that were read as one batch are side by side already, and the batch shares their memory.
 
+    Give it to a plain DataLoader, whose default copies the batch and cannot pad. A contiguous result of
+    `transform` is copied once, and so are the samples of a subclass with its own `__getitem__`.
+
     Args:
         items: The samples of one batch.
 

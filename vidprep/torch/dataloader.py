@@ -59,7 +59,18 @@ class Loader(DataLoader[Any]):
         return _Batches(self)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the next batch is, counting only those that the loop has taken. It is small, plain data."""
+        """Where the next batch is, counting only those that the loop has taken. It is small, plain data.
+
+        One rank's state serves all ranks. JSON and `torch.load(weights_only=True)` take it, it holds no path,
+        and later releases load it. Its keys are:
+
+        - `version`: 1.
+        - `epoch`, `batches`: the next batch's epoch, and how many came before it there. After an epoch's last
+          batch, they are the next epoch and 0.
+        - `epoch_offsets`: how far each VideoDataset's epoch is from the first one's.
+        - `settings`: the values that are compared on loading.
+        - `rank`, `first_batch`: who saved it, and a checksum of the indices of its first batch in the epoch.
+        """
         if loaded := self._resuming():
             return copy.deepcopy(loaded)
         now, epoch = self._feed.current, epoch_of(self._parts[0])
@@ -79,6 +90,15 @@ class Loader(DataLoader[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Sets the dataset's epoch, and the next pass gives the rest of it. Skipping decodes nothing.
+
+        The number of workers may change. If the batch size, world size, seed, weights, `num_samples`,
+        `shuffle` or dataset's length has changed within an epoch, it warns and starts that epoch again. The
+        dataset's other options and its files are not compared. A later `set_epoch` of another epoch starts
+        that one from its first batch.
+
+        Your own `sampler` or `batch_sampler` is run again, and the finished batches are skipped. That is
+        exact if its order depends only on a seed and an epoch that you set; the rank that saved the state
+        warns if its first batch differs.
 
         Args:
             state: What `state_dict` returned.

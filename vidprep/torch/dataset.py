@@ -55,49 +55,64 @@ _Reading = Steps[tuple[Item, SamplePlan]]
 class VideoDataset(SeededDataset):
     """Samples of videos, as dicts of `video` (frames x 3 x height x width), `frames`, `times` and the labels.
 
-    A sample depends only on the seed, the epoch and its item's number. docs/training.md has the details.
+    A sample depends only on the seed, the epoch, its item, and how often that has come in the epoch.
 
     Args:
         sources: Folders, videos, manifests, or what transcode or pack wrote; paths or URLs; one, or a list.
-            A DataFrame, an Arrow table or a list of dicts counts as a manifest.
+            A DataFrame, an Arrow table, a list of dicts or the result of `read_manifests` counts as a
+            manifest. A row with a start and an end is sampled only between them.
         pattern: "frame", "clip:8x4", "clip:16x2-8", "clip:16@8fps", "uniform:8" or "fps:2,max=768"; or a
             function that is given a `Segment` and returns frame numbers. "fps:2,min=4,max=768,multiple=2"
             bounds the count and rounds it down to a multiple, and spreads those frames over the whole video.
         size: Resize so that the shorter side has this length, or to exactly (height, width).
         crop: A side or (height, width). By default the square of a single `size`; False keeps it all.
         scale: In training, a random resized crop to `size`, of between these shares of the frame's area.
-        ratio: The bounds of that crop's width over its height, as in torchvision's RandomResizedCrop.
-        short_side: In training, resize the shorter side to a length between these two, and then crop.
+        ratio: The bounds of that crop's displayed width over its height. The distribution is that of
+            torchvision's RandomResizedCrop, and so is the default of whichever of the two you leave out.
+        short_side: In training, resize the shorter side to a length between these two, and then crop to
+            `crop`, or else to `size`.
         max_pixels: In place of `size`: keep each video's shape, and shrink it to this many pixels a frame.
         multiple_of: In place of `size`: resize both sides to a multiple of this, such as 32 for Qwen3-VL.
         buckets: In place of `size`, a list of (height, width). Each video is resized to cover the one nearest
             to its aspect ratio, and cropped in the centre. `loader` makes each batch from one bucket.
         frame_buckets: Clip lengths, such as [33, 49, 81]. Each video gives the longest that it holds, spaced
             as in `pattern`, whose count is the longest. Without `pad`, videos too short for all are left out.
-        flip: Mirror half of the training samples.
+        flip: Mirror half of the training samples. Off by default, since it changes labels such as "left".
         repeats: In training, this many independent augmentations of one clip, on a new first axis.
-        train: Random clips and crops. False gives fixed clips and a centre crop.
-        views: Without `train`, this many clips, or (clips, crops), on a new first axis.
-        clips: The items for each video: a count, or one for each "10s" of it.
+        train: Random clips and crops. False gives fixed clips and a centre crop, at the least of
+            `short_side` unless you give both `size` and `crop`.
+        views: Without `train`, this many clips from start to end, on a new first axis. (clips, crops) also
+            takes crops along the longer side.
+        clips: The items for each video: a count, or one for each "10s" of it. Each draws from its own part.
         pad: Where a clip outlasts its video: hold the "last" frame (default), "loop", or "skip" the video.
-        snap: Move a sample by up to this many frames, onto those that are cheapest to decode.
+        snap: Move a sample by up to this many frames, onto those that are cheapest to decode. It favours
+            keyframes, so some frames are then never seen.
         subset: Only the rows of this subset, or of these.
-        classes: The class names in order, where this dataset alone does not show them all.
-        cameras: Join the videos that share a "folder", a "name" or this column, on a new first axis.
+        classes: The class names in order, where this dataset alone does not show them all. By default, the
+            sorted names from all subsets.
+        cameras: Join the videos that share a "folder", a "name" or this column, on an axis before the
+            frames, in the order of their paths. All show the first one's times, with the same crop and flip.
+            Rows with times are joined where those are equal, and transcoded clips where their frames are.
         audio: A sample rate, such as 16000. Adds `audio` (float32, channels x samples), the sound from when
             the first frame appears until the last one leaves the screen, and `audio_rate`, `has_audio` and
             `audio_length`, which counts the samples before any padding. With pad="loop", it loops too.
         audio_channels: Mix the sound to this many channels.
         missing_audio: For a video without sound: "silence", with `has_audio` False, or "error".
         dtype: "uint8", or "uint16" for all the bits of high-bit-depth video.
-        transform: Applied to the video tensor, with torch's random numbers seeded for the sample.
-        channels_last: The memory format; the shape stays. By default only `transform` gets channels-last.
+        transform: Applied to the video tensor, once for each of `repeats`. torch's random numbers on the CPU
+            are seeded for the sample; NumPy's and Python's are not.
+        channels_last: The memory format; the shape stays. By default only `transform` gets channels-last,
+            which resizes fastest, and it gets contiguous tensors once it has failed on one and passed on the
+            other. False is faster for ColorJitter and RandAugment. True keeps the batches channels-last too.
         seed: With the epoch and the item, it decides every random choice.
-        cache: Bytes of decoded frames to keep for all workers together, such as "4GB".
-        preload: Hold the compressed videos in memory, once for all workers.
-        on_error: For a sample that cannot be read: "raise", or "replace" it by another and count that.
+        cache: Bytes of decoded frames to keep for all workers of a rank, such as "4GB". It serves any crop,
+            and holds frames at `size`, or whole with `scale`, `ratio` or `short_side`. It uses no /dev/shm.
+        preload: Hold the compressed videos in memory, once for all workers of a rank. It refuses more than
+            80% of the machine's or container's memory. Of shards, it holds only the chosen subsets.
+        on_error: For a sample that cannot be read: "raise", or "replace" it by another and count that
+            in `stats()`. It still raises once a store has failed for three replacements of a sample.
         root: Where relative paths in the manifests start.
-        index_dir: As for `vidprep.open`.
+        index_dir: As for `vidprep.open`. Shards hold their own indexes.
         untagged_matrix: As for `vidprep.open`.
         device: As for `vidprep.open`. A GPU decodes on threads of the training process.
         fallback: As for `vidprep.open`.
@@ -105,6 +120,56 @@ class VideoDataset(SeededDataset):
 
     Raises:
         UsageError: An argument or a manifest is not valid.
+
+    Note: A sample's keys
+        - `video`: frames x 3 x height x width.
+        - `frames`, `times`: each frame's number, and its seconds from the video's first frame.
+        - `length`: how many frames are not padding.
+        - `crop_box`, `flipped`: the top, left, height and width of what is shown of the upright file, and
+          whether that was then mirrored. The box is exact for a random resized crop, and otherwise rounded to
+          a pixel. It knows nothing of `transform`.
+        - `average_fps`, `total_num_frames`: of the video, or of its row's part.
+        - `item`, `path`: the item's number, and its file without passwords or signatures.
+        - `label`, `label_name`: the class number, or -1; and its name, unless all labels are numbers.
+        - `caption`: the `.txt` file of the video's name, unless the manifest has that column. In a store,
+          such files are read only for a prefix, or for a manifest that is there too.
+        - The row's other columns, each with one type: a missing number is NaN, missing text is "", lists of
+          numbers of one length are tensors, and anything else is JSON text.
+
+        `repeats`, `views` and `cameras` add their axes to `video`, `frames`, `times`, `crop_box` and
+        `flipped`. A column called `crop_box`, `flipped`, `average_fps` or `total_num_frames` keeps its name,
+        and the dataset's value gets the prefix `sample_`. Other columns that clash get the prefix `source_`.
+
+    Note: Patterns
+        With `train=False`, clips are centred and take the middle stride or the widest that fits, "frame" and
+        "uniform" take the middles, and "fps" starts at 0 rather than at a random phase. Strides are drawn
+        among those that fit. "clip:16@8fps" and "fps" go by the true times, whereas commands that measure
+        reads go by the mean rate. A clip's rate counts 29.97 fps as 30 and 23.976 as 24, and a start in a gap
+        of 5 minutes moves to a random frame, with a warning. "uniform" repeats a short video's frames evenly.
+        `pad="skip"` goes by `lengths` or `durations`, and keeps unreadable videos, which then raise.
+
+    Note: Buckets
+        Some batches are smaller, so that no sample is lost or repeated; `drop_last=True` keeps only full
+        ones. All ranks take equally many steps, except that with `train=False` some can be a step short.
+        Output manifests and shards hold the shapes, and any other video is opened when the dataset is made.
+
+    Note: Shards
+        They give the same items, frames and labels as the videos that went in. Their table is memory-mapped
+        once for all workers, so shuffling is global, and a shard that no longer matches it raises. `path` is
+        like `shards/train-000003.tar/KEY.mp4`. Durations are estimates, so at a variable rate `pad="skip"`
+        can drop a row that is long enough, or keep one that is then padded, with a warning. `cameras` reads
+        every sample's JSON when the dataset is made. LMDB, TFRecord and `.npy` frames cannot be read.
+
+        Frames from `extract` have their source's `frames` and `times` only once they are packed. Patterns
+        count the images, and take 25 of them for a second.
+
+    Note: Open files and object storage
+        Each worker keeps at most 64 videos open, so index those that you did not transcode. `clips="10s"`,
+        `pad="skip"` and `preload` open every loose video when the dataset is made, and raise if the store
+        fails then. A prefix is listed once. A web server cannot be listed, so a folder there must be the
+        output of `transcode` or `pack`; end it in "/" if it has a query or is one of several sources. Each
+        worker fetches up to 16 samples of a batch at once, so larger batches hide more latency, but not for a
+        subclass with its own `__getitem__` or `sample`.
     """
 
     def __init__(
@@ -221,7 +286,10 @@ class VideoDataset(SeededDataset):
 
     @functools.cached_property
     def sizes(self) -> NDArray[np.int64]:
-        """Items x 2: the height and width of the upright source, in which `crop_box` lies."""
+        """Items x 2: the height and width of the upright source, in which `crop_box` lies.
+
+        Its first use reads each video's index. An unreadable video has a size of 0.
+        """
         extents = self._catalog.extents(self._readers.measure)
         return np.stack([extents.height, extents.width], axis=1)
 

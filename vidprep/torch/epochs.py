@@ -81,7 +81,7 @@ class Epoch:
 
 
 def check_state(state: Any, *keys: str) -> None:
-    """Of a loader, a sampler or a dataset. Each has a version and an epoch (docs/loading.md)."""
+    """Of a loader, a sampler or a dataset. Each has a version and an epoch."""
     version = state.get("version") if isinstance(state, Mapping) else None
     if isinstance(version, int) and version > STATE_VERSION:
         raise UsageError(f"the state is of version {version}", "upgrade vidprep to use it")

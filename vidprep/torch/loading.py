@@ -54,20 +54,23 @@ def loader(
 ) -> Loader:
     """A DataLoader over a VideoDataset, or a Subset or ConcatDataset of them. Each pass is a new epoch.
 
-    Its `state_dict()` and `load_state_dict()` resume within an epoch. docs/loading.md has the details.
+    Its `state_dict()` and `load_state_dict()` resume within an epoch.
     If the dataset has buckets, each batch is from one of them, and all ranks train for equally many steps.
 
     Args:
         dataset: What to load.
         batch_size: Samples in a batch on each rank. None gives single samples.
         shuffle: By default, the dataset's `train`.
-        weights: "balanced" draws all classes equally often. Or a number for each item.
-        source_weights: Each dataset's share of the samples, in a ConcatDataset.
+        weights: "balanced" draws all classes equally often. Or a number for each item. The draw is
+            systematic: an item that is due 2.3 times comes 2 or 3 times, so it repeats and misses fewer
+            items than WeightedRandomSampler does.
+        source_weights: Each dataset's share of the samples, in a ConcatDataset. `weights` apply within each.
         num_samples: The samples in an epoch, for all ranks together. By default, the dataset's length.
-        device: Move the batches' tensors there, ahead of the step.
-        batch_transform: Takes each batch on `device` and returns the one for the loop, with random numbers
-            seeded for that batch.
-        num_workers: By default this rank's share of the CPUs, up to 8; or 0 if a GPU decodes.
+        device: Move the batches' tensors there, on a CUDA stream of its own and ahead of the step.
+        batch_transform: Takes each batch on `device` and returns the one for the loop, with the random
+            numbers of torch, NumPy and Python seeded for that batch. The step's own are left as they were.
+        num_workers: By default this rank's share of the CPUs, up to 8; or 0 if a GPU decodes, as CUDA does
+            not survive a fork. Threads then read two batches ahead, unless the dataset has a `transform`.
         rank: By default, that of torch.distributed.
         world_size: Likewise.
         sampler: Replaces the shuffling, the weights and the split across ranks.
@@ -76,7 +79,7 @@ def loader(
         drop_last: As in DataLoader.
         pin_memory: By default, whether the batches go from the CPU to a GPU.
         pin_memory_device: As in DataLoader.
-        prefetch_factor: By default, enough for 8 batches in flight.
+        prefetch_factor: By default, enough for 8 batches in flight, and at least 2.
         persistent_workers: By default True, if there are workers.
         in_order: As in DataLoader, from torch 2.6. With False, a resumed epoch starts again.
         timeout: As in DataLoader.
@@ -87,6 +90,33 @@ def loader(
     Raises:
         UsageError: The arguments contradict each other or the dataset.
         DeviceError: There is no such device.
+
+    Note: Epochs and repeated items
+        `dataset.set_epoch(n)` makes the next pass epoch n. The epoch belongs to the dataset, so give
+        validation a dataset of its own: a pass over a Subset of the training one starts a new epoch too. All
+        ranks make the same draw and take turns in it, and in training it is padded to equal steps.
+
+        An item that comes again in an epoch, for whatever reason, gets another clip, crop and flip. Its first
+        draw is `dataset[item]`. A plain DataLoader counts no draws, and a training dataset warns once if it
+        reads the same sample twice. With your own `sampler`, two ranks' first draws of an item differ only if
+        it has `replacement=True`, and there is no warning.
+
+    Note: Mixed datasets
+        Batches of several samples have the columns of all the datasets. Where one lacks a column, numbers and
+        booleans are NaN, text is "" and `label` is -1. Your own `collate_fn` or `__getitem__` needs datasets
+        with the same columns. There is a warning if a class number has two meanings, or if two datasets have
+        the same videos, options and seed.
+
+    Note: Frameworks
+        - Lightning: give it to `fit`, or return it from `train_dataloader`. It finds its rank even if it was
+          made before `fit`.
+        - Accelerate: `prepare` makes a plain DataLoader of it, without `state_dict`. That needs `rank=0,
+          world_size=1`, and refuses `device` and `batch_transform`, so rather leave it out.
+        - torchdata: `StatefulDataLoader(dataset, 32, sampler=loader(dataset).sampler, collate_fn=collate)`
+          keeps the weights and ranks, and resumes exactly. Call the sampler's `set_epoch` before each pass,
+          the resumed one too. Without that sampler, its state holds the epoch only of a bare VideoDataset.
+
+        In those last two, an item that is drawn twice through a Subset gives the same sample, with a warning.
     """
     parts = parts_of(dataset)
     if not parts:

@@ -16,7 +16,11 @@ _log = logging.getLogger("vidprep")
 
 
 class Monitor(Generic[_Batch]):
-    """Iterates as its loader does, and has that one's attributes too."""
+    """Iterates as its loader does, and has that one's attributes too.
+
+    `wait_share` is the share of all steps' time that was spent waiting, and `shares` has it for each of the
+    latest 1,000 steps.
+    """
 
     def __init__(
         self, loader: Iterable[_Batch], every: float, report: Callable[[str], object] | None
@@ -71,6 +75,9 @@ def monitor(
     loader: Iterable[_Batch], *, every: float = 60, report: Callable[[str], object] | None = None
 ) -> Monitor[_Batch]:
     """Measures the share of each training step that is spent waiting for data.
+
+    It waits for the GPU at the end of each step, so that the GPU's work is not counted. That costs some
+    overlap.
 
     Args:
         loader: Any iterable of batches.

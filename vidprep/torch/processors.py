@@ -33,6 +33,9 @@ def processor_inputs(samples: Sample | Sequence[Sample]) -> dict[str, Any]:
     Call it as `processor(text=texts, **processor_inputs(samples))`. Processors take a frame's time to be its
     index over the rate, so a variable-rate video is described at 1000 frames a second.
 
+    Omni processors take one frame rate for a whole batch. Bounds on a pattern's count change a video's rate,
+    and there is a warning if that moves frames away from their sound.
+
     Args:
         samples: A sample of a VideoDataset, a list of them as `collate_fn` gets it, or a batch.
 

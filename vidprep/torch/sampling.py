@@ -67,6 +67,9 @@ class Segment:
     """What a function that is given as `pattern` chooses from. It returns numbers below `frame_count`.
 
     The segment is the whole video, or what a row's start and end and the dataset's `clips` leave of it.
+
+    A number beyond its end is an error, unless `pad` is "last" or "loop". Draw from `rng`, so that samples
+    repeat and resume exactly. Spawned workers need a function that can be pickled.
     """
 
     path: str

@@ -43,11 +43,12 @@ def diagnose(
         batch_size: Samples in a training step.
         size: The shorter side that training resizes to, as in `VideoDataset`.
         crop: The side of training's square crop.
-        transform: A function of a sample's tensor, or its name as "module:function".
-        step_ms: How long a step takes when its data is there.
+        transform: A function of a sample's tensor, or "module:function" in the working folder.
+        step_ms: How long a step takes when its data is there. Without it, the largest stage is named even
+            if it is fast enough.
         workers: The DataLoader workers in use. By default the CPUs, up to 8.
         gpu: What training runs on, "none", or "auto" for this machine's.
-        pid: Watch this running job and its workers.
+        pid: Watch this running job and its workers, for three times `seconds`.
         seconds: For each measurement.
         root: Where relative paths start.
         index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
@@ -59,6 +60,24 @@ def diagnose(
     Raises:
         UsageError: An argument is not valid.
         UnreadableVideoError: None of the sampled videos can be read.
+
+    Note: What is measured
+        It needs PyTorch, and the training machine while that is idle. The stages are timed for one sample on
+        one thread, and the supply on a real DataLoader with several numbers of workers, which are doubled
+        beyond the cores while storage is the largest stage and that pays. Opening counts as often as a worker
+        finds the video closed. On Linux, storage is timed after dropping the file from the page cache, but
+        the verdict uses the warm time if the dataset fits in half of the free memory. For URLs, whose
+        requests overlap, storage counts for no more than the real workers took beyond the other stages.
+
+        There is no bottleneck if the supply meets the demand, or without workers, if loading takes at most a
+        tenth of the time. Otherwise it is the largest of "io", "decode" (with opening and converting) and
+        "transform" (with collating), or "transfer" if that alone is slower than the workers.
+
+    Note: A running job
+        A GPU that is at least 80% busy gives "none". Otherwise a full NVDEC or full CPUs give "decode", which
+        includes transforms. Idle CPUs give "io" if the GPU's use is uneven, and "none" if it is even, so look
+        at the step itself. Watching the GPU needs the `gpu` extra, and has been tested only against a
+        stand-in for NVML. Without it, full CPUs give "decode", and waiting for a disk gives "io".
     """
     positive = {"--batch-size": batch_size, "--step-ms": step_ms, "--seconds": seconds, "--pid": pid}
     for name, value in positive.items():

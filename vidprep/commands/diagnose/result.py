@@ -16,7 +16,7 @@ class Stages(NamedTuple):
     convert: float = 0
     transform: float = 0
     collate: float = 0
-    transfer: float | None = None  # None without a GPU
+    transfer: float | None = None  #: None without a GPU.
 
     @property
     def in_worker(self) -> float:
@@ -38,11 +38,28 @@ class Stages(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
+    """A change that would speed up loading. They come by kind, and then by gain, from a gain of 1.1.
+
+    Attributes:
+        kind: What it changes.
+        name: A stable name for scripts. For storage: "preload", "storage-cache", "workers", "local-copy",
+            "archive" (over 1,000 files that average under 2 MB) and "prefetch". For the CPU: "index",
+            "profile", "short-side", "stride", "size", "workers" and "frame-cache" (if all frames fit in
+            memory). For the GPU: "gpu-transform", "send-less", and "nvdec" and "dali" if it decodes every
+            sampled video.
+        title: The change in words.
+        how: The command or setting. It says `INPUT...` for URLs with credentials, and for the videos behind
+            shards.
+        gain: The factor on the samples a second, counting the loader's own cost, or None if it was not tried.
+            Indexing and transcoding are tried on two videos in a temporary folder, but not on packed ones,
+            nor on remote ones over 50 MB or with a password or query.
+    """
+
     kind: Literal["storage", "cpu", "gpu"]
-    name: str  # for scripts, so never changed
+    name: str
     title: str
-    how: str  # the command or setting
-    gain: float | None = None  # times the samples a second; None if it could not be tried
+    how: str
+    gain: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,27 +69,47 @@ class WatchedJob:
     pid: int
     workers: int
     cpus: int
-    cpu_share: float  # of those CPUs
-    worker_share: float | None  # of its own core, for the mean worker
-    blocked_share: float  # of the time that its processes waited for a disk
-    gpu_shares: tuple[float, ...] = ()  # over time
-    decoder_share: float | None = None  # None unless NVDEC is in use
+    cpu_share: float  #: Of those CPUs.
+    worker_share: float | None  #: Of its own core, for the mean worker.
+    blocked_share: float  #: Of the time that its processes waited for a disk.
+    gpu_shares: tuple[float, ...] = ()  #: Over time.
+    decoder_share: float | None = None  #: None unless NVDEC is in use
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
+    """What `diagnose` found.
+
+    `--json` prints these fields and `samples_per_second`. There, `supply` is a list of `workers` and
+    `samples_per_second`, and `failed_inputs` is `failed`, a list of `input` and `error`.
+
+    Attributes:
+        bottleneck: "io", "decode", "transform", "transfer" or "none".
+        verdict: The same as a sentence.
+        stages: The milliseconds for a sample.
+        remedies: What to change.
+        loader: The arguments for a DataLoader or `vidprep.torch.loader`.
+        supply: Samples a second, by the number of workers.
+        demand: The samples a second that the step can take.
+        cold_storage_ms: The storage stage without the page cache.
+        job: What was seen of `pid`.
+        notes: Sentences on a missing C extension, a CPU quota, remote storage, or too small a /dev/shm.
+        failed_inputs: The error of each unreadable input.
+        pixel_kernels: "avx2" or "portable"; "none" without the C extension; None if no videos were named.
+    """
+
     bottleneck: Bottleneck
     verdict: str
     stages: Stages | None = None
     remedies: list[Remedy] = field(default_factory=list)
-    loader: dict[str, int | bool] = field(default_factory=dict)  # arguments for a DataLoader
-    supply: dict[int, float] = field(default_factory=dict)  # samples a second, by workers
+    loader: dict[str, int | bool] = field(default_factory=dict)
+    supply: dict[int, float] = field(default_factory=dict)
     demand: float | None = None
     cold_storage_ms: float | None = None
     job: WatchedJob | None = None
     notes: list[str] = field(default_factory=list)
     failed_inputs: dict[str, str] = field(default_factory=dict)
-    pixel_kernels: str | None = None  # "avx2" or "portable"; "none" without the C extension
+    pixel_kernels: str | None = None
 
     @property
     def samples_per_second(self) -> float | None:
