@@ -38,7 +38,7 @@ def dali_list(
 
     Where no row has a label, each gets its own number, by which its other columns can be looked up.
 
-    Otherwise a row without one gets -1. Starts and ends are frame numbers, so give DALI
+    Among labelled rows, one without gets -1. Starts and ends are frame numbers, so give DALI
     `file_list_frame_num=True`. Its list cannot hold a path with a space, and its reader needs a constant
     frame rate. It refuses AV1 and a mix of codecs, which give a warning here. The videos must be local, while
     `output` and the manifests can be URLs.

@@ -73,7 +73,7 @@ class WatchedJob:
     worker_share: float | None  #: Of its own core, for the mean worker.
     blocked_share: float  #: Of the time that its processes waited for a disk.
     gpu_shares: tuple[float, ...] = ()  #: Over time.
-    decoder_share: float | None = None  #: None unless NVDEC is in use
+    decoder_share: float | None = None  #: None unless NVDEC is in use.
 
 
 @dataclass(frozen=True, slots=True)
