@@ -41,7 +41,9 @@ def check(
         list[str] | None,
         option("CODE", "Leave this finding out. Repeatable.", _FAILING, complete=completion.findings),
     ] = None,
-    good: Annotated[bool, option("--good", "Print only the paths that pass, for a pipe.", PRINTING)] = False,
+    good: Annotated[
+        bool, option("--good", "Print only the paths that pass; the report goes to stderr.", PRINTING)
+    ] = False,
     print0: Annotated[bool, option("--print0", "As --good, each path ended by NUL.", PRINTING)] = False,
     show_all: Annotated[
         bool, option("--all", "Print every finding of every file, and every class.", PRINTING)

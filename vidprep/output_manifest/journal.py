@@ -1,4 +1,4 @@
-"""How several runs share one output manifest (docs/storage.md#shared-outputs).
+"""How several runs share one output manifest.
 
 Each run appends its rows to *parts* of its own. A merge applies parts to the manifest, replaces it, and then
 removes them. Readers apply whatever parts are left, so a run can be killed at any moment.

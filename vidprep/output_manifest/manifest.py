@@ -1,4 +1,4 @@
-"""`manifest.jsonl`, which has a row for each output of a folder (docs/transcoding.md)."""
+"""`manifest.jsonl`, which has a row for each output of a folder. `api.transcode` describes the fields."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""Finds the rows of an output manifest that a run no longer asks for (docs/transcoding.md).
+"""Finds the rows of an output manifest that a run no longer asks for.
 
 Several datasets can share an output folder, so a run judges only the rows that came from its own manifests
 and folders, and only from those in which something succeeded: an unmounted disk looks like deleted files.

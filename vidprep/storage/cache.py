@@ -1,4 +1,4 @@
-"""Keeps what readers fetch from stores on a local disk, for all processes together (docs/storage.md)."""
+"""Keeps what readers fetch from stores on a local disk, for all processes together."""
 
 import contextlib
 import fcntl

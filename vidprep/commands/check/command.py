@@ -27,7 +27,12 @@ from vidprep.storage.locations import StrPath, absolute, is_url, location_of
 
 
 class CheckReport(list[CheckResult]):
-    """A result for each input, with a summary of them all and what to do next."""
+    """A result for each input, with a summary of them all and what to do next.
+
+    Attributes:
+        summary: The totals over all results.
+        steps: The commands that would mend what was found, each with its reason.
+    """
 
     def __init__(
         self, results: Sequence[CheckResult], steps: list[NextStep], summary: Summary | None = None
@@ -63,10 +68,14 @@ def check(
     """Finds what would break training in each video. Nothing is written.
 
     Args:
-        inputs: Videos, folders, manifests, shards or LeRobot datasets, by path or URL.
-        manifest: Manifests that name more videos. Their rows' times are checked too.
-        deep: Decode every frame, and compare random reads with that.
-        gpu: Fail what these GPUs cannot decode; "auto" for this machine's.
+        inputs: Videos, folders, manifests, shards or LeRobot datasets, by path or URL. A shard's sample is
+            shown as `SHARD/MEMBER`. An object is downloaded once, to `TMPDIR`.
+        manifest: Manifests that name more videos. Their rows' times are checked too. A video with one bad row
+            fails as a whole.
+        deep: Decode every frame, and compare random reads with that. Up to 42 random frames are compared, bit
+            for bit.
+        gpu: Fail what these GPUs cannot decode; "auto" for this machine's. This and `reader` consult tables,
+            and try neither the hardware nor the library.
         reader: Fail what this reader cannot open, and count a frame's pictures as it would.
         pattern: Warn of videos and clips that are too short for this sample, such as "clip:16x4".
         strict: Warnings fail a file too.
@@ -79,7 +88,8 @@ def check(
         stall_timeout: Seconds without progress after which a video fails.
         executor: "local", or "ray" for a Ray cluster.
         address: The Ray cluster's `HOST:PORT`, or "auto".
-        part: "K/N" does only share K of N, counted from 0.
+        part: "K/N" does only share K of N, counted from 0. Its summary is its own, and duplicates are found
+            only within it.
         keep_results: If False, the report has only its summary and steps, and results go only to `on_result`.
         on_result: Called with each result, in the order of the inputs.
         on_progress: Called as the batch advances.
@@ -89,6 +99,25 @@ def check(
 
     Raises:
         UsageError: An argument is not valid, or there is no input.
+
+    Note: What it can miss
+        - Decoders miss much damage, even with `deep`. Index videos while they are sound: each later check
+          compares every picture with the index's CRCs. Without `deep`, damage that only the decoder reports
+          is found only in malformed packets and in the frames that the scan decodes anyway.
+        - Bare streams, MPEG-TS and live recordings declare no length, so a cut may show only against an
+          index. Lost packets that no header shows, such as VP9's inter frames, appear as `variable-rate`.
+        - Without `deep`, changes of size, format and interlacing are looked for only at keyframes: at up to
+          64 new parameter sets of H.264, HEVC and AV1, and otherwise at 16 places. Combing that was encoded
+          as progressive is not detected.
+        - Duplicates are identical files, by SHA-256, and not remuxed or re-encoded copies. The one to keep is
+          in the test set, or else in validation, or else the first.
+        - A LeRobot dataset in a store is checked as videos, and not against its episodes.
+
+    Note: Thresholds
+        `miscount` allows a header's duration to be off by 0.5 s, and `short-clip` a row to end a second or a
+        frame late. `variable-rate` allows 2 ms and one clock tick, and `non-square-pixels` 1%. `costly-gop`
+        means over 20 pictures for a random frame, on average. `too-short` counts a row's frames at the
+        video's mean rate. `gpu-unknown` is for codecs such as MPEG-2 and VP8, which the GPU table leaves out.
     """
     policy, targets = resolve_policy(strict, fail_on, ignore), resolve_targets(reader, gpu)
     sample = None if pattern is None else parse_pattern(pattern)

@@ -82,11 +82,16 @@ KINDS = {
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One thing that `check` found. Its code is stable, and its message is not.
+
+    An error fails its file, a warning does so only with `strict`, and a note only with `fail_on`.
+    """
+
     code: str
     severity: Severity
     message: str
     remedy: str
-    #: The frames concerned, where only some are, as half-open ranges.
+    #: The frames concerned, where only some are, as half-open ranges. The 100th covers all the rest.
     frames: tuple[tuple[int, int], ...] = ()
     #: For `duplicate`, the input with these bytes to keep; for `duplicated`, the next one.
     other: str | None = None

@@ -23,8 +23,8 @@ class CheckResult:
 
     input: str
     status: Literal["ok", "failed"]
-    error: str | None
-    findings: tuple[Finding, ...]
+    error: str | None  # the gravest finding that failed it
+    findings: tuple[Finding, ...]  # gravest first
     bytes: int
     frames: int | None = None
     duration: float | None = None  # seconds
@@ -35,7 +35,7 @@ class CheckResult:
     bit_depth: int | None = None
     mean_pictures: float | None = None  # that the chosen reader decodes for a frame
     max_pictures: int | None = None
-    indexed: bool | None = None
+    indexed: bool | None = None  # whether it has a usable index
     items: tuple[ItemGroup, ...] = ()  # also of a file that does not open
 
     def to_json(self) -> dict[str, object]:

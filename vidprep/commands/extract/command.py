@@ -70,16 +70,20 @@ def extract(
         inputs: Videos, folders or manifests, by path or URL.
         output: The folder or store prefix to write to, or a binary file for raw frames.
         manifest: Manifests whose rows name videos or clips, with their labels.
-        fps: Take the frames that are on screen at this rate.
+        fps: Take the frames that are on screen at this rate. At 25 fps, `fps=1` gives frames 0, 25 and 50,
+            where ffmpeg's `fps` filter gives 12, 37 and 62.
         every: Take every n-th frame.
-        frames: Take these frame numbers, or ranges such as `"0,100:200:5,-1"`.
-        uniform: Take this many frames, evenly spread.
+        frames: Take these frame numbers, or ranges such as `"0,100:200:5,-1"`. A number beyond the end fails
+            the video.
+        uniform: Take this many frames, evenly spread. They are the middles of equal parts.
         keyframes: Take the keyframes.
-        short_side: Shrinks the shorter side to this many pixels.
+        short_side: Shrinks the shorter side to this many pixels. Pixels always come out square.
         format: `"jpg"` (the default), `"png"` or `"npy"`.
-        quality: Of JPEGs, from 1 to 100.
+        quality: Of JPEGs, from 1 to 100. The default, 92, is about as faithful as ffmpeg's `-q:v 2`.
         dtype: `"uint8"`, `"uint16"` (not for `jpg`) or `"float32"` (for `npy` and raw frames). By default
-            `"uint8"`, but `"uint16"` for `png` and `npy` of grey or RGB video of over 8 bits.
+            `"uint8"`, but `"uint16"` for `png` and `npy` of grey or RGB video of over 8 bits. 16-bit values
+            are kept exactly, 10 and 12 bits are scaled to 65535, and such a grey PNG has one channel. A
+            finished folder of 8 bits counts as done until you ask for `"uint16"`.
         root: Where relative paths and the mirrored tree start.
         jobs: How many videos to read at once; by default one for each CPU.
         dry_run: Write and remove nothing.
@@ -102,6 +106,25 @@ def extract(
 
     Raises:
         VidprepError: For what would fail every video, before any is read.
+
+    Note: Folders
+        - Each video gets a folder, and a row's clip one such as `a_000025-000050`. Images are named by their
+          frame numbers in the whole video, and a frame that is chosen twice is written once. An `.npy` file
+          holds height x width x 3. HDR is not tone-mapped and nothing is deinterlaced; transcode first.
+        - Running again skips a whole folder of the same source and options, and replaces any other unless it
+          holds a file that you added or edited. Images are not flushed one by one, so run it again after a
+          power cut. Pruning is as for `transcode`.
+        - `manifest.jsonl` is as for `transcode`, but your columns are not rewritten. `image_numbers` and
+          `image_times` list a folder's images, `frames` counts them, and `cut` has only the `span`.
+        - An indexed source in a store is read by ranges if that takes at most half of its bytes and few
+          requests. A folder in a store counts as complete only while it has its `.vidprep.json`, which is
+          written last. Running again lists each folder. To train from a store, `pack` the frames.
+
+    Note: Raw frames
+        Frames are written row by row with nothing between them, in the order asked, and a rate above the
+        video's repeats them. All videos must have one size, which the command prints to stderr before each.
+        The first failure ends the stream; a reader that closes the pipe ends the command with 0. `executor`
+        and `part` are refused.
     """
     if short_side is not None and short_side < 1:
         raise UsageError(f"--short-side: {short_side} is not valid", "give 1 or more")

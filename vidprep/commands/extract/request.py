@@ -20,10 +20,22 @@ MOST_THREADS = 16  # a decoder gains nothing from more
 
 @dataclass(frozen=True, slots=True)
 class ExtractResult:
-    """Of one input, one row of a manifest, or one pruned folder."""
+    """Of one input, one row of a manifest, or one pruned folder.
+
+    Attributes:
+        input: The video's path or URL.
+        output: The folder of its images.
+        status: `"skipped"` if the folder was finished already.
+        error: Why it failed.
+        frames: The number of images.
+        bytes: Their size in all.
+        width: Of each image.
+        height: Of each image.
+        warnings: The messages of any warnings.
+    """
 
     input: str
-    output: str | None  # the folder of its images
+    output: str | None
     status: Literal["ok", "skipped", "failed", "pruned"]
     error: str | None = None
     frames: int | None = None

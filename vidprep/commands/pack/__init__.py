@@ -1,4 +1,4 @@
-"""Turns videos and their rows into shards (docs/packing.md)."""
+"""Turns videos and their rows into shards."""
 
 from vidprep.commands.pack.command import pack
 from vidprep.commands.pack.work import PackResult

@@ -65,11 +65,15 @@ def pack(
     Args:
         inputs: Videos, folders or URLs, such as the output folder of `transcode` or `extract`.
         output: The folder, or the prefix in a store, for the shards.
-        manifest: Manifests, each of whose rows becomes a sample.
+        manifest: Manifests, each of whose rows becomes a sample. A row with a start and an end keeps them and
+            holds the whole video, so `transcode` first if many rows name one video.
         format: `"tar"` (WebDataset), `"lmdb"` or `"tfrecord"`.
-        shard_size: About the most that a shard holds, in bytes or like `"500MB"`. By default 1 GB.
-        shards: How many shards to make in all, instead of `shard_size`.
-        seed: Decides the shuffle.
+        shard_size: About the most that a shard holds, in bytes or like `"500MB"`. By default 1 GB. It allows
+            4 kB a sample for headers, labels and index. A larger video gets a shard to itself.
+        shards: How many shards to make in all, instead of `shard_size`. They are split across subsets and
+            groups by size.
+        seed: Decides the shuffle. The same inputs and options give the same bytes, whatever their order or
+            `jobs`.
         group_by: Columns whose values never share a shard, such as `"label"` or `"duration:2,5,10"`.
         root: The folder that relative paths, and the samples' keys, start from.
         jobs: How many shards to write at once. By default one for each CPU.
@@ -80,7 +84,8 @@ def pack(
         stall_timeout: After how many seconds without progress a video fails.
         executor: `"local"` or `"ray"`.
         address: Of the Ray cluster.
-        part: `"K/N"`, to write every Nth shard. The part that ends last completes the pack.
+        part: `"K/N"`, to write every Nth shard. The part that ends last completes the pack. Each part looks
+            at all inputs, so index them first if they are grouped by a measure.
         keep_results: If false, results go only to `on_result`, and memory does not grow with them.
         on_result: Called with each result. The samples of a shard come one after another.
         on_progress: Called with the samples and bytes that are done, and their totals.
@@ -94,6 +99,53 @@ def pack(
         OutputError: The new pack would lose a sample of the earlier one, which then stays as it was, or a
             file that vidprep did not write is in the way.
         StorageError: A store cannot be listed, or with `part` fails to give an input.
+
+    Note: What a shard holds
+        - A shard holds one subset, which starts its name (or else `shard`). Each video is indexed first, so
+          one that is missing or cut off is left out; only `check` finds damaged pictures.
+        - A sample's key is its path below the root, without the extension. Characters other than letters,
+          digits, `-`, `_` and `/` become `_`, since loaders end a key at its first dot. A name that is not
+          ASCII or has over 200 characters gains a digest, and equal keys gain `_0000`, `_0001` and so on.
+        - Its members are `KEY.mp4` (with the video's own extension; a playlist is joined) or `KEY.000000.jpg`
+          and so on, `KEY.vpidx` unless all videos embed their index, and `KEY.json` with the labels.
+        - `_vidprep` in that JSON has the video's `member`, `extension`, `name`, `width`, `height` and `fps`
+          (25 for images); the row's `frames`, `duration`, `clip_range` and `clip_seconds` (half-open); the
+          original's `source_range` and `source_seconds`; extracted images' `frame_numbers` and `times`; and
+          the original `labels` as JSON text, if a column changed its type.
+        - `VideoDataset` needs the hidden `.vidprep-table`, and resuming needs `.vidprep/`. Copy them too.
+
+    Note: Groups
+        `group_by` takes any column, or else `size` (bytes), `length` (seconds), `frames`, `fps`, `width`,
+        `height`, `resolution` or `extension`. Words, classes and up to 32 whole numbers get a group each, as
+        in `train-label=cat-000000.tar`, and other numbers are cut at powers of two. `"length:2.5,10"` and
+        `"size:1MB,20MB"` set the edges, and a group includes its lower one. `"camera:each"` gives every value
+        a group. Rows with no value form the group `none`.
+
+    Note: Other readers
+        - Hugging Face datasets takes its schema from five samples, so every `KEY.json` has the same keys and
+          types, and no null. Whole numbers among fractions become floats, and gaps in class numbers -1. A
+          column with other gaps, empty lists or mixed kinds becomes text (JSON, and `""` in the gaps).
+          `VideoDataset` gives the original values.
+        - That library cannot load a mix of extensions, or folders with different numbers of images (use
+          `extract(uniform=N)`). If some shards are named like a split, it leaves out the others.
+        - LMDB and TFRecord are exports, which `VideoDataset` does not read. A worker holds a whole sample in
+          memory. An LMDB shard is one file (`lmdb.open(path, subdir=False, readonly=True, lock=False)`) whose
+          keys are the members' names; `__keys__` is a JSON list of the samples' keys, and `__len__` their
+          count. A TFRecord sample, of at most 2 GiB, is a `tf.train.Example` with the bytes features `key`,
+          `json`, `video` or the list `images`, and `index` where a tar would have one.
+
+    Note: Running again
+        - A shard appears whole or not at all, and the table last. A shard is finished while its samples have
+          the same names, labels, sizes and times or versions; copied or touched sources are read once more.
+          Failed samples are tried again.
+        - Adding a video or changing an option assigns the samples anew. The new shards wait in
+          `.vidprep/staged/` until all are there, so both packs need room at once.
+        - A shard may be a video's last good copy, so `pack` stops if a sample would be lost. If its source or
+          row is gone, pass `prune`. If the source is unreadable, restore it, or remove it and pass `prune`.
+          If it has lost frames at its end, restore it or pass `overwrite`. Nothing is dropped while a named
+          input is missing or gives no video.
+        - A shard is one task, so make at least as many as there are jobs. A worker needs room in `TMPDIR` for
+          one remote video and one shard that it uploads.
     """
     format, sizing = checked_format(format), parse_sizing(shard_size, shards, seed)
     execution, share = execution_of(executor, address, jobs, stall_timeout), parse_part(part)

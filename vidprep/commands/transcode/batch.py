@@ -21,6 +21,8 @@ from vidprep.read.video import Video
 
 @dataclass(frozen=True, slots=True)
 class Clip:
+    """One of the clips that a video was cut into."""
+
     output: str
     frames: int
     source_range: list[int] | None  # the first source frame, and the one after the last
@@ -28,10 +30,26 @@ class Clip:
 
 @dataclass(frozen=True, slots=True)
 class TranscodeResult:
-    """Of one input, one row of a manifest, or one pruned output. With `segment`, of all its clips."""
+    """Of one input, one row of a manifest, or one pruned output. With `segment`, of all its clips.
+
+    Attributes:
+        input: The source's path or URL.
+        output: The output's; with `segment`, the first clip's.
+        status: `"skipped"` if it was finished already, and `"filtered"` if all its clips were left out.
+        error: Why it failed.
+        frames: The output's number of frames, or that of all its clips.
+        bytes: Its size, or that of all its clips.
+        source_bytes: The size of the source.
+        max_pictures: The most pictures that are decoded to read one frame.
+        warnings: All of its warnings. The command prints one about colour or bit depth only once.
+        clips: The clips that it was cut into.
+        commands: In a dry run, the ffmpeg commands.
+        filter_reason: Why the first filtered clip was left out.
+        filtered_clips: How many clips were left out.
+    """
 
     input: str
-    output: str | None  # with `segment`, the first clip
+    output: str | None
     status: Literal["ok", "skipped", "failed", "pruned", "filtered"]
     error: str | None = None
     frames: int | None = None
@@ -40,10 +58,8 @@ class TranscodeResult:
     max_pictures: int | None = None
     warnings: tuple[str, ...] = ()
     clips: tuple[Clip, ...] = ()
-    commands: tuple[list[str], ...] = ()  # in a dry run
-    filter_reason: str | None = (
-        None  # of the first clip that was left out; if all were, the status is "filtered"
-    )
+    commands: tuple[list[str], ...] = ()
+    filter_reason: str | None = None
     filtered_clips: int = 0
 
     @property

@@ -84,16 +84,22 @@ def transcode(
 
     Args:
         inputs: Videos, folders or manifests, by path or URL.
-        output: The folder or store prefix to write to.
+        output: The folder or store prefix to write to. `a.mov` gives `a.mp4`; if another input wants that
+            name in any letter case, `a.mov.mp4` or else `a-<hash>.mp4`.
         manifest: Manifests whose rows name videos or clips, with their labels.
-        write_back: Also write each manifest into `output`, in its own format, for the outputs.
+        write_back: Also write each manifest into `output`, in its own format, for the outputs. Later runs
+            keep it up to date. See `read_manifests`.
         write_captions: Also write each output's caption beside it, as a `.txt` file of its name. Later runs
             keep those files up to date and prune them, but never replace one that you wrote or edited.
         profile: A built-in profile's name, a YAML file, or a `Profile`.
         overrides: Profile keys to change, such as `{"crf": 20}`.
-        fps: The outputs' frame rate. By default every frame is kept.
+        fps: The outputs' frame rate. By default every frame is kept. Each output frame is the one on screen
+            at its time, as `Video.source_frames` tells. A gap is filled with copies: many give a warning, and
+            hours of them fail the video.
         short_side: Shrinks the shorter side to this many pixels.
         segment: Cuts each video into clips: `"10s"`, `"250f"` or `"scenes"`. It counts source frames.
+            `"scenes"` takes a further pass with PySceneDetect's adaptive detector. A clip in seconds ends on
+            time, which cuts out a jump of the clock; MKV can hold a gap of many hours, and MP4 cannot.
         min_frames: Leaves out segments with fewer source frames.
         max_frames: Splits segments with more source frames evenly.
         output_frames: The lengths that outputs may have, counted after `fps`: `81`, `[33, 49, 81]`, `"4n+1"`
@@ -112,15 +118,18 @@ def transcode(
         crop_borders: Crop the borders that are black throughout a clip, before resizing and scoring.
             Finding them decodes the clip once more.
         image_fps: The rate of image folders; by default `fps`, or 25.
-        salvage: Keep the readable frames of a damaged file, which would otherwise fail.
+        salvage: Keep the readable frames of a damaged file, which would otherwise fail. They keep their
+            times, so the last good frame stays on screen over a gap.
         root: Where relative paths and the mirrored tree start.
         jobs: How many videos to encode at once; by default one for each CPU.
         dry_run: Write and remove nothing. The results have the ffmpeg commands.
-        overwrite: Also replace finished outputs, and those of other sources.
+        overwrite: Also replace finished outputs, and those of other sources. Never an input, or a file that
+            is not vidprep's.
         prune: Remove the outputs whose source or row is gone. Otherwise they are warned of.
         stream: The video stream to take, where a file has several.
         index_dir: A folder of indexes, in place of sidecar files.
-        ffmpeg: The ffmpeg program to run.
+        ffmpeg: The ffmpeg program to run. By default `VIDPREP_FFMPEG`; else the one on PATH, if it is 5.1 or
+            newer and has what the job needs; else the one in imageio-ffmpeg.
         stall_timeout: Fail a video after this many seconds without progress.
         executor: `"local"` or `"ray"`.
         address: Of the Ray cluster.
@@ -135,6 +144,75 @@ def transcode(
 
     Raises:
         VidprepError: For what would fail every video, before any is encoded.
+
+    Note: What happens to a video
+        - Frames keep their times from the first, and missing or repeated times are repaired. Where MKV's
+          milliseconds would give frames the same time, the index keeps the exact ones.
+        - The picture is turned, mirrored and cropped as displayed, with square pixels, at the first frame's
+          size. Sides go to the nearest even number, the lower on a tie; if nothing else resizes the picture,
+          the odd row or column is cut off.
+        - The source's colour matrix is kept and tagged, in limited range. Untagged HD is tagged BT.709, with
+          a warning; `untagged_matrix=bt601` keeps the colours that readers built on FFmpeg saw.
+        - Bit depth is reduced to the profile's. HDR is tone-mapped to BT.709 for 8 bits, and kept for 10,
+          without dynamic metadata. `lossless` keeps up to 16 bits, odd sizes, pixel ratio, range, fields and
+          HDR, and scales only a stream that changes size.
+        - A profile that keeps sound keeps all tracks that decode. Subtitles, data tracks, chapters and
+          metadata such as dates and places are left out.
+        - A row's clip has the frames from its start up to, but not at, its end. One decoder serves all clips
+          of a source, and a clip that fails does not stop the others.
+        - ffmpeg decodes plain sources itself. For others, and if that attempt fails its checks, vidprep's
+          reader pipes it the frames, which is slower. `dry_run` marks those.
+
+    Note: Running again
+        - An output gets its name only after its frames, times, size, keyframes and decode bound are checked.
+          The largest source starts first. A failure is recorded beside the row of an earlier output.
+        - A source is not read if its size and times, or its version in a store, are as recorded. Any other is
+          compared by a digest. A retuned built-in profile does not count as other settings.
+        - A filtered clip's row keeps its scores, so a new threshold encodes only what is missing. An output
+          that no longer passes leaves the dataset at once, and its file goes with `prune`.
+        - Outputs of release 0.1 have no digest, so the first run cannot notice an earlier edit. They have
+          wrong times if their source is an MPEG program stream with few timestamps, a Matroska or FLV file of
+          over 1000 fps, or images named by their times. Every run warns of those whose length is wrong, until
+          their sources are given `overwrite`.
+
+    Note: Pruning
+        An output is stale if its source was deleted or moved, its row or manifest is gone, or its clips are
+        now cut otherwise. A run judges only the outputs of its own folders and manifests, so datasets can
+        share an output folder, and it follows a moved tree if most videos are found again. It keeps the
+        outputs of a source that fails or of an input with no readable video, those that another manifest
+        names, and edited files. An empty folder inside an input counts as emptied, unless it is a link.
+        `prune` is refused with `part`, with bad rows, and where piped paths select the rows.
+
+    Note: In a store
+        - Each job needs room in `TMPDIR` for one source and one output. A source is downloaded once, if there
+          is something to encode. Clips are read by ranges if the source has an index, they are at most half
+          of its frames, and no sound is kept. Such a source has no digest, so a new version of it is encoded
+          again. `dry_run` downloads what has no index or would be read whole.
+        - Running again costs one request for each finished output (two for MKV, whose `.vpidx` is uploaded
+          first), and one for each source that no listing gave.
+        - Rows that a kill lost are rebuilt from the outputs' indexes, and from the sources' indexes in
+          `.vidprep-indexes/`, which you can delete. Only clips of `"scenes"` or `salvage` need their source.
+
+    Note: The fields of manifest.jsonl
+        There is a line for each output, and for each manifest row that names it. A running batch keeps its
+        newest rows in a hidden part, which is merged in every few minutes, at the end or by the next run.
+
+        - `version` (1), `source` (absolute), `output` (from the folder), `status` (`ok`, `filtered` or
+          `failed`), `error`, `filter_reason` and `picture_scores`.
+        - `profile`, `settings` (every key as decided) and `ffmpeg_version`.
+        - `frames`, `bytes`, `width`, `height`, `fps`, `duration` and `max_pictures` describe the output, and
+          `source_shape` the source.
+        - `source_range` and `source_seconds` are the source frames that it spans and their times, half-open.
+          A clip's `cut` has the `span` or `segment` asked for (text that is only to be compared), its
+          `frames`, and how many `clips` that gave.
+        - `border_crop` is the left, top, width and height that `crop_borders` kept, before any rotation.
+          `salvage` has the damage's `cause` and the ranges of source frames that were `kept`.
+        - `list` and `list_source` are your manifest's name and place, and other keys its columns. Without
+          one, `label` and `subset` come from the folders. `unlisted` marks a video that its folder's metadata
+          file leaves out.
+        - `caption_read_from` is the caption file that was read, and `caption_crc` a checksum of the one that
+          was written. `source_fingerprint`, `source_digest`, `source_version`, `fingerprint`, `head_crc` and
+          `output_version` let a later run recognise the source and the output.
     """
     execution = execution_of(executor, address, jobs, stall_timeout)
     wanted = load_profile(profile, with_shortcuts(overrides, fps, short_side))

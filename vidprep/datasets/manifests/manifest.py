@@ -247,6 +247,8 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
+    """A manifest as it was understood. `faults.errors()` gives the video and the error of each bad row."""
+
     path: Place
     name: str  # unique in a run, and where it is written back, from the output folder
     base: Place  # the top of the mirrored tree

@@ -64,9 +64,11 @@ def read_manifests(
     Args:
         manifests: Files, or folders with metadata files, an output manifest or class folders. Paths or URLs.
         root: Where relative paths in the rows start.
-        columns: The column for each role, as with `--column`.
+        columns: The column for each role, as with `--column`. A column is given by name, or by number from 1,
+            and `""` gives the role to none. `"messages.video"` names a nested key.
         format: As `--manifest-format`. By default the content decides.
-        only: Keep only the rows of these videos, such as those that passed `check`.
+        only: Keep only the rows of these videos, such as those that passed `check`. If one of them has no
+            row, nothing is selected, and they are added to all rows with a warning.
 
     Returns:
         One manifest for each file, and for each metadata file of a folder. A row that cannot be used is in
@@ -74,6 +76,63 @@ def read_manifests(
 
     Raises:
         UsageError: A manifest cannot be read, or none of its rows can.
+
+    Note: Formats
+        - CSV and TSV can be separated by commas, semicolons, tabs or bars. Without a header, two columns are
+          path and label. Text lists have `path label` or only paths, which can hold spaces.
+        - JSON holds objects or bare paths, as an array, inside an object or keyed by id. LLaVA's and Qwen's
+          files have paths under `video`, also in lists and messages, where `video_start` and `video_end` cut
+          them. Rows without a video give no item. Videos stored inside a Parquet table are refused.
+        - DALI's lists have `path label [start [end]]`, in seconds, or in frames with `"dali-frames"`. An end
+          of 0 is the video's, and negative times are refused.
+        - An output manifest, or a filtered copy in CSV, Parquet or JSON, means its `ok` outputs, which are
+          never cut again. For a copy that is saved elsewhere, give the output folder as `root`.
+        - Files are UTF-8, or UTF-16 with a BOM. Line ends, letter case in headers, title rows, empty rows,
+          totals and backslashes make no difference. Times can be `16.3`, `16,3`, `16.3 s` or `0:00:16.300`;
+          `1,234` is refused unless the rest of the file shows which number it is. A CSV column becomes
+          numbers only if all its cells are plain ones, so `007` stays text.
+        - In rows that `VideoDataset` takes from memory, name a column after its role. `None`, `NaN`, `NA` and
+          `NaT` are empty cells, a time can be a timedelta, and a named index is a column. pandas' `Int64`
+          keeps class numbers whole beside empty cells. The rows are copied, and errors count them from 0.
+
+    Note: Roles
+        - `path` names the video, or else `id` or `url`; with both, `id` does. `label`, `caption` and `subset`
+          also appear under those names in the output.
+        - A clip is given by `start` and `end` (or their `_ms` and `_frame` forms), by `length` in place of an
+          end, by `span` as `[start, end]`, or by `clips` as a list of those (`span_frame` and `clips_frame`
+          count frames). A list gives a row for each clip, and lists of equal length are split among them.
+        - Frames count from 0, and a clip stops before its end. If a row has both times and frames, the times
+          cut. Times in a folder of images count at `image_fps`. A file that is named after its row's times,
+          such as `abc_000010_000020.mp4`, is not cut again.
+        - `transcode` rewrites those for each output, and also `time` and `frame` (one or a list; null if the
+          output does not show it), `frames`, `fps`, `duration`, `width`, `height` and `resolution`. The
+          original is kept as `source_<name>`, as is a column named like a key of the output manifest.
+          `caption_inherited` is true where `segment` cut the clip from what the caption describes.
+        - An ambiguous name gets no role: `frame` beside `fps`, `width` beside `x`, `duration` beside `onset`,
+          and whole `timestamps` beside `fps`. Whole starts and ends there are seconds, with a warning.
+
+    Note: URLs
+        - Relative rows start from the manifest's prefix, and are sent its password and query. If a signature
+          is for the manifest alone, give `root` or whole URLs. A row that starts with `/` is a local file.
+        - A manifest costs one download, and up to 8 look-ups in each place where its videos could be. A
+          prefix, or rows without exact names, cost a listing, which a web server cannot give.
+        - Passwords, and parameters named like a signature, token or key, are removed from the URLs in every
+          cell before it is stored. A secret in a URL's path or under an unusual name is not recognised.
+
+    Note: Long manifests
+        Past 10,000 rows, `rows` is a read-only sequence in `TMPDIR`, which needs room for a few times the
+        file's size. Memory still grows with bad rows, a JSON document while it is read, the file names under
+        a folder that has to be searched, the rows of one video, and all rows with `write_back`.
+
+    Note: Writing back
+        - `transcode(write_back=True)` keeps a manifest's name, format, encoding and separators, with a row
+          for each output and paths from its own folder. Manifests of one name get their folders too, and
+          class folders give a `metadata.csv`. Reading it again cuts nothing twice.
+        - Rows without a video stay. Failed rows, titles and comments go, and so does a row with several
+          videos unless each gave one output. If every row fails, nothing is written.
+        - Files without a header get no `source_*` columns, and DALI's lists and messages no times. In CSV and
+          TSV, text that a spreadsheet would run as a formula gets a leading `'`, and such a path `./`;
+          vidprep removes both when it reads. Only an unedited file from the same manifest is replaced.
     """
     named = {checked_role(role): name for role, name in (columns or {}).items()}
     reader = ManifestReader(checked_root(root), named, checked_format(format))
