@@ -10,6 +10,7 @@ Note: Inputs
     - A file counts as a manifest by its extension; pass any other as `manifest`. Videos that a folder's
       metadata file leaves out are no part of the dataset. `pack` skips them, and the other commands warn and
       still work on them, so that adding their rows later encodes nothing.
+    - Of the commands, only `check`, `show` and `diagnose` take shards.
     - Outputs mirror the tree below `root`, or below the deepest folder that holds all inputs. Files that are
       named one by one get labels from their folders only with `root`.
     - The inputs of a batch are kept in `TMPDIR`, so memory does not grow with them. `jobs` respects CPU

@@ -9,15 +9,13 @@ from vidprep import api
 
 _SIZE = (96, 64)
 _COPIES = (
-    *("videos/a.mp4", "videos/b.mp4", "downloaded/a.mp4", "films/a.mp4", "raw/a.mp4"),
+    *("videos/a.mp4", "videos/b.mp4", "downloaded/a.mp4", "films/a.mp4"),
     "k400/train/abcdefghijk_000010_000020.mp4",
 )
 _TEXTS = {
     "train.csv": "path,label\nvideos/a.mp4,cat\n",
     "val.csv": "path,label\nvideos/b.mp4,dog\n",
-    "raw/train.csv": "path,label\na.mp4,cat\n",
     "events.csv": "path,start,end\nfilms/a.mp4,0.2,0.8\n",
-    "captioned/a.txt": "A pattern drifts.\n",
     "clips.tsv": "location\tlabel\nvideos/a.mp4\tcat\n",
     "k400/annotations/train.csv": "label,youtube_id,time_start,time_end,split\ncat,abcdefghijk,10,20,train\n",
     "my_module.py": "def augment(video):\n    return video.flip(-1)\n",
@@ -28,7 +26,6 @@ def make_datasets(folder):
     make_clip(folder / "clip.mp4", frames=201, rate=4, size=_SIZE)
     make_clip(folder / "footage/dog.mp4", frames=201, size=_SIZE)
     make_clip(folder / "talks/talk.mp4", "-f", "lavfi", "-i", "sine=d=5", frames=40, rate=8, size=_SIZE)
-    make_clip(folder / "captioned/a.mp4", frames=60, size=_SIZE)
     short = make_clip(folder / "short.mp4", frames=36, size=_SIZE)
     for name in _COPIES:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -98,12 +98,7 @@ def test_a_python_example_works(example, localise, monkeypatch):
     compile(example.code, example.name, "exec")
     if example.exemptions:
         pytest.skip(example.exemptions[""])
-    code = localise(example.code)
-    for export in ("lmdb", "tfrecord"):
-        if f".{export}" in code:
-            shutil.rmtree("shards")
-            api.pack("prepared", "shards", format=export, jobs=1)
-    run_python(code, {}, monkeypatch)
+    run_python(localise(example.code), {}, monkeypatch)
 
 
 @ignore_warnings

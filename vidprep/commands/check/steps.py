@@ -24,6 +24,8 @@ _CURABLE = {code for code, kind in KINDS.items() if kind.transcoding_cures}
 
 
 class NextStep(NamedTuple):
+    """A shell command that `check` suggests, and why."""
+
     reason: str
     command: str
 

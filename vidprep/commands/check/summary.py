@@ -21,16 +21,14 @@ class Summary:
     frames: int
     seconds: float
     bytes: int
-    # The files with each value, commonest first:
-    codecs: dict[str, int]
-    sizes: dict[str, int]
-    rates: dict[str, int]
-    # For a frame drawn from all frames:
-    mean_pictures: float
+    codecs: dict[str, int]  # the files with each codec, commonest first
+    sizes: dict[str, int]  # the same for frame sizes
+    rates: dict[str, int]  # the same for frame rates
+    mean_pictures: float  # that are decoded for a frame drawn from all frames
     max_pictures: int
-    unindexed: int
+    unindexed: int  # the files without a usable index
     clean: int = 0  # the files with no finding
-    # The items (videos, or rows of a manifest) of the files that pass, by name. "" stands for no subset.
+    #: The items (videos, or rows of a manifest) of the files that pass, by name. "" stands for no subset.
     subsets: dict[str, int] = field(default_factory=dict)
     classes: dict[str, dict[str, int]] = field(default_factory=dict)  # by subset; empty if there are too many
 

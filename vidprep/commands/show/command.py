@@ -27,6 +27,8 @@ _VIDEO_FRAMES, _SAMPLE_FRAMES = 4, 16
 
 @dataclass(frozen=True, slots=True)
 class ShowResult:
+    """One item on a contact sheet. It has `"failed"` if it could not be read, and `error` says why."""
+
     input: str
     item: int  # its number in the dataset
     status: Literal["ok", "failed"]

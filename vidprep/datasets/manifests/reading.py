@@ -124,6 +124,10 @@ def read_manifests(
         file's size. Memory still grows with bad rows, a JSON document while it is read, the file names under
         a folder that has to be searched, the rows of one video, and all rows with `write_back`.
 
+        A `VideoDataset` holds about 20 bytes a row, and its class names. Past 1 MB, its paths and labels go
+        to files in `TMPDIR`, which its DataLoader's workers share. Each rank has its own. `cameras=` holds
+        all rows in memory while the dataset is made.
+
     Note: Writing back
         - `transcode(write_back=True)` keeps a manifest's name, format, encoding and separators, with a row
           for each output and paths from its own folder. Manifests of one name get their folders too, and
