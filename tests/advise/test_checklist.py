@@ -281,7 +281,7 @@ def test_saving_keeps_what_someone_wrote(tmp_path, edit):
     recommend(output=path)
     original = path.read_text()
     path.write_text(edit(original))
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="--overwrite"):
         recommend(output=path)
     assert path.read_text() == edit(original)
     assert list(tmp_path.iterdir()) == [path]

@@ -1,6 +1,7 @@
 """Completion, through the variables that each shell's script sets."""
 
 import os
+import re
 import shlex
 import subprocess
 
@@ -13,10 +14,11 @@ from vidprep.hardware import find_gpu, known_gpus
 
 
 def ask(shell, line, action="get-args"):
+    words = re.sub("([=:])", r" \1 ", f"vidprep {line}").split() + [""] * line.endswith(" ")  # as bash splits
     variables = {
         "_VIDPREP_COMPLETE": f"complete_{shell}",
-        "COMP_WORDS": f"vidprep {line}",
-        "COMP_CWORD": str(len(line.split(" "))),
+        "COMP_WORDS": "\n".join(words),
+        "COMP_CWORD": str(len(words) - 1),
         "_TYPER_COMPLETE_ARGS": f"vidprep {line}",
         "_TYPER_COMPLETE_FISH_ACTION": action,
     }
@@ -48,6 +50,25 @@ def test_each_shell_is_offered_the_same(line, offered):
     assert [each.split("\t")[0] for each in ask("fish", line).stdout.splitlines()] == offered
     shown = ask("zsh", line).stdout.replace("\\", "")
     assert all(f'"{each}"' in shown for each in offered)
+
+
+@pytest.mark.parametrize(
+    ("line", "for_bash", "for_fish"),
+    [
+        ("transcode v --profile=train-c", "train-compact", "--profile=train-compact"),
+        ("index v --export=", "keyframes", "--export=keyframes"),
+        ("check --gpu=H100 --pattern=clip:8", "8x4", "--pattern=clip:8x4"),
+        ("check --pattern uniform:", "8", "uniform:8"),
+        ("transcode --set crf=20 --short", "--short-side", "--short-side"),
+    ],
+)
+def test_a_word_with_an_equals_sign_or_a_colon_is_completed(line, for_bash, for_fish):
+    assert ask("bash", line).stdout.split()[0] == for_bash
+    assert ask("fish", line).stdout.split()[0] == for_fish
+
+
+def test_zsh_is_told_to_keep_the_flag():
+    assert ask("zsh", "transcode --output=pre").stdout.split() == ["compset", "-P", "--output=;", "_files"]
 
 
 @pytest.mark.parametrize("line", ["transcode ", "transcode v -o ", "check --manifest li", "transcode -p ./"])

@@ -151,7 +151,7 @@ def test_saving_asks_for_force_before_losing_work(tmp_path):
     path.write_text("crf: 30\n")
     refused = run("-o", path)
     assert (refused.returncode, path.read_text()) == (1, "crf: 30\n")
-    assert "--force" in refused.stderr
+    assert "--overwrite" in refused.stderr
     done = run("-o", path, "--force", "--reconstruction", "--pattern", "frame")
     assert f"--profile {shlex.quote(str(path))} " in done.stdout
     assert (load_profile(path).gop, load_profile(path).bit_depth) == (1, 10)

@@ -10,7 +10,10 @@ import typer.main
 from typer.testing import CliRunner
 
 from tests.cli_runs import json_lines
+from tests.clips import make_clip
+from vidprep import api
 from vidprep.cli.app import app
+from vidprep.cli.options import listed
 from vidprep.cli.usage import EXAMPLES
 from vidprep.encode.library import load_profile
 from vidprep.errors import UsageError, VidprepWarning
@@ -47,7 +50,7 @@ def test_help_ends_with_examples_that_parse(command):
 
 
 def test_a_flag_is_spelt_the_same_in_every_command():
-    for command in ("index", "recommend", "transcode", "extract", "pack"):
+    for command in ("index", "recommend", "transcode", "extract", "pack", "dali-list"):
         assert parsed(f"{command} --force") == parsed(f"{command} --overwrite") != parsed(command)
     assert parsed("diagnose --short-side 224")["size"] == 224
     for command in ("transcode", "extract", "tradeoff", "recommend"):
@@ -57,6 +60,30 @@ def test_a_flag_is_spelt_the_same_in_every_command():
     for name, command in PROGRAM.commands.items():
         if any(each.name == "inputs" for each in command.params):
             assert parsed(f"{name} - -0 -q --json --root r --manifest m --column a=b --manifest-format csv")
+
+
+def test_a_flag_is_not_missing_from_a_command_that_does_the_same():
+    assert parsed("recommend -j 2 --index-dir i").items() >= {"jobs": 2, "index_dir": "i"}.items()
+    assert parsed("gpus -q")["quiet"]
+
+
+def test_a_repeated_list_keeps_all_its_values():
+    assert listed(parsed("tradeoff --gop 1,2 --gop 30")["gop"]) == ["1", "2", "30"]
+    assert list(parsed("diagnose --gpu L4 --gpu T4")["gpu"]) == ["L4", "T4"]
+
+
+def test_no_message_advises_an_option_that_was_given(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text("path\nmissing.mp4\n")
+    Path("odd.csv").write_text("a,b\n1,2\n")
+    assert api.read_manifests(["rows.csv"], root=".")[0].warnings[0].endswith("correct --root")
+    with pytest.raises(UsageError, match="correct --column path=film"):
+        api.read_manifests(["odd.csv"], columns={"path": "film"})
+
+    deep = make_clip(tmp_path / "deep.mp4", "-pix_fmt", "yuv420p10le", frames=2)
+    advice = api.recommend(deep, reconstruction=True, gpu="K80", decode="gpu", reader="dali", fps=5)
+    assert any("will get 8" in each for each in advice.warnings)
+    assert [each for each in advice.warnings if "--reconstruction" in each or "--fps" in each] == []
 
 
 def test_recommend_takes_the_shortcuts_of_transcode():

@@ -27,7 +27,12 @@ def test_rows_get_class_numbers_and_frames_and_read_back(tmp_path):
     (listing,) = api.read_lists(["list.txt"], format="dali-frames")
     assert (listing.rows[0].span.start, listing.rows[0].span.end, listing.rows[1].span) == (25, 50, None)
     with pytest.raises(vidprep.OutputError, match="exists already"):
-        api.dali_list(manifest="rows.csv", output="rows.csv")
+        api.dali_list("b.mp4", "list.txt")
+    api.dali_list("b.mp4", "list.txt", overwrite=True)
+    assert Path("list.txt").read_text() == f"{tmp_path}/b.mp4 0\n"
+    for name in ("rows.csv", "a.mp4"):
+        with pytest.raises(vidprep.OutputError, match="it is an input"):
+            api.dali_list(manifest="rows.csv", output=name, overwrite=True)
 
 
 def test_rows_without_labels_are_numbered_and_spaces_refused(tmp_path):

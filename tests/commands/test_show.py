@@ -187,3 +187,10 @@ def test_only_its_own_files_are_replaced_and_bad_arguments_are_named(rows, tmp_p
         api.show(rows, tmp_path / "a.jpg")
     with pytest.raises(UsageError, match="did you mean 'train'"):
         api.show(rows, tmp_path / "a.html", subset="trian")
+
+
+def test_an_error_card_gives_the_same_advice_with_and_without_a_pattern(tmp_path):
+    (broken := tmp_path / "a.mp4").write_text("no video")
+    (plain,), (sampled,) = (api.show(broken, tmp_path / "a.html", pattern=each) for each in (None, "frame"))
+    assert plain.error
+    assert sampled.error == plain.error

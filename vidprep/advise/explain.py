@@ -163,7 +163,7 @@ def _reader_warnings(answers: Answers, constraints: Constraints) -> Iterator[str
     if answers.decode == "gpu" and (idle := [g for g in answers.targets if g.maker not in reader.gpu_makers]):
         yield (
             f"With {reader.title}, the decoder of {join_names(idle)} stays idle and the CPU decodes; "
-            "name the reader that will use it with --reader."
+            "choose a reader that can use it."
         )
     elif answers.decode == "gpu" and reader.skips_on_gpu:
         yield (
@@ -172,7 +172,7 @@ def _reader_warnings(answers: Answers, constraints: Constraints) -> Iterator[str
         )
     if not reader.on_cpu and answers.gpu is None:
         yield f"{reader.title} decodes only on a GPU; name yours with --gpu to have it checked."
-    if reader.needs_constant_rate:
+    if reader.needs_constant_rate and "fps" not in answers.overrides:
         yield f"{reader.title} needs a constant frame rate; if a source's varies, transcode with --fps."
     if constraints.bit_depth > 8 and not reader.returns_deep_pixels:
         yield f"{reader.title} returns 8-bit pixels by default; vidprep.open(dtype='uint16') keeps all 10."

@@ -31,7 +31,7 @@ def check_profile_path(path: str, overwrite: bool) -> None:
     if not overwrite and _holds_work(path):
         raise OutputError(
             "was edited, or not written by `vidprep recommend`",
-            "choose another name, or replace it with --force",
+            "choose another name, or replace it with --overwrite",
             path=path,
         )
 

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from vidprep.advise.answers import Answers
 from vidprep.advise.measure.dataset import Videos
 from vidprep.advise.measure.sample import draw_files
 from vidprep.datasets.inputs import Paths
@@ -39,22 +40,23 @@ class Sources:
     def frame_sizes(self, profile: Profile) -> tuple[Size, ...]:
         return tuple(sorted({plan_picture(profile, each).size for each in self.looks}))
 
-    def warnings(self, chosen: Profile, wants_audio: bool | None) -> Iterator[str]:
+    def warnings(self, chosen: Profile, answers: Answers) -> Iterator[str]:
         def share(count: int) -> str:
             return f"{count} of the {len(self.looks)} videos looked at {'is' if count == 1 else 'are'}"
 
         hdr = sum(each.is_hdr for each in self.looks)
         deep = sum(each.bit_depth > 8 and not each.is_hdr for each in self.looks)
+        keeping = "the other answers allow no more" if answers.reconstruction else "--reconstruction keeps {}"
         if hdr and chosen.bit_depth == 8:
-            yield f"{share(hdr)} HDR, and will be tone-mapped to 8 bits; --reconstruction keeps HDR."
+            yield f"{share(hdr)} HDR, and will be tone-mapped to 8 bits; {keeping.format('HDR')}."
         elif hdr:
             yield f"{share(hdr)} HDR, and will stay so; read them with dtype='uint16' or 'float32'."
         if deep and chosen.bit_depth == 8:
-            yield f"{share(deep)} deeper than 8 bits, and will get 8; --reconstruction keeps 10."
-        if self.with_audio and chosen.audio == "drop" and wants_audio is None:
+            yield f"{share(deep)} deeper than 8 bits, and will get 8; {keeping.format(10)}."
+        if self.with_audio and chosen.audio == "drop" and answers.audio is None:
             count = f"{self.with_audio} of the {len(self.looks)} videos looked at"
             yield f"The sound of {count} will be dropped; --audio keeps it."
-        elif wants_audio and not self.with_audio:
+        elif answers.audio and not self.with_audio:
             yield "None of the videos looked at has sound."
 
 

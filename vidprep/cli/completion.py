@@ -3,12 +3,49 @@
 Each source is imported only when Tab is pressed on its option.
 """
 
+import contextlib
 import importlib
-from collections.abc import Callable, Iterable
+import io
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
 
 from vidprep.read.patterns import EXAMPLES
 
 Completer = Callable[[str], list[str]]
+
+
+@contextlib.contextmanager
+def joined_values() -> Iterator[None]:
+    """Adapts Typer's completion to words such as `--pattern=clip:8`, which each shell splits differently."""
+    shell = os.environ.get("_VIDPREP_COMPLETE", "").removeprefix("complete_")
+    if shell not in ("bash", "zsh", "fish"):
+        yield
+        return
+    word = _rejoin_bash_words() if shell == "bash" else os.environ["_TYPER_COMPLETE_ARGS"].rpartition(" ")[2]
+    flag = "".join(re.findall(r"^--[\w-]+=", word))
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            yield
+    finally:
+        lines = [each for each in printed.getvalue().splitlines() if each]
+        if shell == "bash":  # it replaces only what follows the last = or :
+            lines = [each[word.removeprefix(flag).rfind(":") + 1 :] for each in lines]
+        elif shell == "fish":  # it replaces the whole word
+            lines = [flag + each for each in lines]
+        elif flag:
+            lines.insert(0, f"compset -P {flag};")
+        sys.stdout.write("".join(f"{each}\n" for each in lines))
+
+
+def _rejoin_bash_words() -> str:
+    """Bash makes a word of each = and :, and its script sends one word a line. Returns the last word."""
+    count = int(os.environ["COMP_CWORD"]) + 1
+    typed = "\n".join([*os.environ["COMP_WORDS"].split("\n"), ""][:count])
+    whole = re.sub(r"\n([=:]+)(\n(?=.)|$)", r"\1", typed).split("\n")
+    os.environ.update(COMP_WORDS="\n".join(whole), COMP_CWORD=str(len(whole) - 1))
+    return whole[-1]
 
 
 def _from(source: Callable[[], Iterable[str]]) -> Completer:

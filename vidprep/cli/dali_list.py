@@ -9,8 +9,9 @@ from vidprep.text import count_text
 
 def dali_list(
     *,
-    output: Annotated[str | None, option("--output -o FILE", "A new file. By default, stdout.")] = None,
+    output: Annotated[str | None, option("--output -o FILE", "Where to write. By default, stdout.")] = None,
     subset: Annotated[list[str] | None, option("NAME", "Only these rows. Repeatable.")] = None,
+    overwrite: Annotated[bool, option("--overwrite --force", "Let -o replace a file.")] = False,
     given: InputOptions,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -22,7 +23,7 @@ def dali_list(
 
     output = output and location_of(output)
     with ProgressBar(quiet=quiet), phase("Listing the videos"):
-        made = api.dali_list(**given.keywords(), output=output, subset=subset)
+        made = api.dali_list(**given.keywords(), output=output, subset=subset, overwrite=overwrite)
     if as_json:
         console.out_json({"output": output, "lines": made.lines, "classes": made.classes})
     elif output is None:

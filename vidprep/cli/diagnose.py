@@ -23,7 +23,12 @@ def diagnose(
     crop: Annotated[int | None, option("N", "As VideoDataset's: a square's side.")] = None,
     transform: Annotated[str | None, option("MODULE:FUNCTION", "Your function of a sample's tensor.")] = None,
     workers: Annotated[int | None, option("N", "Those you use now. By default, the cores, up to 8.")] = None,
-    gpu: Annotated[str, option("NAME", "What training runs on, or none.", complete=completion.gpus)] = "auto",
+    gpu: Annotated[
+        list[str] | None,
+        option(
+            "NAME", "What training runs on, or none. By default, this machine's.", complete=completion.gpus
+        ),
+    ] = None,
     pid: Annotated[int | None, option("N", "Watch this running job and its workers.", MEASURING)] = None,
     seconds: Annotated[float, option("S", "For each measurement.", MEASURING)] = 3,
     given: InputOptions,
@@ -35,22 +40,21 @@ def diagnose(
     from vidprep import api
 
     with ProgressBar(quiet=quiet):
-        inputs = given.keywords(required=not pid)
-    result = api.diagnose(
-        **inputs,
-        pattern=pattern,
-        batch_size=batch_size,
-        size=size,
-        crop=crop,
-        transform=transform,
-        step_ms=step_ms,
-        workers=workers,
-        gpu=gpu,
-        pid=pid,
-        seconds=seconds,
-        index_dir=index_dir,
-        on_step=lambda title: None if quiet else console.say(f"{title}..."),
-    )
+        result = api.diagnose(
+            **given.keywords(required=not pid),
+            pattern=pattern,
+            batch_size=batch_size,
+            size=size,
+            crop=crop,
+            transform=transform,
+            step_ms=step_ms,
+            workers=workers,
+            gpu=gpu or "auto",
+            pid=pid,
+            seconds=seconds,
+            index_dir=index_dir,
+            on_step=lambda title: None if quiet else console.say(f"{title}..."),
+        )
     console.problems(errors=result.failed_inputs.values())
     if as_json:
         console.out_json(result.to_json())

@@ -127,6 +127,7 @@ def _to_pipe(run: "Callable[..., list[ExtractResult]]", dtype: str, quiet: bool)
     with contextlib.suppress(AttributeError, OSError):  # on Linux, a larger pipe spares many wake-ups
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     try:
-        run(output=sys.stdout.buffer, on_start=tell, on_result=end_at_failure)
+        with ProgressBar(quiet=quiet):
+            run(output=sys.stdout.buffer, on_start=tell, on_result=end_at_failure)
     except BrokenPipeError:  # the reader has all that it wants
         console.discard_stdout()

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vidprep.cli import completion, console
-from vidprep.cli.options import Json, option
+from vidprep.cli.options import Json, Quiet, option
+from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
 
@@ -30,6 +31,7 @@ def gpus(
     ] = False,
     device: Annotated[str, option("cuda:N", "The GPU for --test.")] = "cuda",
     as_json: Json = False,
+    quiet: Quiet = False,
 ) -> None:
     """List what each GPU decodes in hardware, or show one in full."""
     from vidprep.hardware import known_gpus, resolve_gpus
@@ -37,7 +39,7 @@ def gpus(
     if test:
         if name not in (None, "auto"):
             raise UsageError("--test tries this machine's GPU", "drop the name, and choose one with --device")
-        _test(device, as_json)
+        _test(device, as_json, quiet)
         return
     if name is None:
         found = known_gpus()
@@ -58,13 +60,14 @@ def gpus(
     console.out(LEGEND)
 
 
-def _test(device: str, as_json: bool) -> None:
+def _test(device: str, as_json: bool, quiet: bool) -> None:
     from vidprep import api
 
     def cell(matches: bool | None, fps: float | None) -> str:
         return "" if matches is None else f"same, {fps:,.0f}" if matches else "DIFFERENT"
 
-    results = api.try_gpu(device, on_result=lambda result: console.say(f"Tried {result.profile}"))
+    with ProgressBar(quiet=quiet):
+        results = api.try_gpu(device)
     if as_json:
         console.out_json({"device": device, "profiles": [dataclasses.asdict(each) for each in results]})
     else:

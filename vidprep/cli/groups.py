@@ -11,7 +11,9 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.options import INPUTS, RUNNING, option
+from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
+from vidprep.phases import phase
 from vidprep.storage.locations import location_of
 
 _CROP = "Training's crop, as in VideoDataset"
@@ -62,7 +64,7 @@ class InputOptions(NamedTuple):
             paths, manifests = self._select_rows(list(paths), manifests)
         return {"inputs": paths, "manifest": manifests, "root": self.root}
 
-    def show(self, *, as_json: bool) -> None:
+    def show(self, *, as_json: bool, quiet: bool) -> None:
         """Manifests and folders that are named as inputs are shown too."""
         from vidprep.cli.show_manifest import show_manifests
         from vidprep.datasets.manifests import read_manifests
@@ -72,7 +74,9 @@ class InputOptions(NamedTuple):
         named = [each.location for each in found if each.kind is not Kind.VIDEO]
         if not (named or self.manifest):
             raise UsageError("--show-manifest describes a --manifest", "give one")
-        show_manifests([*self._manifests(), *read_manifests(named, root=self.root)], as_json=as_json)
+        with ProgressBar(quiet=quiet), phase("Reading the manifests"):
+            manifests = [*self._manifests(), *read_manifests(named, root=self.root)]
+        show_manifests(manifests, as_json=as_json)
 
     def warn_of_output_as_input(self, *, has_output: bool) -> None:
         """`transcode videos out` is how cp and ffmpeg are used."""
@@ -96,7 +100,6 @@ class InputOptions(NamedTuple):
     def _manifests(self) -> list[Any]:
         from vidprep.cli.piped import has_piped_data
         from vidprep.datasets.manifests import parse_columns, read_manifests
-        from vidprep.phases import phase
 
         if not self.manifest:
             if self.column or self.manifest_format:
@@ -163,6 +166,8 @@ class TrialOptions(NamedTuple):
         str | None, option("DIR", "Where trial encodes are kept.", RUNNING, envvar="VIDPREP_CACHE_DIR")
     ] = None
     ffmpeg: options.Ffmpeg = None
+    jobs: options.Jobs = None
+    index_dir: options.IndexDir = None
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -181,7 +186,7 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: group(*map(values.pop, group._fields)) for name, group in groups.items()}
         for group in given.values():
             if isinstance(group, InputOptions) and group.show_manifest:
-                return group.show(as_json=bool(values.get("as_json")))
+                return group.show(as_json=values["as_json"], quiet=values["quiet"])
         return command(**given, **values)
 
     vars(run)["__signature__"] = inspect.Signature(

@@ -42,7 +42,7 @@ def index(
     with BatchDisplay(as_json=as_json, print0=print0, quiet=quiet) as display:
         api.index(
             **given.keywords(),
-            export=export or (),
+            export=options.listed(export),
             overwrite=overwrite,
             **running._asdict(),
             keep_results=False,

@@ -1,5 +1,6 @@
 """The options that several commands share. Those that always go together are in `groups`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
@@ -22,6 +23,11 @@ def option(
     return typer.Option(
         *names, metavar=metavar, help=text, rich_help_panel=panel, autocompletion=complete, **more
     )
+
+
+def listed(values: Iterable[str] | None) -> list[str]:
+    """The values of an option that can be repeated, or take several with commas between them."""
+    return " ".join(values or ()).replace(",", " ").split()
 
 
 OutputFolder = Annotated[str, option("--output -o DIR", "Where to write: a folder, or a URL such as s3://.")]

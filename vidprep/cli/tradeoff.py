@@ -5,7 +5,7 @@ import typer
 
 from vidprep.cli import completion, console, options
 from vidprep.cli.groups import InputOptions, TrialOptions
-from vidprep.cli.options import MEASURING, option
+from vidprep.cli.options import MEASURING, listed, option
 from vidprep.cli.progress import ProgressBar
 from vidprep.errors import UsageError
 from vidprep.text import printable
@@ -17,10 +17,11 @@ def tradeoff(
         list[str] | None,
         option("--profile -p NAME|FILE", "A candidate. Can be repeated.", complete=completion.profiles),
     ] = None,
-    gop: Annotated[str, option("LIST", "Plain GOPs to sweep, such as 1,2,30,250.")] = "",
+    gop: Annotated[list[str] | None, option("LIST", "Plain GOPs to sweep, such as 1,2,30,250.")] = None,
     codec: Annotated[
-        str, option("LIST", "The sweep's codecs. By default h264,hevc,av1.", complete=completion.codecs)
-    ] = "",
+        list[str] | None,
+        option("LIST", "The sweep's codecs. By default h264,hevc,av1.", complete=completion.codecs),
+    ] = None,
     with_defaults: Annotated[
         bool, option("--with-defaults --all", "Keep the default candidates beside --profile and --gop.")
     ] = False,
@@ -29,7 +30,7 @@ def tradeoff(
     pattern: options.Pattern = "frame",
     trials: TrialOptions,
     gpu: Annotated[
-        list[str] | None, option("NAME", "Say what this GPU decodes.", complete=completion.gpus)
+        list[str] | None, option("NAME", "Say what this GPU decodes. Repeatable.", complete=completion.gpus)
     ] = None,
     samples_per_second: Annotated[
         float | None, option("N", "Also show the cores that this rate needs.", MEASURING)
@@ -41,8 +42,6 @@ def tradeoff(
         int | None, option("N", "Segments to draw. By default the budget decides.", MEASURING, min=1)
     ] = None,
     given: InputOptions,
-    jobs: options.Jobs = None,
-    index_dir: options.IndexDir = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -50,14 +49,16 @@ def tradeoff(
     from vidprep import api
     from vidprep.encode.library import parse_overrides
 
-    if not all(re.fullmatch("[0-9]{1,7}", each) for each in _words(gop)):
-        raise UsageError(f"--gop: '{gop}' is not valid", "give whole numbers, such as 1,2,30,250")
+    if not all(re.fullmatch("[0-9]{1,7}", each) for each in listed(gop)):
+        raise UsageError(
+            f"--gop: '{','.join(gop or ())}' is not valid", "give whole numbers, such as 1,2,30,250"
+        )
     with ProgressBar(quiet=quiet) as bar:
         result = api.tradeoff(
             **given.keywords(),
             profile=profile or (),
-            gop=map(int, _words(gop)),
-            codec=_words(codec),
+            gop=map(int, listed(gop)),
+            codec=listed(codec),
             with_defaults=with_defaults,
             overrides=parse_overrides(overrides or []),
             quality=quality or "profile",
@@ -67,8 +68,6 @@ def tradeoff(
             samples_per_second=samples_per_second,
             price_per_tb=price_per_tb,
             segments=segments,
-            jobs=jobs,
-            index_dir=index_dir,
             on_progress=bar.show_step,
         )
     console.problems(result.warnings, result.failed_inputs.values())
@@ -80,7 +79,3 @@ def tradeoff(
         console.out(printable(result.verdict))
     if result.failed_inputs:
         raise typer.Exit(1)
-
-
-def _words(text: str) -> list[str]:
-    return text.replace(",", " ").split()

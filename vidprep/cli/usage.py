@@ -4,6 +4,7 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
+from vidprep.cli import completion
 from vidprep.errors import UsageError
 
 #: By command, what each example does and its arguments. "" is the program itself.
@@ -100,6 +101,10 @@ def _plain_flags(parameters: list[Any]) -> list[Any]:
 
 
 class Program(TyperGroup):
+    def main(self, *args: Any, **keywords: Any) -> Any:
+        with completion.joined_values():
+            return super().main(*args, **keywords)
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _plain_flags(super().get_params(ctx))
 

@@ -13,7 +13,7 @@ from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_manifests
 from vidprep.errors import OutputError, UnreadableVideoError, UsageError, warn
 from vidprep.hardware.readers import READERS
 from vidprep.media.demux import Demuxer
-from vidprep.outputs.exports import holds_something_else
+from vidprep.outputs.exports import holds_something_else, refuse_input
 from vidprep.read.video import Video, index_behind
 from vidprep.storage import files
 from vidprep.storage.atomic import write_atomically
@@ -33,6 +33,7 @@ def dali_list(
     manifest: Manifests = (),
     subset: str | Iterable[str] | None = None,
     root: StrPath | None = None,
+    overwrite: bool = False,
 ) -> DaliList:
     """Makes the `file_list` of DALI's video reader.
 
@@ -49,6 +50,7 @@ def dali_list(
         manifest: Manifests of videos, as paths or from `read_manifests`.
         subset: Only the rows of this subset, or of these.
         root: Where relative paths start.
+        overwrite: Replace `output` if it holds something else. Never an input.
 
     Returns:
         The lines, and the name of each label.
@@ -60,7 +62,8 @@ def dali_list(
     target = None if output is None else location_of(output)
     if target is not None:
         files.check_writable(target)
-    rows, classes = read_rows([*as_paths(inputs), *open_manifests(manifest, root)], root, subset, None)
+    paths, manifests = as_paths(inputs), open_manifests(manifest, root)
+    rows, classes = read_rows([*paths, *manifests], root, subset, None)
     labels = [row.labels for row in rows]
     with_class_numbers(labels, classes)
     lines = [_line(row, row.labels.get("label", place)) for place, row in enumerate(rows)]
@@ -73,8 +76,9 @@ def dali_list(
     _warn_of_codecs(dict.fromkeys(row.path for row in rows))
     if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
-        if holds_something_else(target, [data]):
-            raise OutputError("it exists already", "remove it, or give another name", path=target)
+        refuse_input(target, [*paths, *(each.path for each in (*manifests, *rows))])
+        if not overwrite and holds_something_else(target, [data]):
+            raise OutputError("it exists already", "give another name, or pass --overwrite", path=target)
         write_atomically(target, data)
     return DaliList(lines, classes)
 

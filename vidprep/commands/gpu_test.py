@@ -16,6 +16,7 @@ from vidprep.device.opening import is_gpu
 from vidprep.encode.files import encode_file
 from vidprep.encode.library import load_profile, training_names
 from vidprep.errors import DeviceError, EncodeError, UsageError
+from vidprep.phases import phase
 from vidprep.read.patterns import parse_pattern
 from vidprep.read.video import Video
 
@@ -73,8 +74,9 @@ def try_gpu(
             settings = load_profile(name)
             output = Path(scratch, f"{len(results)}.{settings.container}")
             try:
-                encode_file(str(source), output, settings)
-                results.append(_examine(name, str(output), device))
+                with phase(f"Trying {name}"):
+                    encode_file(str(source), output, settings)
+                    results.append(_examine(name, str(output), device))
             except (DeviceError, EncodeError) as error:
                 results.append(GpuTestResult(name, error.cause))
             if on_result:

@@ -26,11 +26,13 @@ from vidprep.datasets.items import Input
 from vidprep.drift.loading import ModelLike, check_train_size
 from vidprep.encode.library import DEFAULT_PROFILE, load_profile, with_shortcuts
 from vidprep.encode.profile import SCALERS
-from vidprep.errors import OutputError, UsageError, suggest
+from vidprep.errors import UsageError, suggest
 from vidprep.hardware import Targets, find_reader, resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
+from vidprep.outputs.exports import refuse_input
+from vidprep.phases import phase
 from vidprep.read.patterns import Pattern, parse_pattern
-from vidprep.storage.locations import StrPath, location_of, path_or_url, resolved
+from vidprep.storage.locations import StrPath, location_of, path_or_url
 from vidprep.text import parse_bytes, parse_seconds
 
 #: Answers one question: the GPU one with `Targets`, the others with a bool. None leaves it unanswered.
@@ -74,7 +76,9 @@ def recommend(
     seed: int = 0,
     report: StrPath | None = None,
     root: StrPath | None = None,
+    jobs: int | None = None,
     cache_dir: StrPath | None = None,
+    index_dir: StrPath | None = None,
     ffmpeg: StrPath | None = None,
     on_progress: Callable[[Step], None] | None = None,
     ask: Ask | None = None,
@@ -126,7 +130,9 @@ def recommend(
         seed: Decides which parts of the videos are drawn.
         report: An HTML file to write, with charts.
         root: Where relative paths start.
+        jobs: Trial encodes at once. By default the CPUs decide.
         cache_dir: Where trial encodes are kept. Defaults to VIDPREP_CACHE_DIR.
+        index_dir: Where the indexes are kept. Defaults to VIDPREP_INDEX_DIR.
         ffmpeg: The program to run. Defaults to VIDPREP_FFMPEG, or one that is found.
         on_progress: Gets a `Step` as the measuring advances.
         ask: Called for each unanswered question, once the other arguments have been checked.
@@ -174,7 +180,7 @@ def recommend(
     videos = with_sizes(videos) if measure else videos
     items = videos.items
     if output is not None and overwrite:
-        _refuse_input(output, [*(e.path for e in items), *(e.path for e in manifests)])
+        refuse_input(output, [*(e.path for e in items), *(e.path for e in manifests)])
     targets = None if gpu is None else resolve_gpus(gpu)
     answers = Answers(
         storage_bound=storage_bound,
@@ -199,7 +205,8 @@ def recommend(
 
     sources = tuned = None
     if items:
-        sources = look_at(items, seed)
+        with phase("Looking at the videos"):
+            sources = look_at(items, seed)
         frame_sizes = sources.frame_sizes(load_profile(DEFAULT_PROFILE, answers.overrides))
         answers = dataclasses.replace(answers, frame_sizes=frame_sizes)
     if items and measure:
@@ -219,7 +226,8 @@ def recommend(
             seed=seed,
             start_step=read_pattern.stride if align_stride else 1,
             cache_dir=cache_dir,
-            index_dir=resolve_index_dir(None),
+            index_dir=resolve_index_dir(index_dir),
+            jobs=jobs,
             ffmpeg=os.fspath(ffmpeg) if ffmpeg else None,
             on_progress=on_progress or (lambda step: None),
         )
@@ -234,7 +242,7 @@ def recommend(
     warnings = (
         *(f"--gpu auto: {warning}." for warning in (targets.warnings if targets else ())),
         *result.warnings,
-        *(sources.warnings(result.settings, audio) if sources else ()),
+        *(sources.warnings(result.settings, answers) if sources else ()),
         *(f"Left out: {error}." for error in failed.values()),
         *(tuned.warnings if tuned else ()),
     )
@@ -247,13 +255,6 @@ def recommend(
         save_profile(result, output, overwrite)
         result = dataclasses.replace(result, saved_to=path_or_url(output))
     return result
-
-
-def _refuse_input(output: str, inputs: Iterable[StrPath]) -> None:
-    if resolved(output) in (resolved(location_of(each)) for each in inputs):
-        raise OutputError(
-            "it is an input, and those are never overwritten", "give -o another name", path=output
-        )
 
 
 def _geometry(overrides: Mapping[str, object]) -> dict[str, object]:

@@ -239,7 +239,7 @@ class StoredIndex(Index):
 
     def _damaged(self) -> IndexFormatError:
         return IndexFormatError(
-            "the index is damaged", "rebuild it with `vidprep index --force`", path=self._source.name
+            "the index is damaged", "rebuild it with `vidprep index --overwrite`", path=self._source.name
         )
 
 

@@ -24,6 +24,7 @@ from vidprep.outputs.input_guard import InputGuard
 from vidprep.outputs.output import Output, OutputKind, Target
 from vidprep.outputs.pruning import Pruner
 from vidprep.outputs.staleness import StaleRows, list_source_of
+from vidprep.phases import phase
 from vidprep.storage import files
 from vidprep.storage.locations import StrPath, absolute, is_url, join, location_of
 from vidprep.storage.scratch import sweep_scratch
@@ -162,7 +163,8 @@ class Destination(contextlib.ExitStack):
             return []
         pruner = Pruner(self.folder, self._kind, self.manifest, self._stale, self.inputs, self._dry_run)
         if not self._prune:
-            pruner.report()
+            with phase("Looking for stale outputs"):
+                pruner.report()
             return []
         results = []
         for each in pruner.prune():

@@ -366,7 +366,7 @@ class IndexedVideo:
         if index.info.frame_count != len(self):
             raise UnreadableVideoError(
                 f"it shows {index.info.frame_count} frames, not {len(self)}",
-                "run `vidprep index --force` on it and open it again",
+                "run `vidprep index --overwrite` on it and open it again",
                 path=self.path,
             )
         self._index.close()

@@ -57,7 +57,7 @@ class Fetcher:
     def _changed(self, picture: Picture) -> StaleIndexError:
         return StaleIndexError(
             f"the bytes at offset {picture.offset_bytes} have changed since it was indexed",
-            "restore the file, or run `vidprep index --force` on it if the change was meant",
+            "restore the file, or run `vidprep index --overwrite` on it if the change was meant",
             path=self._source.name,
         )
 

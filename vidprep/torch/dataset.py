@@ -230,6 +230,7 @@ class VideoDataset(SeededDataset):
         )
         self._audio = settings.audio(audio, audio_channels, missing_audio)
         self._channels_last = settings.channels_last(channels_last)
+        self._raises_plainly = False  # for commands, whose users have no `on_error` to be told of
         self._replaces = settings.choice("on_error", on_error, ("raise", "replace")) == "replace"
         clips_each = Clips(*settings.clips(clips))
         index_dir = resolve_index_dir(index_dir)
@@ -353,6 +354,8 @@ class VideoDataset(SeededDataset):
         except LostSecretError:  # replacing would drop every signed video from training
             raise
         except VidprepError as error:
+            if self._raises_plainly:
+                raise
             if not self._replaces:
                 raise _noted(error, f"item {item}; on_error='replace' takes another") from None
             self._counters.add("replaced")

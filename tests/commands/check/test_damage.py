@@ -130,7 +130,7 @@ def test_a_stale_or_damaged_index_is_a_warning(copy, hard_input):
     assert [(each.status, codes(each), each.indexed) for each in report] == [("ok", {"bad-index"}, False)] * 2
     assert "other bytes" in report[0].findings[0].message
     assert "damaged" in report[1].findings[0].message
-    assert report.steps[-1].command.startswith("vidprep index --force ")
+    assert report.steps[-1].command.startswith("vidprep index --overwrite ")
 
 
 def test_a_random_read_that_differs_from_the_linear_one_is_reported(hard_input, monkeypatch):

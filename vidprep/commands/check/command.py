@@ -22,6 +22,7 @@ from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
 from vidprep.jobs.pool import DEFAULT_STALL_SECONDS
 from vidprep.jobs.progress import OnProgress
+from vidprep.phases import phase
 from vidprep.read.patterns import parse_pattern
 from vidprep.storage.locations import StrPath, absolute, is_url, location_of
 
@@ -137,7 +138,8 @@ def check(
         _warn_of_uncompared_datasets(table)
         duplicates = Duplicates(table)
         if not {"duplicate", "duplicated"} <= policy.ignore:
-            duplicates.find_lookalikes(execution)
+            with phase("Looking for duplicates"):
+                duplicates.find_lookalikes(execution)
         work = Checking(table, duplicates, episodes.by_video, depth, targets, policy, sample)
         bad_rows = () if "bad-row" in policy.ignore else table.bad_rows()
         results = run_batch(

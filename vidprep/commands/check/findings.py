@@ -30,7 +30,7 @@ KINDS = {
     "changed": Kind(
         "error",
         "bytes changed since indexing",
-        "restore the file, or run `vidprep index --force` on it if the change was meant",
+        "restore the file, or run `vidprep index --overwrite` on it if the change was meant",
     ),
     "seek-mismatch": Kind(
         "error",
@@ -53,7 +53,7 @@ KINDS = {
         "warning", "too short for the pattern", "leave it out, or let VideoDataset pad or skip it with pad="
     ),
     "subset-overlap": Kind("warning", "listed for training and for evaluation", "drop its training row"),
-    "bad-index": Kind("warning", "a stale or damaged index", "run `vidprep index --force` on it"),
+    "bad-index": Kind("warning", "a stale or damaged index", "run `vidprep index --overwrite` on it"),
     "miscount": Kind("warning", "the header's length is wrong", _HEADER, True),
     "no-length": Kind("warning", "the header gives no length", _HEADER, True),
     "starts-mid-gop": Kind("warning", "starts inside a GOP", _HEADER, True),

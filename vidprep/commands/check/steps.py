@@ -109,7 +109,7 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[NextStep]:
             f"vidprep transcode {options} {inputs}",
         )
     elif "bad-index" in needs.codes:
-        yield NextStep("Rebuild the indexes", " ".join(["vidprep index --force", *shared, inputs]))
+        yield NextStep("Rebuild the indexes", " ".join(["vidprep index --overwrite", *shared, inputs]))
     elif asked.targets.reader.skips_pictures and (bare := needs.unindexed):
         yield NextStep(
             f"Index {count_text(bare, 'file')}, so that opening need not scan and later damage shows",

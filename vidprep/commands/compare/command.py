@@ -32,6 +32,7 @@ from vidprep.errors import UsageError, VidprepError, warn
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.pool import run_tasks
 from vidprep.machine import share_cpus
+from vidprep.phases import phase
 from vidprep.storage.locations import StrPath
 from vidprep.text import parse_seconds
 
@@ -112,7 +113,8 @@ def compare(
     check_train_size(train_size)
     report = checked_report_path(report)
     find_ffmpeg(ffmpeg, None)
-    outputs = find_outputs(prepared)
+    with phase("Listing the outputs"):
+        outputs = find_outputs(prepared)
     random.Random(seed).shuffle(outputs)
     jobs = share_cpus(len(outputs), jobs)[0]
     loaded = None
@@ -208,7 +210,9 @@ def _judged(result: CompareResult, thresholds: Mapping[Metric, float]) -> Compar
     misses = []
     for metric, limit in thresholds.items():
         if (value := getattr(result, metric.key)) is None:
-            misses.append(f"its frames are too small for {metric.title}, so use --min-psnr")
+            misses.append(
+                f"its frames are too small for {metric.title}, so leave out {_option(metric)} and go by PSNR"
+            )
         elif metric.sign * value < metric.sign * limit:
             misses.append(f"{metric.title} {metric.text(value)} misses {_option(metric)} {limit:g}")
     return (

@@ -12,6 +12,7 @@ from vidprep.datasets.resolve import Kind, resolve
 from vidprep.errors import UsageError, VidprepWarning
 from vidprep.hardware import NO_GPU, resolve_gpus
 from vidprep.index.lookup import resolve_index_dir
+from vidprep.phases import phase
 from vidprep.read.patterns import Pattern, parse_pattern
 from vidprep.storage.locations import StrPath, location_of
 
@@ -109,7 +110,8 @@ def diagnose(
             if watched.bottleneck != "none":
                 notes.append("Name the videos too, for each stage's time and the remedies.")
             return watched
-    from vidprep.commands.diagnose.loading import Loading, examine
+    with phase("Loading PyTorch"):
+        from vidprep.commands.diagnose.loading import Loading, examine
 
     asked = Loading(
         paths,

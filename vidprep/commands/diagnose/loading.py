@@ -66,6 +66,7 @@ def examine(asked: Loading, seconds: float, on_step: Callable[[str], None]) -> D
     options: dict[str, Any] = {"size": asked.size, "crop": asked.crop, "index_dir": asked.index_dir}
 
     def timings_of(dataset: VideoDataset, own: dict[str, Any], limit: float) -> Timings:
+        dataset._raises_plainly = True
         with like_a_worker():
             return time_samples(dataset, {key: own[key] for key in ("size", "index_dir")}, transform, limit)
 
@@ -209,9 +210,8 @@ def _loader_arguments(
 
 def _require_one_size(samples: Sequence[Timed], asked: Loading, *, has_transform: bool) -> None:
     if len({each.shape[-2:] for each in samples}) > 1 and asked.batch_size > 1 and not has_transform:
-        raise UsageError(
-            "the videos differ in size, so they cannot share a batch", "give --size as training does"
-        )
+        remedy = f"give {'--crop' if asked.size else '--size'} as training does"
+        raise UsageError("the videos differ in size, so they cannot share a batch", remedy)
 
 
 def _require_batchable(result: object) -> None:

@@ -108,8 +108,7 @@ def time_samples(
             sample = dataset.sample(item, epoch=turn)
             samples.append(_replay(video_behind(dataset, item), sample, options))
         except VidprepError as error:
-            without_hint = error.__context__ or error
-            failed[error.path or f"item {item}"] = str(without_hint)
+            failed[error.path or f"item {item}"] = str(error)
             continue
         began = time.perf_counter()
         result = transform(sample["video"].clone()) if transform else sample["video"]

@@ -166,7 +166,8 @@ def show(
     cards = dict(sorted(cards.items()))
     names = [*paths, *(str(each.path) for each in manifests)]
     title = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
-    _write(path, title, _notes(list(cards.values()), drawn.total, seed, options), list(cards.values()))
+    with phase("Writing the sheet"):
+        _write(path, title, _notes(list(cards.values()), drawn.total, seed, options), list(cards.values()))
     return [_result(item, card) for item, card in cards.items()]
 
 

@@ -17,7 +17,7 @@ _MAX_STRIPS, _EXACT_SIDE, _SHRUNK_SIDE = 32, 512, 384
 def open_dataset(sources: Sources, options: Mapping[str, Any]) -> VideoDataset:
     """It tolerates outputs that are gone, but raises for an unreadable item rather than replace it."""
     dataset = VideoDataset(sources, on_error="replace", **options)
-    dataset._replaces = False
+    dataset._raises_plainly = True
     return dataset
 
 

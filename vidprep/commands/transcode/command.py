@@ -32,6 +32,7 @@ from vidprep.machine import usable_cpus
 from vidprep.outputs import write_back as writing
 from vidprep.outputs.destination import Destination, output_folder
 from vidprep.outputs.videos import VideoFiles
+from vidprep.phases import phase
 from vidprep.storage.images import DEFAULT_IMAGE_RATE, StatedRate
 from vidprep.storage.source import StrPath
 from vidprep.text import parse_rate
@@ -284,9 +285,11 @@ def transcode(
     for each in table.manifests:
         # With the sources' disk unmounted every row fails, which must not empty an earlier run's manifest.
         if each.name in work.written:
-            writing.write_back(each, work.written[each.name], folder)
+            with phase("Writing the manifests back"):
+                writing.write_back(each, work.written[each.name], folder)
     if lerobot and not dry_run:
-        lerobot.finish(options.encoding.profile, failures=work.failures)
+        with phase("Finishing the LeRobot dataset"):
+            lerobot.finish(options.encoding.profile, failures=work.failures)
     return results
 
 

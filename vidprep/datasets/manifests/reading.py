@@ -278,7 +278,7 @@ class ManifestReader:
             raise _no_rows(table)
         rows = list(kept) if kept.is_in_memory else kept
         is_found = locator.has_any([row.path for row in rows[:: len(rows) // _SAMPLE_SIZE + 1]])
-        missing = [] if is_found else [_not_found(table, roles, locator.folder)]
+        missing = [] if is_found else [_not_found(table, roles, locator.folder, self.root)]
         return Manifest(
             path=table.path,
             name=base_name(table.path),
@@ -313,8 +313,8 @@ def _is_metadata(name: str) -> bool:
     return name.rpartition("/")[2].lower() in METADATA_NAMES
 
 
-def _not_found(table: Table, roles: Mapping[str, str], folder: str) -> str:
-    way_out = "say where with --root"
+def _not_found(table: Table, roles: Mapping[str, str], folder: str, root: str | None) -> str:
+    way_out = "say where with --root" if root is None else "correct --root"
     urls = [each for each in table.columns if squeezed(each) in USUAL_NAMES["url"]]
     if urls and not {"path", "url"}.intersection(roles.values()):
         way_out += f", or read them from their URLs with --column url={urls[0]}"

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import ray
 
 from vidprep.errors import UsageError, VidprepError, warn
+from vidprep.phases import phase
 from vidprep.storage.locations import SecretUrl, location_of
 
 _CONNECT_TIMEOUT_SECONDS = 10
@@ -81,7 +82,8 @@ def _warn_of_secrets() -> None:
 def _join(address: str) -> None:
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        with phase("Joining the Ray cluster"):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
         raise ClusterError(
             f"cannot join the Ray cluster ({' '.join(str(error).split())})",

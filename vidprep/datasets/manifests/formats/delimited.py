@@ -39,6 +39,8 @@ def read(content: Content, delimiters: str = _DELIMITERS) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     if (layout := _layout(content, delimiters)) is None:
         remedy = "add --column path=NAME (its number from 1 if there is no header), or --manifest-format"
+        if "path" in content.named:
+            remedy = f"correct --column path={content.named['path']}, or give the column's number from 1"
         raise NoVideoColumnError("no header names a column of videos", remedy, path=content.path)
     columns = _columns(content, layout)
     try:
