@@ -81,9 +81,10 @@ def test_no_message_advises_an_option_that_was_given(tmp_path, monkeypatch):
         api.read_manifests(["odd.csv"], columns={"path": "film"})
 
     deep = make_clip(tmp_path / "deep.mp4", "-pix_fmt", "yuv420p10le", frames=2)
-    advice = api.recommend(deep, reconstruction=True, gpu="K80", decode="gpu", reader="dali", fps=5)
+    advice = api.recommend(deep, reconstruction=True, gpu="Gaudi", decode="gpu")
     assert any("will get 8" in each for each in advice.warnings)
-    assert [each for each in advice.warnings if "--reconstruction" in each or "--fps" in each] == []
+    assert "--reconstruction" not in " ".join(advice.warnings)
+    assert "--fps" not in " ".join(api.recommend(gpu="L4", reader="dali", fps=5).warnings)
 
 
 def test_recommend_takes_the_shortcuts_of_transcode():

@@ -33,7 +33,7 @@ def test_every_sample_of_a_stored_format_is_named():
 def test_the_architecture_has_the_layers_in_order_and_names_files_that_exist():
     contracts = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
     layers = page("architecture.md").partition("\n## Layers\n")[2].partition("\n## ")[0]
-    cells = re.findall(r"^\| (`.*?) \|", layers, re.MULTILINE)
+    cells = re.findall(r"^- (`.*?`):", layers, re.MULTILINE)
     assert re.findall(r"\w+", " ".join(cells)) == re.findall(r"\w+", " ".join(contracts[0]["layers"]))
     for name in re.findall(r"`([\w.]+/[\w./-]*)`", page("architecture.md")):
         assert (CHECKOUT / name).exists() or (CHECKOUT / "vidprep" / name).exists(), name

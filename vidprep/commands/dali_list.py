@@ -76,7 +76,7 @@ def dali_list(
     _warn_of_codecs(dict.fromkeys(row.path for row in rows))
     if target is not None:
         data = os.fsencode("".join(f"{each}\n" for each in lines))
-        refuse_input(target, [*paths, *(each.path for each in (*manifests, *rows))])
+        refuse_input(target, [*paths, *(each.path for each in manifests), *(row.path for row in rows)])
         if not overwrite and holds_something_else(target, [data]):
             raise OutputError("it exists already", "give another name, or pass --overwrite", path=target)
         write_atomically(target, data)
