@@ -1,4 +1,4 @@
-"""Makes LeRobot record, read and merge datasets in vidprep's layouts (docs/lerobot.md).
+"""Makes LeRobot record, read and merge datasets in vidprep's layouts (docs/tutorials/lerobot.md).
 
 `python -m vidprep.compat.lerobot [train|record|edit-dataset] ARGUMENT...` is `lerobot-train`,
 `lerobot-record` or `lerobot-edit-dataset` with that done. `record` also takes `--profile`.
@@ -39,6 +39,9 @@ def install() -> None:
 
     It holds for this process and those forked from it. At the top of the main script, it holds for spawned
     ones too.
+
+    Depth videos and streamed datasets stay with LeRobot's readers. Merging needs LeRobot 0.7. The merged
+    meta/info.json names the first dataset's codec; readers take it from each file.
     """
     module = _import("lerobot.datasets.video_utils")
     theirs = module.decode_video_frames

@@ -119,6 +119,13 @@ def check(
         frame late. `variable-rate` allows 2 ms and one clock tick, and `non-square-pixels` 1%. `costly-gop`
         means over 20 pictures for a random frame, on average. `too-short` counts a row's frames at the
         video's mean rate. `gpu-unknown` is for codecs such as MPEG-2 and VP8, which the GPU table leaves out.
+
+    Note: LeRobot datasets
+        With pyarrow, `episode-mismatch` is found where a row has no frame within 0.0001 s in some camera, two
+        rows share a frame, a video has more frames than its episodes have rows, or a table is unreadable. A
+        missing video fails too, and one that no episode names is checked as a plain video. After 34 minutes
+        of one episode, the tables' float32 times are coarser than that tolerance, and LeRobot refuses those
+        rows until its `tolerance_s` is raised.
     """
     policy, targets = resolve_policy(strict, fail_on, ignore), resolve_targets(reader, gpu)
     sample = None if pattern is None else parse_pattern(pattern)

@@ -214,6 +214,17 @@ def transcode(
         - `caption_read_from` is the caption file that was read, and `caption_crc` a checksum of the one that
           was written. `source_fingerprint`, `source_digest`, `source_version`, `fingerprint`, `head_crc` and
           `output_version` let a later run recognise the source and the output.
+
+    Note: LeRobot datasets
+        A local dataset of version 2.1 or 3 gives a complete dataset. Only its RGB cameras are encoded and
+        resized, as BT.601 where they are untagged. All else is copied, including the image statistics and the
+        depth cameras: those that are marked so, have one channel, or have "depth" but not "rgb" or "color" in
+        their name. meta/info.json is written last, and only if no video failed.
+
+        Options that change which frames there are, MKV, `part` and stores are refused; Ray works on a shared
+        file system. A partial download is refused, but in version 3 noticing one needs pyarrow. A later run
+        replaces only its own unedited copies, and removes the tables that the source no longer has. Replacing
+        another source's dataset needs `overwrite`.
     """
     execution = execution_of(executor, address, jobs, stall_timeout)
     wanted = load_profile(profile, with_shortcuts(overrides, fps, short_side))
