@@ -68,5 +68,5 @@ enter_peer_environment() {
 enter_lerobot_environment() {
     local PYTHON
     PYTHON=$(newer_python) || { echo "LeRobot needs Python 3.12 or later; put python3.12 on PATH" >&2 && exit 1; }
-    enter_environment .venv-lerobot 'lerobot[dataset,accelerate-dep]==0.7.1' --editable "$checkout" pytest
+    enter_environment .venv-lerobot 'lerobot[dataset,accelerate-dep]==0.7.1' --editable "$checkout" pytest transformers
 }
