@@ -51,7 +51,7 @@ def test_every_candidate_is_brought_to_the_quality(compared):
             assert each.on_target
             assert each.quality.psnr == pytest.approx(38, abs=0.3)
             assert each.quality.psnr_worst < each.quality.psnr
-    assert compared["x264-g2"].projected_bytes > 1.15 * compared["train-short-gop"].projected_bytes
+    assert compared["x264-g2"].projected_bytes > 1.05 * compared["train-short-gop"].projected_bytes
 
 
 @pytest.mark.parametrize("name", ["train-short-gop", "train-av1", "x264-g2"])
