@@ -47,7 +47,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
-      toc_depth: 4
+      toc_depth: 3
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}} # GitHub's anchors
 
 plugins:
@@ -59,11 +59,9 @@ plugins:
           options:
             extensions: [scripts/reference/members.py]
             docstring_section_style: list
-            filters: ["!^_"]
-            inherited_members: true
+            filters: ["!^_", "^__(getitem|iter|len)__$"]
+            group_by_category: false
             line_length: 88
-            members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true
             show_labels: false

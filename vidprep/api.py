@@ -1,6 +1,24 @@
 """The commands as functions. They print nothing, and raise a `VidprepError` where a command would exit.
 
-Their argument and result types are exported too. The modules that define them are internal.
+An input that fails does not raise: its result has the `status` "failed", and an `error`. A batch's results
+have the fields that `--json` prints, and `Recommendation`, `Comparison` and `Diagnosis` give theirs by
+`to_json()`. The types of arguments and results are exported too. The fields of their parts are public, and
+the parts' methods are not.
+
+Note: From options to arguments
+    `inputs` is a path or URL, or several. Each option of a command is a keyword of the same name, with `_`
+    for `-`, and one that can be repeated takes one value or several. These differ:
+
+    - `--set crf=20` is `overrides={"crf": 20}`, and `--scale 0.3,1` is `scale=(0.3, 1.0)`.
+    - `--column` and `--manifest-format` are arguments of `read_manifests`, whose result goes to `manifest`.
+      `--show-manifest` prints a `Manifest`'s `format`, `known`, `roles`, `rows` and `faults`.
+    - `on_result` gets results as they come. With `keep_results=False` a batch returns none, so that memory
+      does not grow with the inputs.
+    - `on_progress` gets a `Progress` from a batch, and a `Step` from the functions that measure.
+    - `recommend` prompts through `ask`, which gets a `Question` and returns a bool, or `Targets` for the GPU.
+
+    Earlier spellings still work: `force` for `overwrite` in `index` and `recommend`, and `profiles`, `gops`
+    and `codecs` for `profile`, `gop` and `codec`.
 
 Note: Inputs
     - Folders are searched for the usual video extensions, cameras' own (`.dav`, `.insv`, `.360`, `.osv`) and

@@ -9,7 +9,7 @@ import re
 
 import griffe
 
-_PUBLIC_MODULES = ("api", "torch", "compat")
+_PUBLIC_MODULES = ("api", "torch", "compat", "compat.lerobot")
 #: Results and their parts promise their fields, and of their methods only these.
 _METHODS_OF_RESULTS = ("to_json", "settings")
 
@@ -17,17 +17,25 @@ _METHODS_OF_RESULTS = ("to_json", "settings")
 class Members(griffe.Extension):
     def on_package(self, *, pkg, **_):
         modules = [pkg, *(pkg[name] for name in _PUBLIC_MODULES)]
-        exported = [module[str(name)] for module in modules for name in module.exports]
-        exported = [each.final_target if each.is_alias else each for each in exported]
+        exported = [_target(module[str(name)]) for module in modules for name in module.exports]
         classes = [each for each in exported if each.is_class]
-        fields = [list(_fields(each)) for each in classes]  # before any class loses those that others inherit
-        for cls, attributes in zip(classes, fields, strict=True):
-            _show(cls, attributes)
+        # All are gathered first, since classes share their bases.
+        shown = [(each, list(_fields(each)), _methods(each)) for each in classes]
+        for cls, fields, methods in shown:
+            _describe(cls, fields)
+            cls.members = methods
+            # Internal bases mean nothing to a reader, and their members are shown as the class's own.
+            internal = {each.name for each in cls.mro() if each not in classes}
+            cls.bases = [each for each in cls.bases if str(each) not in internal]
         for each in exported:
-            if each.is_attribute:
+            if each.is_function:
+                _tidy_arguments(each)
+            elif each.is_attribute:
                 each.docstring = griffe.Docstring(f"The earlier name of `{each.value}`.", parent=each)
-            elif each.is_function:
-                _hide_private_arguments(each)
+
+
+def _target(member):
+    return member.final_target if member.is_alias else member
 
 
 def _sections(cls):
@@ -45,7 +53,7 @@ def _fields(cls):
         for name in each.name.split(",")
     }
     members = {name: each for owner in reversed(lineage) for name, each in owner.members.items()}
-    for name in dict.fromkeys([*(name for name, each in members.items() if each.is_attribute), *described]):
+    for name in dict.fromkeys([*described, *(name for name, each in members.items() if each.is_attribute)]):
         if not name.startswith(("_", "model_")):
             member = members.get(name)
             texts = (_description(owner.members[name]) for owner in lineage if name in owner.members)
@@ -63,24 +71,36 @@ def _description(member):
         return member.docstring.value
     lines = [each.strip() for each in member.module.lines[: member.lineno]]
     above = itertools.takewhile(lambda line: line.startswith("#:"), reversed(lines[:-1]))
-    beside = re.findall(r"  # (?!type:|noqa)(.+)", lines[-1])
+    beside = re.findall(r"  #:? (?!type:|noqa)(.+)", lines[-1])
     return " ".join([*reversed([line[2:].strip() for line in above]), *beside])
 
 
-def _show(cls, attributes):
+def _methods(cls):
+    """An error's subclasses leave the methods to their base."""
+    is_result = "dataclass" in cls.labels or {"NamedTuple", "BaseModel"} & set(map(str, cls.bases))
+    owners = [cls] if any(each.name == "VidprepError" for each in cls.mro()) else [*reversed(cls.mro()), cls]
+    found = {name: each for owner in owners for name, each in owner.members.items() if each.is_function}
+    for name, method in found.items():
+        _tidy_arguments(method)
+        if method.parent is not cls:
+            found[name] = griffe.Alias(name, method, parent=cls)
+    return {name: each for name, each in found.items() if not is_result or name in _METHODS_OF_RESULTS}
+
+
+def _describe(cls, fields):
+    """The fields come after the opening text, and before the notes."""
     cls.docstring = cls.docstring or griffe.Docstring("", parent=cls)
     sections = [each for each in _sections(cls) if not isinstance(each, griffe.DocstringSectionAttributes)]
-    cls.docstring.parsed = sections + [griffe.DocstringSectionAttributes(attributes)] * bool(attributes)
-    is_result = "dataclass" in cls.labels or any(
-        str(base) in ("NamedTuple", "BaseModel") for base in cls.bases
+    sections += [griffe.DocstringSectionAttributes(fields)] * bool(fields)
+    cls.docstring.parsed = sorted(
+        sections, key=lambda each: isinstance(each, griffe.DocstringSectionAdmonition)
     )
-    for owner in (cls, *cls.mro()):
-        for name, member in list(owner.members.items()):
-            if member.is_attribute or (is_result and name not in _METHODS_OF_RESULTS):
-                del owner.members[name]
-            elif member.is_function:
-                _hide_private_arguments(member)
 
 
-def _hide_private_arguments(function):
+def _tidy_arguments(function):
+    """Hides the private ones, and shows a constant's value in place of its name."""
     function.parameters = griffe.Parameters(*(each for each in function.parameters if each.name[0] != "_"))
+    for each in function.parameters:
+        name = str(each.default)
+        if name.isupper() and name in function.module.members:
+            each.default = function.module[name].value

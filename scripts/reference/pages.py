@@ -88,7 +88,7 @@ def _help(command, name):
     yield "```sh\n" + "\n\n".join(examples) + "\n```"
     shown = [each for each in command.params if not each.hidden]
     panels = list(dict.fromkeys([None, *(each.rich_help_panel for each in shown)]))
-    shown.sort(key=lambda each: panels.index(each.rich_help_panel))
+    shown.sort(key=lambda each: (panels.index(each.rich_help_panel), each.param_type_name != "argument"))
     for panel, options in groupby(shown, lambda each: each.rich_help_panel):
         yield _table([panel or "Options", ""], map(_option, options))
 
@@ -130,7 +130,11 @@ def _keys():
 def _formats():
     general = _code(*(each for each in FORMAT_NAMES if each not in FORMATS))
     rows = [
-        (_code(name), _code(each.template.strip() or each.columns), each.about)
+        (
+            _code(name),
+            _code(each.template.strip()) if each.template else _code(*each.columns.split(",")),
+            each.about,
+        )
         for name, each in FORMATS.items()
     ]
     return (

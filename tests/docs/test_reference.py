@@ -14,7 +14,8 @@ from vidprep.cli.usage import VARIABLES
 def test_the_api_page_names_exactly_the_public_names():
     blocks = re.findall(r"^::: (\S+)\n((?: .*\n)+)", page("api.md"), re.MULTILINE)
     listed = {module: sorted(yaml.safe_load(text)["options"]["members"]) for module, text in blocks}
-    public = {module: set(importlib.import_module(module).__all__) - {"api"} for module in PUBLIC_MODULES}
+    modules = (*PUBLIC_MODULES, "vidprep.compat.lerobot")
+    public = {module: set(importlib.import_module(module).__all__) - {"api"} for module in modules}
     assert listed == {module: sorted(names) for module, names in public.items()}
 
 

@@ -22,6 +22,8 @@ from vidprep.storage.source import LocalFile, is_plain_file
 
 
 class DaliList(NamedTuple):
+    """A `file_list` for DALI, as lines without their ends."""
+
     lines: list[str]
     classes: list[str]  # the name of each label; the numbers are those of VideoDataset
 

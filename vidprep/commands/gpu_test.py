@@ -28,6 +28,8 @@ _ROUNDING = 4  # levels; the CPU converts to RGB in 16-bit integers, and the GPU
 
 @dataclass(frozen=True, slots=True)
 class GpuTestResult:
+    """Whether a GPU gives the CPU's frames for a profile, and how fast: by default and with `sparse=True`."""
+
     profile: str
     error: str | None = None  # why the GPU does not read it
     default_matches: bool | None = None

@@ -11,6 +11,8 @@ from vidprep.index.base import Index
 
 
 class Keyframe(NamedTuple):
+    """A frame at which decoding can start."""
+
     pts: float  # seconds from the first frame
     offset: int  # bytes from the start of the file
     frame: int

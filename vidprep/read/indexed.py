@@ -82,6 +82,7 @@ class IndexedVideo:
         _videos.add(self)
 
     def __len__(self) -> int:
+        """The number of frames."""
         return self._index.info.frame_count
 
     def frames_at(self, seconds: ArrayLike) -> NDArray[np.intp]:

@@ -30,6 +30,8 @@ class RandomSource(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Pattern:
+    """Which frames make a sample: the parsed form of text such as "clip:8x4"."""
+
     kind: Literal["frame", "clip", "uniform", "fps"]
     count: int | None = 1  # for "fps", the most frames; None for no limit
     stride: int = 1
