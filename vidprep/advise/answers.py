@@ -13,11 +13,12 @@ class Question:
     """One of the five questions of `recommend`, as its `ask` callback gets it."""
 
     key: str  # the keyword of `recommend` that answers it
-    topic: str
-    text: str
+    topic: str  # its short title
+    text: str  # what to ask the user
 
     @property
     def flag(self) -> str:
+        """The command-line option that answers it."""
         return "--" + self.key.replace("_", "-")
 
 

@@ -87,14 +87,17 @@ class Recommendation:
 
     @property
     def codec(self) -> str:
+        """That of `settings`."""
         return self.settings.codec
 
     @property
     def gop(self) -> int:
+        """That of `settings`."""
         return self.settings.gop
 
     @property
     def bit_depth(self) -> int:
+        """That of `settings`."""
         return int(self.settings.bit_depth)
 
     @property

@@ -91,6 +91,7 @@ class Comparison:
 
     @property
     def has_clips(self) -> bool:
+        """Whether a manifest's clips were measured, rather than whole videos."""
         return self.clips is not None
 
     @property
@@ -127,6 +128,7 @@ class Comparison:
 
     @property
     def method_text(self) -> str:
+        """What was measured and how, as sentences."""
         frames = count_text(sum(len(each.frames) for each in self.segments), "frame")
         files = f"{len({each.path for each in self.segments}):,} of {count_text(self.files, 'file')}"
         files += f" ({count_text(self.clips, 'clip')})" if self.clips else ""
@@ -146,6 +148,7 @@ class Comparison:
 
     @property
     def warnings(self) -> list[str]:
+        """What makes the figures incomplete or hard to compare."""
         found = [f"{name} was not measured: {cause}" for name, cause in self.unmeasured.items()]
         off_target = [each for each in self.candidates if each.on_target is False]
         concerns = {

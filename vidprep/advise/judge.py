@@ -32,12 +32,13 @@ _FORWARD_GOPS = (2, 1, 4, 9, 17)  # for readers that decode from the keyframe
 class Variant:
     """A built-in profile with overrides."""
 
-    name: str
-    overrides: dict[str, object]
+    name: str  # of the built-in profile
+    overrides: dict[str, object]  # the keys that are changed
     given: Collection[str] = ()  # the keys that the user set for all candidates, which names leave out
 
     @property
     def profile(self) -> Profile:
+        """The two together."""
         shape = (f"{key}={value}" for key, value in self.overrides.items() if key not in self.given)
         title = " ".join([self.name, *shape])
         return load_profile(self.name, self.overrides).model_copy(update={"name": title})

@@ -55,10 +55,12 @@ class Tuned:
 
     @property
     def settings(self) -> Profile:
+        """The profile that `start` resolves to."""
         return load_profile(self.start.name, self.start.overrides)
 
     @property
     def reasons(self) -> tuple[str, ...]:
+        """What measuring decided, as sentences."""
         count, target = len(self.comparison.candidates) - 1, self.comparison.target
         word = ", though it falls short of" if self.chosen.is_poorer else " at"
         quality = f"{word} {target.title}" if target else ""
@@ -70,6 +72,7 @@ class Tuned:
 
     @property
     def warnings(self) -> list[str]:
+        """What to beware of in the measurements."""
         found = [f"{each}." for each in self.comparison.warnings]
         if self.source_is_enough or not self.meets_limits:
             found.append(self.summary)

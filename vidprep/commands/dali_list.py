@@ -24,7 +24,7 @@ from vidprep.storage.source import LocalFile, is_plain_file
 class DaliList(NamedTuple):
     """A `file_list` for DALI, as lines without their ends."""
 
-    lines: list[str]
+    lines: list[str]  # one for each video or clip
     classes: list[str]  # the name of each label; the numbers are those of VideoDataset
 
 

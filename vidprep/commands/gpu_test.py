@@ -30,12 +30,12 @@ _ROUNDING = 4  # levels; the CPU converts to RGB in 16-bit integers, and the GPU
 class GpuTestResult:
     """Whether a GPU gives the CPU's frames for a profile, and how fast: by default and with `sparse=True`."""
 
-    profile: str
+    profile: str  # the name of the profile that encoded the clip
     error: str | None = None  # why the GPU does not read it
-    default_matches: bool | None = None
-    sparse_matches: bool | None = None
+    default_matches: bool | None = None  # whether default reads gave the CPU's frames
+    sparse_matches: bool | None = None  # the same with `sparse=True`
     default_fps: float | None = None  # frames returned, for clip:8x4
-    sparse_fps: float | None = None
+    sparse_fps: float | None = None  # the same with `sparse=True`
 
 
 @renamed(profiles="profile")

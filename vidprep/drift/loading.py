@@ -35,7 +35,7 @@ def load_model(model: ModelLike, train_size: int | None = None) -> "FeatureModel
         raise UsageError(f"model={model!r} is not valid", "give a Hugging Face name, a folder or a function")
     for package in ("torch",) if callable(model) else ("torch", "transformers"):
         if importlib.util.find_spec(package) is None:
-            raise ModelError(f"drift needs {package}", "run `pip install 'vidprep[models]'`")
+            raise ModelError(f"drift needs {package}", "run `pip install torch transformers`")
     if not callable(model):
         from vidprep.drift.hub import load_from_hub
 

@@ -21,7 +21,7 @@ class Targets:
     """The GPUs that training runs on, and any warnings from detecting them."""
 
     gpus: tuple[Gpu, ...]  # never empty: a machine without one is `NO_GPU`
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # from detecting them
 
 
 class _ToolError(Exception):

@@ -25,11 +25,12 @@ _T = TypeVar("_T")
 class Fact(Generic[_T]):
     """A value and its source: "maker", "secondary" (marked † in tables) or "unconfirmed" (marked *)."""
 
-    value: _T
-    source: Source = "maker"
+    value: _T  # what is claimed
+    source: Source = "maker"  # where the claim comes from
 
     @property
     def mark(self) -> str:
+        """What follows the value in tables."""
         return MARKS[self.source]
 
 
@@ -38,8 +39,8 @@ class Decoder:
     """What the hardware accepts of one codec. A limit of None is not known."""
 
     bit_depths: Fact[Mapping[str, int]]  # the highest, for each chroma format
-    smallest: Fact[Size] | None = None
-    largest: Fact[Size] | None = None
+    smallest: Fact[Size] | None = None  # the least width and height
+    largest: Fact[Size] | None = None  # the greatest width and height
     fps_1080p: int | None = None  # for one engine
 
     def fits(self, size: Size) -> bool:
@@ -52,7 +53,7 @@ class Decoder:
 class Instance:
     """A family of cloud machines."""
 
-    provider: str
+    provider: str  # the cloud that offers them
     name: Fact[str]  # the source is that of the claim that these machines hold this board
 
 
@@ -60,16 +61,16 @@ class Instance:
 class Gpu:
     """A board, with what it decodes and encodes in hardware. vidprep measured none of it."""
 
-    name: str
-    maker: str = ""
-    generation: str = ""
-    decoders: Mapping[str, Decoder] = field(default_factory=dict, hash=False)
-    engines: Fact[int] | None = None
-    nvenc: Fact[tuple[str, ...]] | None = None
-    note: str = ""
-    aliases: tuple[str, ...] = ()
+    name: str  # such as "H100"
+    maker: str = ""  # such as "NVIDIA"
+    generation: str = ""  # its architecture
+    decoders: Mapping[str, Decoder] = field(default_factory=dict, hash=False)  # By codec.
+    engines: Fact[int] | None = None  # how many decoder engines it has
+    nvenc: Fact[tuple[str, ...]] | None = None  # the codecs that it encodes
+    note: str = ""  # a caveat, or empty
+    aliases: tuple[str, ...] = ()  # other names that select it
     bare_slices: tuple[str, ...] = ()  # MIG slices that get no decoder engine
-    instances: tuple[Instance, ...] = ()
+    instances: tuple[Instance, ...] = ()  # the cloud machines that have it
 
     def decodes(self, codec: str, bit_depth: int = 8, chroma: str = "420", size: Size | None = None) -> bool:
         """Whether such video is decoded in hardware. Without a `size`, the frame's limits are left aside."""

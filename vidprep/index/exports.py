@@ -15,7 +15,7 @@ class Keyframe(NamedTuple):
 
     pts: float  # seconds from the first frame
     offset: int  # bytes from the start of the file
-    frame: int
+    frame: int  # its number
 
 
 class Export(NamedTuple):

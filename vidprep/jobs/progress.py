@@ -9,10 +9,10 @@ from vidprep.datasets.items import Input
 class Progress(NamedTuple):
     """Work is counted in bytes of the inputs, which foretells time better than their number does."""
 
-    done_files: int
-    total_files: int
-    done_bytes: int
-    total_bytes: int
+    done_files: int  # the inputs that are finished
+    total_files: int  # all inputs
+    done_bytes: int  # how much of `total_bytes` is done
+    total_bytes: int  # the size of all inputs
 
 
 OnProgress = Callable[[Progress], None]

@@ -32,9 +32,9 @@ class RandomSource(Protocol):
 class Pattern:
     """Which frames make a sample: the parsed form of text such as "clip:8x4"."""
 
-    kind: Literal["frame", "clip", "uniform", "fps"]
+    kind: Literal["frame", "clip", "uniform", "fps"]  # the word before the colon
     count: int | None = 1  # for "fps", the most frames; None for no limit
-    stride: int = 1
+    stride: int = 1  # between a clip's frames
     rate: float = 0.0  # frames a second; a clip has this or a stride
     max_stride: int | None = None  # if the stride is drawn, from `stride` to this
     min_count: int = 1  # for "fps", the fewest frames

@@ -18,8 +18,8 @@ class Run(NamedTuple):
 class Cost(NamedTuple):
     """What a read decodes and fetches, starting from nothing."""
 
-    pictures: int
-    bytes: int
+    pictures: int  # that are decoded
+    bytes: int  # of those pictures, compressed
 
 
 def plan_runs(index: Index, frame_numbers: Iterable[int]) -> list[Run]:

@@ -66,6 +66,11 @@ class Video(IndexedVideo):
         converts only what the crop needs; other frames go through libswscale whole. Without a C compiler and
         Python's headers at installation, Pillow resizes whole frames, which is slower and can differ by a few
         levels. pip shows the failed build only with `-v`, and `vidprep diagnose` reports it.
+
+    Attributes:
+        path: The name of what was opened.
+        codec: Such as "h264".
+        bit_depth: Of the stored samples.
     """
 
     device = "cpu"  #: Where the frames arrive.
@@ -217,10 +222,12 @@ class Video(IndexedVideo):
 
     @property
     def height(self) -> int:
+        """Of frames as they come out."""
         return self._view.shape[0]
 
     @property
     def width(self) -> int:
+        """Of frames as they come out."""
         return self._view.shape[1]
 
     def __repr__(self) -> str:

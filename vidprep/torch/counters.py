@@ -11,13 +11,14 @@ _MAX_WARNINGS = 16
 class Stats(NamedTuple):
     """Since the dataset was made, in all of its workers."""
 
-    samples: int
-    replaced: int
+    samples: int  # that were read
+    replaced: int  # that `on_error="replace"` drew anew
     cache_hits: int  # in frames
-    cache_misses: int
+    cache_misses: int  # in frames
 
     @property
     def hit_rate(self) -> float:
+        """The share of frames that came from the cache."""
         return self.cache_hits / max(1, self.cache_hits + self.cache_misses)
 
 

@@ -23,7 +23,11 @@ from vidprep.torch.wrappers import TagForwarder, parts_of
 
 
 class Loader(DataLoader[Any]):
-    """What `loader` returns. It keeps its arguments as attributes, since frameworks rebuild it from those."""
+    """What `loader` returns. It keeps its arguments as attributes, since frameworks rebuild it from those.
+
+    Attributes:
+        collate_fn: Joins the samples of a batch.
+    """
 
     def __init__(
         self,

@@ -89,7 +89,8 @@ class VideoDataset(SeededDataset):
             keyframes, so some frames are then never seen.
         subset: Only the rows of this subset, or of these.
         classes: The class names in order, where this dataset alone does not show them all. By default, the
-            sorted names from all subsets.
+            sorted names from all subsets. If your subsets are separate sources, give each the same names.
+            Labels that are all numbers, also as the names of folders, stay as they are.
         cameras: Join the videos that share a "folder", a "name" or this column, on an axis before the
             frames, in the order of their paths. All show the first one's times, with the same crop and flip.
             Rows with times are joined where those are equal, and transcoded clips where their frames are.
@@ -170,6 +171,9 @@ class VideoDataset(SeededDataset):
         output of `transcode` or `pack`; end it in "/" if it has a query or is one of several sources. Each
         worker fetches up to 16 samples of a batch at once, so larger batches hide more latency, but not for a
         subclass with its own `__getitem__` or `sample`.
+
+    Attributes:
+        epoch: The current epoch, from 0.
     """
 
     def __init__(
@@ -308,6 +312,7 @@ class VideoDataset(SeededDataset):
 
     @property
     def video_count(self) -> int:
+        """How many distinct videos the items are drawn from. Each sample of a shard counts as one."""
         return self._catalog.video_count
 
     def location_of(self, item: int) -> str:
@@ -315,6 +320,9 @@ class VideoDataset(SeededDataset):
 
         Args:
             item: Its number in the dataset.
+
+        Raises:
+            UsageError: The video is in a shard, and so has no file of its own.
         """
         video = video_behind(self, item)
         if not isinstance(video, str):

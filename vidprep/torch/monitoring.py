@@ -20,6 +20,11 @@ class Monitor(Generic[_Batch]):
 
     `wait_share` is the share of all steps' time that was spent waiting, and `shares` has it for each of the
     latest 1,000 steps.
+
+    Attributes:
+        steps: How many were timed. The very first, which waits for the workers to start, is left out.
+        wait_seconds: The time that they spent waiting for data.
+        total_seconds: Their whole time.
     """
 
     def __init__(
@@ -32,6 +37,7 @@ class Monitor(Generic[_Batch]):
 
     @property
     def wait_share(self) -> float:
+        """`wait_seconds` over `total_seconds`."""
         return self.wait_seconds / self.total_seconds if self.total_seconds else 0.0
 
     def __iter__(self) -> Iterator[_Batch]:

@@ -72,15 +72,15 @@ class Segment:
     repeat and resume exactly. Spawned workers need a function that can be pickled.
     """
 
-    path: str
-    frame_count: int
+    path: str  #: the video's path or URL
+    frame_count: int  #: how many frames the segment has
     times: NDArray[np.float64]  #: when each frame appears, in seconds from the video's first frame
-    duration: float
+    duration: float  #: its length in seconds
     row: Mapping[str, Any]  #: the label and the other columns
     rng: np.random.Generator  #: seeded for the sample; the same in every epoch if not `train`
-    train: bool
+    train: bool  #: the dataset's `train`
     view: int  #: which of the `view_count` clips of `views=` is asked for
-    view_count: int
+    view_count: int  #: 1 without `views=`
 
 
 FrameChooser = Callable[[Segment], Iterable[SupportsIndex]]

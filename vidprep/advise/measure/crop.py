@@ -90,9 +90,7 @@ def parse_crop(
     if side != size:
         raise UsageError(f"a random resized crop goes straight to {side}", f"leave out --size {size}")
     if importlib.util.find_spec("torch") is None:
-        raise UsageError(
-            "--scale and --ratio draw VideoDataset's crops", "run `pip install 'vidprep[torch]'`"
-        )
+        raise UsageError("--scale and --ratio draw VideoDataset's crops", "run `pip install torch`")
     from vidprep.torch.settings import cropping
 
     areas, ratios = parse_bounds("--scale", scale, "0.3,1"), parse_bounds("--ratio", ratio, "3/4,4/3")

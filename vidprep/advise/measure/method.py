@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 class Step(NamedTuple):
     """What is being done, and how far it has come."""
 
-    title: str
-    done: int
-    total: int
+    title: str  # what is being done
+    done: int  # how much of it is finished
+    total: int  # how much there is, in the same unit
 
 
 @dataclass(frozen=True, slots=True)

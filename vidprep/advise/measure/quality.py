@@ -18,14 +18,14 @@ class Quality:
     `vmaf` is None for frames under 32 pixels a side, and `drift` without a model.
     """
 
-    psnr: float
-    psnr_worst: float
-    ssim: float
-    ssim_worst: float
+    psnr: float  # of the luma, in dB
+    psnr_worst: float  # that of the worst frame
+    ssim: float  # of the luma, up to 1
+    ssim_worst: float  # that of the worst frame
     vmaf: float | None  # None if the frames are too small for it
-    vmaf_worst: float | None
+    vmaf_worst: float | None  # that of the worst frame
     drift: float | None = None  # None without a model
-    drift_worst: float | None = None
+    drift_worst: float | None = None  # that of the worst frame
 
 
 def psnr_of(mean_squared_error: float) -> float:

@@ -77,18 +77,22 @@ class Candidate:
 
     @property
     def crf(self) -> float | None:
+        """That of `profile`, or None."""
         return self.profile.crf if self.profile else None
 
     @property
     def projected_bytes(self) -> int:
+        """The value of `size`."""
         return round(self.size.value)
 
     @property
     def read_ms(self) -> float:
+        """The median time of a sample."""
         return self.read.median_ms
 
     @property
     def pareto(self) -> bool:
+        """Whether no other candidate is both smaller and faster."""
         return not self.beaten_by
 
     def to_json(self) -> dict[str, object]:

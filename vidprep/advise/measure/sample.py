@@ -29,30 +29,32 @@ class Draw(NamedTuple):
 class SampledSegment:
     """A run of `frames` of the video at `path` that the candidates were measured on."""
 
-    path: str
-    fingerprint: str
-    frames: range
+    path: str  # the video's path or URL
+    fingerprint: str  # the video's, as in its index
+    frames: range  # their numbers in the video
     file_frames: int  # of its clip, where a manifest names clips: each of those becomes a file
     files: float  # how many files like its own it stands for
     chance: float  # of its file being drawn
-    clip_start: int = 0
+    clip_start: int = 0  # the first frame of its clip
     index_digest: str = ""  # the key of cached trials, as the fingerprint misses some edits
 
     @property
     def clip(self) -> range:
+        """The frames of its clip, or of the whole video."""
         return range(self.clip_start, self.clip_start + self.file_frames)
 
     @property
     def is_whole(self) -> bool:
+        """Whether it covers all of `clip`."""
         return len(self.frames) == self.file_frames
 
 
 class Estimate(NamedTuple):
     """A projected value. `low` and `high` bound a range of about 95%."""
 
-    value: float
-    low: float
-    high: float
+    value: float  # the projection
+    low: float  # the lower end of its range
+    high: float  # the upper end
 
 
 def draw_files(sizes: Sequence[int], count: int, seed: int | str) -> list[Draw]:

@@ -32,14 +32,15 @@ _STEPS_PER_HALVING = 9.5  # frames that are shrunk before they are judged hide t
 class Target:
     """The quality that every candidate is brought to, such as VMAF 93."""
 
-    metric: Metric
-    value: float
+    metric: Metric  # "vmaf", "psnr" or "drift"
+    value: float  # the mean to reach
 
     def __str__(self) -> str:
         return f"{self.metric}:{self.value:g}"
 
     @property
     def title(self) -> str:
+        """As text, such as "VMAF 93"."""
         name = self.metric if self.metric == "drift" else self.metric.upper()
         return f"{name} {self.value:g}{' dB' * (self.metric == 'psnr')}"
 

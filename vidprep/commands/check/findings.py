@@ -87,10 +87,10 @@ class Finding:
     An error fails its file, a warning does so only with `strict`, and a note only with `fail_on`.
     """
 
-    code: str
-    severity: Severity
-    message: str
-    remedy: str
+    code: str  # such as "truncated"
+    severity: Severity  # "error", "warning" or "note"
+    message: str  # what was found
+    remedy: str  # what to do about it
     #: The frames concerned, where only some are, as half-open ranges. The 100th covers all the rest.
     frames: tuple[tuple[int, int], ...] = ()
     #: For `duplicate`, the input with these bytes to keep; for `duplicated`, the next one.

@@ -17,9 +17,9 @@ from vidprep.shards.samples import PackedVideo
 class ItemGroup:
     """A video's items with one subset and label: the video itself, or rows of a manifest."""
 
-    subset: str | None
+    subset: str | None  # such as "train", or None
     labels: tuple[str, ...]  # several for a row with a list of classes
-    count: int
+    count: int  # how many items
 
 
 class Use(enum.IntEnum):

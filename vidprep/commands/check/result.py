@@ -21,20 +21,20 @@ _ALWAYS_FATAL = frozenset({"unreadable", "unreachable", "truncated", "crashed"})
 class CheckResult:
     """The fields from `frames` on are None for a file that does not open."""
 
-    input: str
-    status: Literal["ok", "failed"]
+    input: str  # the video's path or URL; for a bad row, its manifest and line
+    status: Literal["ok", "failed"]  # whether a finding failed it
     error: str | None  # the gravest finding that failed it
     findings: tuple[Finding, ...]  # gravest first
-    bytes: int
-    frames: int | None = None
+    bytes: int  # the file's size
+    frames: int | None = None  # how many it has
     duration: float | None = None  # seconds
-    fps: float | None = None
+    fps: float | None = None  # the nominal rate
     width: int | None = None  # as the reader gives it: cropped and turned
-    height: int | None = None
-    codec: str | None = None
-    bit_depth: int | None = None
+    height: int | None = None  # likewise
+    codec: str | None = None  # such as "h264"
+    bit_depth: int | None = None  # of the stored samples
     mean_pictures: float | None = None  # that the chosen reader decodes for a frame
-    max_pictures: int | None = None
+    max_pictures: int | None = None  # the same for the costliest frame
     indexed: bool | None = None  # whether it has a usable index
     items: tuple[ItemGroup, ...] = ()  # also of a file that does not open
 

@@ -26,8 +26,8 @@ _CURABLE = {code for code, kind in KINDS.items() if kind.transcoding_cures}
 class NextStep(NamedTuple):
     """A shell command that `check` suggests, and why."""
 
-    reason: str
-    command: str
+    reason: str  # what it mends
+    command: str  # the line to run
 
 
 class Invocation(NamedTuple):

@@ -15,17 +15,17 @@ _MAX_CLASSES = 50_000  # more are captions or scores
 class Summary:
     """The fields from `frames` to `unindexed` describe the files that open."""
 
-    files: int
-    failed: int
+    files: int  # how many were checked
+    failed: int  # how many of those failed
     findings: dict[str, int]  # the files with each code, gravest first
-    frames: int
-    seconds: float
-    bytes: int
+    frames: int  # in all
+    seconds: float  # of video, in all
+    bytes: int  # of the files, in all
     codecs: dict[str, int]  # the files with each codec, commonest first
     sizes: dict[str, int]  # the same for frame sizes
     rates: dict[str, int]  # the same for frame rates
     mean_pictures: float  # that are decoded for a frame drawn from all frames
-    max_pictures: int
+    max_pictures: int  # the same for the costliest frame
     unindexed: int  # the files without a usable index
     clean: int = 0  # the files with no finding
     #: The items (videos, or rows of a manifest) of the files that pass, by name. "" stands for no subset.

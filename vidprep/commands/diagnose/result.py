@@ -10,24 +10,27 @@ Bottleneck = Literal["io", "decode", "transform", "transfer", "none"]
 class Stages(NamedTuple):
     """Mean milliseconds for one sample, on one thread."""
 
-    storage: float = 0
-    open: float = 0
-    decode: float = 0
-    convert: float = 0
-    transform: float = 0
-    collate: float = 0
+    storage: float = 0  #: Fetching the bytes.
+    open: float = 0  #: Opening the video, as often as a worker finds it closed.
+    decode: float = 0  #: Decoding the pictures.
+    convert: float = 0  #: Cropping, resizing and converting to RGB.
+    transform: float = 0  #: Your `transform`.
+    collate: float = 0  #: Joining samples into a batch.
     transfer: float | None = None  #: None without a GPU.
 
     @property
     def in_worker(self) -> float:
+        """All stages but `transfer`."""
         return self.storage + self.reading + self.transform + self.collate
 
     @property
     def reading(self) -> float:
+        """Opening, decoding and converting."""
         return self.open + self.decode + self.convert
 
     @property
     def largest(self) -> Bottleneck:
+        """The group of stages that takes longest."""
         groups: dict[Bottleneck, float] = {
             "io": self.storage,
             "decode": self.reading,
@@ -66,9 +69,9 @@ class Remedy:
 class WatchedJob:
     """A running job, as it was watched. Shares are from 0 to 1."""
 
-    pid: int
-    workers: int
-    cpus: int
+    pid: int  #: Of the training process.
+    workers: int  #: How many worker processes it has.
+    cpus: int  #: How many it may use.
     cpu_share: float  #: Of those CPUs.
     worker_share: float | None  #: Of its own core, for the mean worker.
     blocked_share: float  #: Of the time that its processes waited for a disk.

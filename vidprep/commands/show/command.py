@@ -19,7 +19,7 @@ from vidprep.phases import phase
 from vidprep.read.patterns import Pattern
 from vidprep.rendering.cards import Card, card_width
 from vidprep.rendering.page import HTML_EXTENSIONS, checked_path, write_page
-from vidprep.storage.locations import StrPath, common_folder, parent
+from vidprep.storage.locations import StrPath, common_folder, parent, relative
 from vidprep.text import count_text
 
 _VIDEO_FRAMES, _SAMPLE_FRAMES = 4, 16
@@ -29,11 +29,11 @@ _VIDEO_FRAMES, _SAMPLE_FRAMES = 4, 16
 class ShowResult:
     """One item on a contact sheet. It has `"failed"` if it could not be read, and `error` says why."""
 
-    input: str
+    input: str  # the video's path or URL
     item: int  # its number in the dataset
-    status: Literal["ok", "failed"]
-    error: str | None
-    warnings: tuple[str, ...]
+    status: Literal["ok", "failed"]  # whether it could be read
+    error: str | None  # why it failed
+    warnings: tuple[str, ...]  # the messages of any warnings
 
 
 def show(
@@ -71,6 +71,9 @@ def show(
 
     With `pattern` or any option after it up to `transform`, the sheet has the samples that a `VideoDataset`
     with those options gives in epoch 0, without loss up to 512 pixels a side. Only that needs PyTorch.
+
+    A Jupyter notebook draws a `Video`, a sample or a batch by itself when it is a cell's result, even after
+    `normalize`.
 
     Args:
         inputs: Videos, folders, manifests, outputs, shards or LeRobot datasets, by path or URL.
@@ -137,7 +140,7 @@ def show(
     if options and importlib.util.find_spec("torch") is None:
         raise UsageError(
             f"--{next(iter(options)).replace('_', '-')} shows VideoDataset's samples, so it needs PyTorch",
-            "run `pip install 'vidprep[torch]'`, or leave it out to see the videos",
+            "run `pip install torch`, or leave it out to see the videos",
         )
     paths, manifests = as_paths(inputs), open_manifests(manifest, root)
     sources: list[Any] = [*paths, *manifests]
@@ -145,10 +148,11 @@ def show(
         raise UsageError("no input", "name files, folders or a --manifest")
     subsets, index_dir = subset_names(subset), resolve_index_dir(index_dir)
     drawn = Reservoir[Any](count, seed)
+    if options:
+        with phase("Loading PyTorch"):
+            from vidprep.commands.show.samples import open_dataset, sample_cards
     with phase("Listing the inputs"):
         if options:
-            from vidprep.commands.show.samples import open_dataset, sample_cards
-
             shared = {"subset": subsets, "seed": seed, "root": root, "index_dir": index_dir}
             dataset = open_dataset(sources, options | shared)
             drawn.offer(len(dataset), int)
@@ -186,10 +190,13 @@ def _notes(cards: Sequence[Card], total: int, seed: int, options: dict[str, Any]
 
 
 def _write(path: str, title: str, notes: list[str], cards: list[Card]) -> None:
-    """The folder that holds all the videos is named once, rather than on every card."""
+    """The folder that holds all the videos is named once, and from the working directory if it is in that."""
     folder = f"{common_folder(parent(each.title) for each in cards) or ''}".rstrip("/") + "/"
     if folder != "/":
-        notes = [*notes, f"Paths start from {folder}"]
+        below = relative(folder, ".")
+        shown = folder if below is None else f"{below or '.'}/"
+        if shown != title.rstrip("/") + "/":
+            notes = [*notes, f"Paths start from {shown}"]
         cards = [_within(folder, each) for each in cards]
     if path.lower().endswith(".png"):
         from vidprep.rendering.picture import write_png

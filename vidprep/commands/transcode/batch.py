@@ -23,8 +23,8 @@ from vidprep.read.video import Video
 class Clip:
     """One of the clips that a video was cut into."""
 
-    output: str
-    frames: int
+    output: str  # its path or URL
+    frames: int  # how many it has
     source_range: list[int] | None  # the first source frame, and the one after the last
 
 
@@ -64,6 +64,7 @@ class TranscodeResult:
 
     @property
     def outputs(self) -> list[str]:
+        """The path or URL of each clip, or of the one output."""
         return [each.output for each in self.clips] or ([self.output] if self.output else [])
 
 

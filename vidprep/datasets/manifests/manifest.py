@@ -249,18 +249,18 @@ class Table:
 class Manifest:
     """A manifest as it was understood. `faults.errors()` gives the video and the error of each bad row."""
 
-    path: Place
+    path: Place  # the file or folder that was read
     name: str  # unique in a run, and where it is written back, from the output folder
     base: Place  # the top of the mirrored tree
     rows: Sequence[ManifestRow]  # a list, or if they are many, read from a temporary file
-    warnings: list[str]
-    format: str
-    columns: Sequence[str]
+    warnings: list[str]  # about how it was understood
+    format: str  # such as "csv"
+    columns: Sequence[str]  # their names, in order
     roles: Mapping[str, str]  # of each column that has one
     faults: Faults  # the rows that are not among `rows` because they cannot be used
     known: str = ""  # the dataset's own format that it is in
     other_rows: Sequence[tuple[int, Fields]] = ()  # that name no video, with their lines
-    dialect: Dialect = Dialect()
+    dialect: Dialect = Dialect()  # how the file is spelt, for writing it back
     path_key: str | None = None  # under which a nested path column holds its paths
     inner_times: Sequence[str] = ()  # the keys beside such a path that cut its video
     number_columns: Mapping[str, type] = field(default_factory=dict)  # text, but all int or all float
