@@ -63,15 +63,15 @@ class _NoWork:
     function = staticmethod(nothing)
 
     def settle(self, job: Job) -> object | None:
-        return self.record.written_from(job.input.path) or None
+        return "done" if self.record.written_from(job.input.path) else None
 
     def task(self, job: Job, threads: int) -> object:
         self.record.begin()
         return job.input
 
-    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> list[tuple[int, bool]]:
+    def conclude(self, job: Job, outcome: Outcome) -> list[tuple[int, bool]]:
         assert outcome.value, outcome
-        if not was_settled:
+        if outcome.value != "done":
             self.record.add([self.row | {"source": job.input.path, "output": job.name}])
         return [(each.place, True) for each in job.items]
 

@@ -104,7 +104,7 @@ class Recording:
     def settle(self, job):
         return len(self.record.written_from(job.input.name))
 
-    def conclude(self, job, outcome, *, was_settled):
+    def conclude(self, job, outcome):
         self.record.add([{"source": job.input.name, "output": job.name, "status": "ok"}])
         yield job.number, outcome.value
 

@@ -26,8 +26,8 @@ class Shouting:
     def task(self, job, threads):
         return job.name, self.folder
 
-    def conclude(self, job, outcome, *, was_settled):
-        yield job.number, (outcome.value, was_settled)
+    def conclude(self, job, outcome):
+        yield job.number, outcome.value
 
 
 def test_what_is_done_comes_first_then_the_largest_and_a_crash_leaves_nothing(tmp_path):
@@ -43,7 +43,7 @@ def test_what_is_done_comes_first_then_the_largest_and_a_crash_leaves_nothing(tm
             on_result=seen.append,
             on_progress=steps.append,
         )
-    assert results == [("A.MP4", False), ("done", True), (None, False)]
+    assert results == ["A.MP4", "done", None]
     assert seen == [results[1], results[2], results[0]]
     assert (steps[0], steps[-1]) == ((0, 2, 0, 4), (2, 2, 4, 4))
     assert os.listdir(out) == []

@@ -119,7 +119,7 @@ class Comparison:
             )
         extremes = {"smallest": fair[0], "fastest": min(fair, key=lambda each: each.read_ms)}
         others = [f"{_spoken(each)} is the {word}" for word, each in extremes.items() if each is not best]
-        return f"{text}{'; ' * bool(others)}{' and '.join(others)}."
+        return f"{text}; {' and '.join(others)}." if others else f"{text}."
 
     def against_source(self, candidate: Candidate) -> str:
         source = self[SOURCE]

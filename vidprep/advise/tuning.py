@@ -116,7 +116,7 @@ def tune(
     likely = [first[0].changed(**each.overrides) for each in resizes]
     likely += [each.changed(**(resizes[0].overrides if resizes else {})) for each in (*first, *layouts)]
     profiles = list({each.profile.name: each.profile for each in likely}.values())
-    weights = [_WEIGHTS["size"] * bool(resizes), _WEIGHTS["codec"], _WEIGHTS["layout"] * bool(layouts)]
+    weights = [_WEIGHTS["size"] if resizes else 0, _WEIGHTS["codec"], _WEIGHTS["layout"] if layouts else 0]
     ends = [share_for_searching(profiles) * each / sum(weights) for each in accumulate(weights)]
     starts: dict[str, Variant] = {}
     with open_study(videos, profiles, method) as study:

@@ -28,9 +28,8 @@ class BitReader:
     def unsigned(self, limit: int = 2**32) -> int:
         """An Exp-Golomb code, ue(v), which may not exceed `limit`."""
         rest = self._value & ((1 << self._left) - 1)
-        left = (
-            2 * rest.bit_length() - self._left - 1
-        )  # the code has as many bits after its first one as before
+        # The code has as many bits after its first one as before.
+        left = 2 * rest.bit_length() - self._left - 1
         if left < 0:
             raise NotUnderstood("the header ends early")
         self._left = left
@@ -43,3 +42,8 @@ class BitReader:
         """A signed Exp-Golomb code, se(v)."""
         code = self.unsigned()
         return (code + 1) // 2 if code % 2 else -(code // 2)
+
+    def skip_codes(self, count: int) -> None:
+        """Exp-Golomb codes, signed or not."""
+        for _ in range(count):
+            self.unsigned()

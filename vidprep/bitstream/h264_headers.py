@@ -124,13 +124,13 @@ def read_tail(of: Slice) -> Tail:
     tail, sps, bits = Tail(), of.sps, payload_bits(of.header[1:])
     try:
         pps = _parse_pps(of.pps)
-        _skip_codes(bits, 3)
+        bits.skip_codes(3)
         bits.bits(2 * sps.separate_planes + sps.frame_num_bits)
         is_field = sps.is_interlaced and bits.bits(1)
         bits.bits(is_field + sps.order_count_bits)
         if sps.order_count_bits or sps.has_order_deltas:
-            _skip_codes(bits, sps.has_order_deltas + (pps.has_bottom_order and not is_field))
-        _skip_codes(bits, pps.has_redundant_count)
+            bits.skip_codes(sps.has_order_deltas + (pps.has_bottom_order and not is_field))
+        bits.skip_codes(pps.has_redundant_count)
         counts = pps.active_references[: (1, 2, 0)[of.kind]]
         bits.bits(of.kind == B_SLICE)  # direct_spatial_mv_pred_flag
         if counts and bits.bits(1):
@@ -148,24 +148,19 @@ def read_tail(of: Slice) -> Tail:
             while operation := bits.unsigned(6):
                 if operation == _RESET:
                     return tail._replace(resets=True)
-                _skip_codes(bits, _MARKING_OPERANDS[operation])
+                bits.skip_codes(_MARKING_OPERANDS[operation])
     except NotUnderstood:
         pass
     return tail
 
 
 def _skip_weights(bits: BitReader, reference_count: int, *, has_chroma: bool) -> None:
-    _skip_codes(bits, 1 + has_chroma)
+    bits.skip_codes(1 + has_chroma)
     for _ in range(reference_count):
         if bits.bits(1):
-            _skip_codes(bits, 2)
+            bits.skip_codes(2)
         if has_chroma and bits.bits(1):
-            _skip_codes(bits, 4)
-
-
-def _skip_codes(bits: BitReader, count: int) -> None:
-    for _ in range(count):
-        bits.unsigned()
+            bits.skip_codes(4)
 
 
 @functools.lru_cache(maxsize=64)
@@ -188,13 +183,13 @@ class _Pps(NamedTuple):
 def _parse_pps(nal: bytes) -> _Pps:
     """7.3.2.2"""
     bits = payload_bits(nal[1:])
-    _skip_codes(bits, 2)
+    bits.skip_codes(2)
     has_bottom_order = bool(bits.bits(2) & 1)
     if bits.unsigned():
         raise NotUnderstood("slice groups")
     active_references = (bits.unsigned(31) + 1, bits.unsigned(31) + 1)
     has_weights = (bits.bits(1) == 1, bits.bits(2) == 1)
-    _skip_codes(bits, 3)  # quantisers
+    bits.skip_codes(3)  # quantisers
     return _Pps(has_bottom_order, active_references, has_weights, bool(bits.bits(3) & 1))
 
 
@@ -208,7 +203,7 @@ def parse_sps(nal: bytes) -> Sps:
     if profile in _PROFILES_WITH_CHROMA_FORMAT:
         chroma_format = bits.unsigned(3)
         separate_planes = chroma_format == 3 and bool(bits.bits(1))
-        _skip_codes(bits, 2)  # bit depths
+        bits.skip_codes(2)  # bit depths
         bits.bits(1)  # qpprime_y_zero_transform_bypass_flag
         if bits.bits(1):
             for list_number in range(12 if chroma_format == 3 else 8):
@@ -219,11 +214,11 @@ def parse_sps(nal: bytes) -> Sps:
     order_count_bits = bits.unsigned(12) + 4 if order_type == 0 else 0
     has_order_deltas = order_type == 1 and not bits.bits(1)
     if order_type == 1:
-        _skip_codes(bits, 2)
-        _skip_codes(bits, bits.unsigned(255))
+        bits.skip_codes(2)
+        bits.skip_codes(bits.unsigned(255))
     bits.unsigned()  # max_num_ref_frames
     allows_gaps = bool(bits.bits(1))
-    _skip_codes(bits, 2)  # size
+    bits.skip_codes(2)  # size
     return Sps(
         set_id,
         separate_planes,

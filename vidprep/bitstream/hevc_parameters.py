@@ -46,19 +46,19 @@ def parse_sps(nal: bytes) -> Sps:
     _skip_profile_tier_level(bits, higher_layers)
     set_id = bits.unsigned(15)
     separate_planes = bits.unsigned(3) == 3 and bool(bits.bits(1))
-    _skip_codes(bits, 2)  # size
+    bits.skip_codes(2)  # size
     if bits.bits(1):
-        _skip_codes(bits, 4)  # conformance window
-    _skip_codes(bits, 2)  # bit depths
+        bits.skip_codes(4)  # conformance window
+    bits.skip_codes(2)  # bit depths
     order_count_bits = bits.unsigned(12) + 4
-    _skip_codes(bits, 3 * (higher_layers + 1 if bits.bits(1) else 1))  # buffering
-    _skip_codes(bits, 6)  # block sizes and transform depths
+    bits.skip_codes(3 * (higher_layers + 1 if bits.bits(1) else 1))  # buffering
+    bits.skip_codes(6)  # block sizes and transform depths
     if bits.bits(1) and bits.bits(1):
         _skip_scaling_lists(bits)
     bits.bits(2)  # amp_enabled_flag, sample_adaptive_offset_enabled_flag
     if bits.bits(1):  # pcm_enabled_flag
         bits.bits(8)
-        _skip_codes(bits, 2)
+        bits.skip_codes(2)
         bits.bits(1)
     short_term_sets: list[ReferenceSet] = []
     for _ in range(bits.unsigned(64)):
@@ -91,11 +91,6 @@ def parse_short_term_set(bits: BitReader, earlier: Sequence[ReferenceSet], *, in
     return deltas
 
 
-def _skip_codes(bits: BitReader, count: int) -> None:
-    for _ in range(count):
-        bits.unsigned()
-
-
 def _skip_profile_tier_level(bits: BitReader, higher_layers: int) -> None:
     """7.3.3"""
     bits.bits(96)
@@ -111,4 +106,4 @@ def _skip_scaling_lists(bits: BitReader) -> None:
     for size_id in range(4):
         for _ in range(2 if size_id == 3 else 6):
             explicit_codes = (16 if size_id == 0 else 64) + (size_id > 1)
-            _skip_codes(bits, explicit_codes if bits.bits(1) else 1)
+            bits.skip_codes(explicit_codes if bits.bits(1) else 1)

@@ -132,11 +132,15 @@ def _class_lines(summary: Summary, show_all: bool) -> Iterator[str]:
     rows = [("", headings), ("all", [f"{each:,}" for each in subsets.values()]), *rows]
     letters = max(len(name) for name, _ in rows)
     widths = [max(map(len, column)) for column in zip(*(cells for _, cells in rows), strict=True)]
-    yield "\nItems that pass" + f", in {len(classes):,} class{'es' * (len(classes) > 1)}" * bool(classes)
+    noun = "class" if len(classes) == 1 else "classes"
+    yield "\nItems that pass" + (f", in {len(classes):,} {noun}" if classes else "")
     for name, cells in rows:
         yield "  ".join(["", name.ljust(letters), *map(str.rjust, cells, widths)]).rstrip()
     labelled = {subset for counts in classes.values() for subset in counts}
     for subset in sorted(labelled):
         if absent := [name for name in names if not classes[name].get(subset)]:
-            shown = ", ".join(absent[:_MAX_VALUES_A_ROW]) + ", ..." * (len(absent) > _MAX_VALUES_A_ROW)
-            yield f"  {len(absent):,} without an item{f' in {subset}' * bool(subset)}: {shown}"
+            shown = ", ".join(absent[:_MAX_VALUES_A_ROW]) + (
+                ", ..." if len(absent) > _MAX_VALUES_A_ROW else ""
+            )
+            where = f" in {subset}" if subset else ""
+            yield f"  {len(absent):,} without an item{where}: {shown}"

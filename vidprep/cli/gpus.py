@@ -113,7 +113,7 @@ def _list(found: "tuple[Gpu, ...]") -> None:
 def _show(gpu: "Gpu") -> None:
     from vidprep.hardware import CODEC_TITLES
 
-    console.out(printable(gpu.name) + f" ({gpu.maker} {gpu.generation})" * bool(gpu.maker))
+    console.out(printable(gpu.name) + (f" ({gpu.maker} {gpu.generation})" if gpu.maker else ""))
     encoded = ", ".join(CODEC_TITLES[codec] for codec in gpu.nvenc.value) if gpu.nvenc else ""
     details = {
         "Decoder engines": _engines(gpu),

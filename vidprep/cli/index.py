@@ -52,7 +52,9 @@ def index(
         )
     if not quiet:
         for kind, (first, count) in totals.exports.items():
-            console.say(f"{kind}: written to {first}" + f" and {count - 1:,} more like it" * (count > 1))
+            console.say(
+                f"{kind}: written to {first}" + (f" and {count - 1:,} more like it" if count > 1 else "")
+            )
     display.summarise("indexed", totals.text())
 
 

@@ -163,7 +163,7 @@ def _render(result: "Recommendation") -> None:
     settings = result.settings
     changes = ", ".join(f"{key}={value}" for key, value in result.overrides.items())
     structure = "all-intra" if settings.all_intra else f"GOP {settings.gop}"
-    console.out(f"Profile: {result.profile}" + f" with {changes}" * bool(changes))
+    console.out(f"Profile: {result.profile}" + (f" with {changes}" if changes else ""))
     _paragraph(f"{result.bit_depth}-bit {CODEC_TITLES[result.codec]}, {structure}, CRF {settings.crf:g}")
     bounds = f"{settings.max_pictures} by vidprep, {settings.gop} by other readers"
     _paragraph(f"Most pictures decoded for a frame: {bounds}")
@@ -188,7 +188,9 @@ def _render(result: "Recommendation") -> None:
     if result.index_command:
         console.out(printable(f"\nRun:\n  {result.index_command}\n\nOr, to re-encode all the same:"))
     else:
-        console.out("\nRun" + ", with your folder for videos/" * (result.inputs == ("videos/",)) + ":")
+        console.out(
+            "\nRun" + (", with your folder for videos/" if result.inputs == ("videos/",) else "") + ":"
+        )
     for command in filter(None, (result.command, result.preview_command)):
         console.out(printable(f"  {command}"))
 

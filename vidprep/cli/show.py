@@ -102,7 +102,7 @@ def show(
     for result in results if as_json else ():
         console.out_json(dataclasses.asdict(result))
     if not quiet:
-        unreadable = f", of which {len(errors):,} cannot be read" * bool(errors)
+        unreadable = f", of which {len(errors):,} cannot be read" if errors else ""
         console.say(f"{location_of(output)} shows {count_text(len(results), 'item')}{unreadable}")
     if errors:
         raise typer.Exit(1)

@@ -43,7 +43,7 @@ def _row(manifest: Manifest, row: ManifestRow) -> dict[str, Any]:
 
 def _print(shown: dict[str, Any]) -> None:
     rows, bad = shown["first_rows"], shown["bad_rows"]
-    counts = count_text(shown["rows"], "row") + f", and {count_text(len(bad), 'bad row')}" * bool(bad)
+    counts = count_text(shown["rows"], "row") + (f", and {count_text(len(bad), 'bad row')}" if bad else "")
     console.out(printable(f"{shown['manifest']}: format {shown['format']}, {counts}") + "\n")
     columns = enumerate(shown["columns"].items(), start=1)
     console.table(["", "column", "role"], [(number, name, role or "-") for number, (name, role) in columns])

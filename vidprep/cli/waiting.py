@@ -47,4 +47,5 @@ def _show(running: list[Phase], ended: threading.Event) -> None:
 
 def _text(phase: Phase, seconds: float) -> str:
     count = phase.count() if phase.count else 0
-    return f"{phase.title}... {f'{count:,} so far, ' * bool(count)}{seconds:.0f} s"
+    so_far = f"{count:,} so far, " if count else ""
+    return f"{phase.title}... {so_far}{seconds:.0f} s"

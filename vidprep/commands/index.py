@@ -182,7 +182,7 @@ class _Indexing:
             self._restamp(current, source, stamp)
             return result
 
-    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, IndexResult]]:
+    def conclude(self, job: Job, outcome: Outcome) -> Iterator[tuple[int, IndexResult]]:
         path = str(job.input.path)
         result = outcome.value or IndexResult(path, "failed", outcome.error_about(path))
         yield job.number, replace(result, warnings=outcome.warnings)

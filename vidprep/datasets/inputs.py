@@ -51,7 +51,9 @@ def open_manifests(given: Manifests, root: StrPath | None) -> list[Manifest]:
 def _warn_of_faults(manifest: Manifest) -> None:
     faults = manifest.faults
     lines, (_, first) = sorted({each.line for each in faults.found}), next(faults.errors())
-    listed = ", ".join(map(str, lines[:_MAX_LISTED_FAULTS])) + ", ..." * (len(lines) > _MAX_LISTED_FAULTS)
+    listed = ", ".join(map(str, lines[:_MAX_LISTED_FAULTS])) + (
+        ", ..." if len(lines) > _MAX_LISTED_FAULTS else ""
+    )
     warn(
         f"{count_text(len(faults.found), 'row')} left out for a fault ({faults.unit} {listed}). "
         f"The first: {first.cause}",

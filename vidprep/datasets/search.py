@@ -89,7 +89,7 @@ class FolderSearch:
     def warnings(self) -> list[str]:
         texts = self._output_warnings()
         if self._skipped and not self._is_output:
-            unless = ", unless its metadata lists them" * bool(self.metadata_files)
+            unless = ", unless its metadata lists them" if self.metadata_files else ""
             texts.append(f"{self.folder}: skipped {self._skipped}{unless}; {self._skipped.remedy()}")
         return texts
 

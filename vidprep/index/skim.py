@@ -89,7 +89,7 @@ def _survey(source: ByteSource, table: SampleTable, demuxer: Demuxer) -> Survey:
             raise NotUnderstood("a packet that holds no picture")
         found.crcs[position], found.headers[position] = zlib.crc32(data), unit.header
         found.starts[position] = unit.start
-        found.flags[position] |= MARKED * bool(unit.start)
+        found.flags[position] |= MARKED if unit.start else 0
         parameter_ids.append(found.parameter_sets.setdefault(unit.parameters, len(found.parameter_sets)))
     found.parameter_ids = _column(np.array(parameter_ids, np.int64)[np.cumsum(is_parsed) - 1])
     found.fill = _Filler(source, found, heads.tobytes())

@@ -61,9 +61,7 @@ class Work(Protocol[Unit_contra, Result_co]):
     def task(self, job: Unit_contra, threads: int, /) -> object:
         """The argument of `function`."""
 
-    def conclude(
-        self, job: Unit_contra, outcome: Outcome, /, *, was_settled: bool
-    ) -> Iterable[tuple[int, Result_co]]:
+    def conclude(self, job: Unit_contra, outcome: Outcome, /) -> Iterable[tuple[int, Result_co]]:
         """The job's results, each with its place."""
 
 
@@ -103,7 +101,7 @@ def run_batch(
                 reads = reads or [each.path for each in job.inputs if each.size_bytes][:1]
             else:
                 settled.add(job.number)
-                results.add(work.conclude(job, Outcome(value), was_settled=True))
+                results.add(work.conclude(job, Outcome(value)))
     progress.report()
     if waiting:
         jobs = (job for job in plan.jobs(largest_first) if job.number not in settled)
@@ -114,7 +112,7 @@ def run_batch(
         ):
             for job, outcome in running:
                 has_killed |= outcome.was_killed
-                results.add(work.conclude(job, outcome, was_settled=False))
+                results.add(work.conclude(job, outcome))
     if has_killed and output is not None:
         remove_leftovers(output)
     return results.by_place()

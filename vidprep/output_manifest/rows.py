@@ -5,6 +5,7 @@ so that a torn write loses all of them or none.
 """
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
@@ -17,8 +18,6 @@ REMOVED = "removed"
 FILTERED = "filtered"
 
 Row = dict[str, Any]
-
-_BOM = b"\xef\xbb\xbf"
 
 
 class LocatedRow(NamedTuple):
@@ -35,8 +34,8 @@ def group_line(rows: Iterable[Row]) -> bytes:
 def read_groups(file: IO[bytes], name: str, *, is_part: bool) -> Iterator[list[LocatedRow]]:
     end = 0
     for number, line in enumerate(file, start=1):
-        offset, end = end + len(_BOM) * line.startswith(_BOM), end + len(line)
-        text = line.removeprefix(_BOM).rstrip()
+        offset, end = end + len(BOM_UTF8) * line.startswith(BOM_UTF8), end + len(line)
+        text = line.removeprefix(BOM_UTF8).rstrip()
         texts = text.split(b"\t") if is_part else [text]
         group = []
         for each in texts:

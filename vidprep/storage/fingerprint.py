@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 from itertools import islice
 
@@ -27,6 +28,11 @@ def fingerprint(source: ByteSource, size_bytes: int | None = None) -> str:
         offsets += [box.body_offset for box in islice(walk_boxes(source, 0, size), 4) if box.kind == b"moov"]
     samples = source.read_ranges([(offset, min(_SAMPLE_BYTES, size - offset)) for offset in offsets])
     return hashlib.sha256(b"".join([size.to_bytes(8), head, *samples])).hexdigest()[:32]
+
+
+def json_digest(value: object) -> str:
+    """Outputs and shard names hold this value, so it must never change."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def content_digest(source: ByteSource) -> str:

@@ -88,7 +88,7 @@ def source_frames_for(frames: int, file: FileFacts, profiles: Sequence[Profile])
 def _trial_seconds(profile: Profile, file: FileFacts, frames: int, vmaf_step: int, method: Method) -> float:
     stored = math.prod(plan_picture(profile, file.appearance).size)
     scored = method.train_size**2 if method.train_size else stored
-    per_frame = stored * (_ENCODING_SECONDS[profile.codec] + _RESIZING_SECONDS * bool(method.train_size))
+    per_frame = stored * (_ENCODING_SECONDS[profile.codec] + (_RESIZING_SECONDS if method.train_size else 0))
     per_frame += scored * (_SCORING_SECONDS + _VMAF_SECONDS / vmaf_step)
     return _SECONDS_PER_TRIAL + min(frames, len(file.clips[0])) * per_frame / 1e6
 

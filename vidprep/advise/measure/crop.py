@@ -35,7 +35,7 @@ class TrainingCrop:
     def __str__(self) -> str:
         if self.random_resized:
             return f"a random resized crop to {self.side}"
-        return f"a resize to {self.size}" + f" and a crop to {self.side}" * (self.side != self.size)
+        return f"a resize to {self.size}" + (f" and a crop to {self.side}" if self.side != self.size else "")
 
     def view(self, look: Appearance, rng: random.Random) -> View:
         if self.random_resized is None:

@@ -48,7 +48,7 @@ def judge_lengths(facts: Facts, job: Job, pattern: Pattern) -> list[Finding]:
         if pattern.rate
         else count_text((count - 1) * pattern.stride + 1, "frame")
     )
-    more = f" ({len(short):,} of its {len(lengths):,} rows are too short)" * (len(short) > 1)
+    more = f" ({len(short):,} of its {len(lengths):,} rows are too short)" if len(short) > 1 else ""
     length = f"{count_text(frames, 'frame')} in {number_text(seconds)} s"
     return [finding("too-short", f"{what} has {length}, and {pattern} needs {needed}{more}")]
 

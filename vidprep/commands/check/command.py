@@ -1,7 +1,6 @@
 """Checks every input, and sums the results up as they come."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from vidprep.commands.check.duplicates import Duplicates
@@ -16,7 +15,7 @@ from vidprep.datasets.inputs import Manifests, Paths, open_manifests
 from vidprep.datasets.lerobot.episodes import Episode, can_read_tables, episodes_by_video
 from vidprep.datasets.lerobot.layout import Dataset, datasets_above
 from vidprep.datasets.table import ItemTable, open_items
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.errors import UsageError, warn
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -190,9 +189,8 @@ def _warn_of_uncompared_datasets(table: ItemTable) -> None:
     stored = list(filter(is_url, table.lerobot_folders))
     for folders, way_out in ((unnamed, "name that folder"), (stored, "check a local copy")):
         if folders:
-            more = f" (and {len(folders) - 1} more)" * (len(folders) > 1)
-            warnings.warn(
+            more = f" (and {len(folders) - 1} more)" if len(folders) > 1 else ""
+            warn(
                 f"{folders[0]}{more}: its videos are not compared with its episodes; {way_out} to do so",
-                VidprepWarning,
                 stacklevel=3,
             )

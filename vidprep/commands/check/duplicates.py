@@ -97,7 +97,7 @@ class Duplicates:
         original, second = (str(self._input(each).path) for each, _ in same)
         if number != same[0][0]:
             (rank,) = self._execute("SELECT rank FROM lookalikes WHERE number = ?", (number,)).fetchone()
-            why = ", which is held out for evaluation" * (same[0][1] < rank)
+            why = ", which is held out for evaluation" if same[0][1] < rank else ""
             return [
                 finding("duplicate", f"it is a byte-identical duplicate of {original}{why}", other=original)
             ]

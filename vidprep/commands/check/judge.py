@@ -9,7 +9,7 @@ from vidprep.hardware import CODEC_TITLES
 from vidprep.media.endings import Ending
 from vidprep.media.format import TRANSFER_PQ
 from vidprep.media.shape import Shape
-from vidprep.text import count_text, number_text
+from vidprep.text import count_text, list_text, number_text
 
 _MAX_RANGES_IN_MESSAGE = 6
 _MAX_RANGES = 100
@@ -161,7 +161,7 @@ def _changes(code: str, what: str, values: list[tuple[str, int]]) -> Iterator[Fi
         firsts.setdefault(value, number)
     (first, _), *later = firsts.items()
     if later:
-        steps = _listed([f"{value} at frame {number:,}" for value, number in later], _MAX_SHAPES_IN_MESSAGE)
+        steps = list_text([f"{value} at frame {number:,}" for value, number in later], _MAX_SHAPES_IN_MESSAGE)
         yield finding(code, f"its {what} changes from {first} to {steps}")
 
 
@@ -169,8 +169,4 @@ def _about_frames(code: str, cause: str, ranges: Ranges) -> Finding:
     texts = [str(first) if end == first + 1 else f"{first} to {end - 1}" for first, end in ranges]
     if len(ranges) > _MAX_RANGES:  # the last then covers all the rest, so that none is taken for sound
         ranges = (*ranges[: _MAX_RANGES - 1], (ranges[_MAX_RANGES - 1][0], ranges[-1][1]))
-    return finding(code, f"{cause}: {_listed(texts, _MAX_RANGES_IN_MESSAGE)}", frames=ranges)
-
-
-def _listed(texts: list[str], most: int) -> str:
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+    return finding(code, f"{cause}: {list_text(texts, _MAX_RANGES_IN_MESSAGE)}", frames=ranges)

@@ -85,7 +85,7 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[NextStep]:
     if needs.unreached:  # a list of the good files would lose them
         yield NextStep(
             f"Check again, as the store did not give {count_text(needs.unreached, 'file')}",
-            check + " --deep" * depth.deep,
+            check + (" --deep" if depth.deep else ""),
         )
         return
     if not depth.deep:
@@ -96,7 +96,7 @@ def _steps(needs: Needs, asked: Invocation) -> Iterator[NextStep]:
         counts = ((needs.broken, "broken file"), (needs.copies, "duplicate"))
         listed = f"good-{parse_part(asked.part).index}.txt" if asked.part else "good.txt"
         what = " and ".join(count_text(count, noun) for count, noun in counts if count)
-        options = " --deep" * depth.deep + " --fail-on duplicate" * bool(needs.copies)
+        options = (" --deep" if depth.deep else "") + (" --fail-on duplicate" if needs.copies else "")
         yield NextStep(f"List the files to keep, without {what}", f"{check}{options} --good > {listed}")
         if not (table.lerobot_folders or asked.part):  # which a list of paths would undo
             inputs = _only_listed(table, listed) or inputs

@@ -76,7 +76,7 @@ class Checking:
         episodes = None if is_url(path) else self._episodes.get(os.path.abspath(path))
         return _Task(path, self._depth, self._duplicates.needs_digest(job.number), episodes)
 
-    def conclude(self, job: Job, outcome: Outcome, *, was_settled: bool) -> Iterator[tuple[int, CheckResult]]:
+    def conclude(self, job: Job, outcome: Outcome) -> Iterator[tuple[int, CheckResult]]:
         digest = outcome.value.digest if isinstance(outcome.value, _Examined) else None
         self._duplicates.note_examined(job, digest)
         self._held.execute("INSERT INTO held VALUES (?, ?)", (job.number, pickling.dumps(outcome)))

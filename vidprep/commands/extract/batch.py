@@ -30,9 +30,7 @@ class Extraction:
         options = dataclasses.replace(self._options, threads=min(threads, MOST_THREADS))
         return ExtractTask(job.input, self._destination.target(job), options)
 
-    def conclude(
-        self, job: Job, outcome: Outcome, *, was_settled: bool
-    ) -> Iterator[tuple[int, ExtractResult]]:
+    def conclude(self, job: Job, outcome: Outcome) -> Iterator[tuple[int, ExtractResult]]:
         path, made, warnings = str(job.input.path), outcome.value or outcome.error, outcome.warnings
         for item, (output,) in self._destination.record(job, made, {"settings": self._settings}, _labels):
             result = ExtractResult(

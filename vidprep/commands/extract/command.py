@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -17,7 +16,7 @@ from vidprep.datasets.items import Input
 from vidprep.datasets.lerobot.layout import Dataset
 from vidprep.datasets.manifests import drift_warnings
 from vidprep.datasets.table import find_items, open_items
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.errors import UsageError, warn
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -157,7 +156,7 @@ def extract(
     ) as table:
         for each in table.manifests:
             for text in drift_warnings(each, cut=False, retimed=False, resized=short_side is not None):
-                warnings.warn(text, VidprepWarning, stacklevel=2)
+                warn(text, stacklevel=2)
         _refuse_inputs_among_outputs(table.inputs(), folder)
         with Destination(
             folder, kind, table, overwrite=overwrite, prune=prune, dry_run=dry_run

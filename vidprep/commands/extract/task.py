@@ -1,8 +1,6 @@
 """Extracts one video's frames inside a worker. Each folder is staged, and then committed whole."""
 
 import contextlib
-import hashlib
-import json
 from dataclasses import dataclass
 
 from vidprep.commands.extract.images import WRITERS
@@ -18,6 +16,7 @@ from vidprep.outputs.output import Output, Target
 from vidprep.read.sources import Watched, source_facts, watched_source
 from vidprep.read.video import Video, index_behind
 from vidprep.storage.atomic import claim_folder
+from vidprep.storage.fingerprint import json_digest
 from vidprep.storage.locations import is_url
 
 _LEAST_DIGITS = 6
@@ -71,7 +70,7 @@ def _attempt(
             recorded = facts | {
                 "bytes": sum(each.stat().st_size for each in staged.iterdir()),
                 "source_fingerprint": identity.fingerprint,
-                "fingerprint": _digest([content, settings, name]),
+                "fingerprint": json_digest([content, settings, name]),
                 **source_facts(index, within),
                 "image_numbers": numbers,
                 "image_times": video.times_of(numbers).tolist(),
@@ -87,7 +86,3 @@ def _attempt(
 def _finished(task: ExtractTask, name: str, identity: SourceIdentity) -> Output | None:
     facts = FrameFolders().finished(task.target, name, identity, task.options.accepted_settings())
     return Output(name, facts, was_done=True) if facts else None
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

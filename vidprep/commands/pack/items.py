@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from vidprep.commands.pack.names import digest_of, extension_of
+from vidprep.commands.pack.names import extension_of
 from vidprep.datasets.captions import CRC_KEY, SOURCE_KEY
 from vidprep.datasets.items import IMAGES_EXTENSION, Input, Item
 from vidprep.datasets.manifests.manifest import FACT_KEYS, Fields, Manifest, Span
@@ -17,7 +17,7 @@ from vidprep.notes.inspection import inspect_folder
 from vidprep.notes.note import FOLDER_NOTE
 from vidprep.outputs.staleness import is_gone
 from vidprep.storage import files
-from vidprep.storage.fingerprint import version_of
+from vidprep.storage.fingerprint import json_digest, version_of
 from vidprep.storage.image_names import frame_names
 from vidprep.storage.locations import is_url, is_web_url, join, resolved
 from vidprep.storage.source import JoinedSegments, open_source
@@ -54,13 +54,13 @@ class PackItem:
     @property
     def source(self) -> str:
         """Stands for the input's path in a note, which may be published with the shards."""
-        return digest_of(str(resolved(self.input.path)))[:16]
+        return json_digest(str(resolved(self.input.path)))[:16]
 
     @property
     def identity(self) -> str:
         """Of all that decides the sample's bytes. Notes hold it, so the formula must not change."""
         size_bytes, version = self.input.size_bytes, self.input.version
-        return digest_of([self.name, size_bytes, version, str(self.span), self.labels, self.recorded])
+        return json_digest([self.name, size_bytes, version, str(self.span), self.labels, self.recorded])
 
 
 class Found(NamedTuple):
@@ -129,13 +129,13 @@ def _stat(video: Input) -> tuple[Input, VidprepError | None]:
         may_be_a_folder = not is_web_url(path) if is_url(path) else video.is_image_folder
         if may_be_a_folder and (images := list_images(path)[0]):
             name = video.name.removesuffix(IMAGES_EXTENSION) + IMAGES_EXTENSION
-            version = digest_of([[*each, _mtime(join(path, each.name))] for each in images])
+            version = json_digest([[*each, _mtime(join(path, each.name))] for each in images])
             return Input(path, name, sum(each.size_bytes for each in images), version), None
         with contextlib.closing(open_source(path)) as source:
             if not source.size_bytes:
                 raise UnreadableVideoError("it is empty", "fetch it again", path=path)
             parts = [each.path for each in source.segments] if isinstance(source, JoinedSegments) else [path]
-            version = source.version or digest_of(list(map(_mtime, parts)))
+            version = source.version or json_digest(list(map(_mtime, parts)))
             return replace(video, size_bytes=source.size_bytes, version=version), None
     except VidprepError as error:
         return video, error

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vidprep.commands.pack.items import PackItem
-from vidprep.commands.pack.names import digest_of, group_name
+from vidprep.commands.pack.names import group_name
 from vidprep.commands.pack.worklist import Worklist
 from vidprep.datasets.items import Input
 from vidprep.errors import UsageError, warn
+from vidprep.storage.fingerprint import json_digest
 from vidprep.text import parse_bytes
 
 DEFAULT_SHARD_SIZE = "1GB"
@@ -99,7 +100,7 @@ class Layout:
                 count = self._assign_within_limit(group, first)
             name = group_name(*json.loads(group.identity))
             if name.lower() in taken:
-                name += f"-{digest_of(group.identity)[:8]}"
+                name += f"-{json_digest(group.identity)[:8]}"
             taken.add(name.lower())
             self._names += (f"{name}-{each:06d}.{extension}" for each in range(count))
 

@@ -1,10 +1,10 @@
 """Keys and shard names that WebDataset, Hugging Face datasets, shells and stores all take as they are."""
 
-import hashlib
-import json
 import os
 import re
 from collections.abc import Sequence
+
+from vidprep.storage.fingerprint import json_digest
 
 _MAX_KEY_CHARACTERS = 200  # LMDB's keys end at 511 bytes, and a file's name at 255
 _MAX_WORD_CHARACTERS = 40
@@ -16,10 +16,6 @@ _SPLIT_WORD = re.compile(
 )
 
 
-def digest_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
-
-
 def key_of(name: str, *, is_images: bool) -> str:
     """The name without its extension. Loaders end a key at its first dot, and skip names that start `__`."""
     stem = name if is_images else os.path.splitext(name)[0]
@@ -27,7 +23,7 @@ def key_of(name: str, *, is_images: bool) -> str:
     key = "/".join(parts)
     if stem.isascii() and len(key) <= _MAX_KEY_CHARACTERS:
         return key
-    return f"{key[:_MAX_KEY_CHARACTERS].rstrip('/')}-{digest_of(name)[:8]}"
+    return f"{key[:_MAX_KEY_CHARACTERS].rstrip('/')}-{json_digest(name)[:8]}"
 
 
 def extension_of(name: str) -> str:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from vidprep.commands.pack.contents import Contents, open_contents
 from vidprep.commands.pack.items import PackItem
-from vidprep.commands.pack.names import digest_of
 from vidprep.commands.pack.schema import Schema, conformed
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import OutputError, VidprepError
@@ -20,6 +19,7 @@ from vidprep.shards.layout import TABLE_NAME
 from vidprep.shards.members import OWN_KEY, Member, own_fields, tail_member, whole_member
 from vidprep.shards.writers import WRITERS, Writer
 from vidprep.storage import files
+from vidprep.storage.fingerprint import json_digest
 from vidprep.storage.locations import join
 from vidprep.storage.source import MemoryBytes, open_file
 
@@ -41,7 +41,7 @@ class Settings:
     def plan_of(self, items: Sequence[PackItem]) -> str:
         """A digest of all that decides a shard's bytes. Notes hold it, so the formula must not change."""
         samples = [[each.key, each.identity] for each in items]
-        return digest_of([_SAMPLE_VERSION, self.format, self.schema, self.with_indexes, samples])
+        return json_digest([_SAMPLE_VERSION, self.format, self.schema, self.with_indexes, samples])
 
 
 class ShardTask(NamedTuple):

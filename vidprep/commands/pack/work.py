@@ -66,7 +66,7 @@ class Measuring:
     def task(self, item: PackItem, threads: int) -> object:
         return item, self.index_dir, self.download
 
-    def conclude(self, item: PackItem, outcome: Outcome, *, was_settled: bool) -> tuple[()]:
+    def conclude(self, item: PackItem, outcome: Outcome) -> tuple[()]:
         if outcome.error:
             self.on_error(item, outcome.error)
         else:
@@ -100,7 +100,7 @@ class Packing:
     def refuse(self, item: PackItem, error: VidprepError) -> None:
         self.refused[item.place] = error
 
-    def conclude(self, shard: Shard, outcome: Outcome, *, was_settled: bool) -> tuple[()]:
+    def conclude(self, shard: Shard, outcome: Outcome) -> tuple[()]:
         if outcome.was_killed and shard.number not in self.killed:
             self.killed.add(shard.number)
             return ()

@@ -6,11 +6,12 @@ import pickle
 from collections.abc import Iterable, Iterator
 
 from vidprep.commands.pack.items import Found, PackItem
-from vidprep.commands.pack.names import digest_of, key_of
+from vidprep.commands.pack.names import key_of
 from vidprep.datasets.manifests.manifest import Fields
 from vidprep.errors import VidprepError
 from vidprep.storage import pickling
 from vidprep.storage.database import from_blob, open_scratch, to_blob
+from vidprep.storage.fingerprint import json_digest
 
 # `earlier` has the samples that were in shards when the run began, and `packed` those of the finished pack.
 _SCHEMA = """
@@ -36,7 +37,7 @@ class Worklist:
     def fill(self, found: Iterable[Found]) -> None:
         for item, error, is_deleted in found:
             start = float(item.span.start) if item.span else -1
-            tie = f"{start:020.6f} {digest_of([str(item.span), item.labels])}"
+            tie = f"{start:020.6f} {json_digest([str(item.span), item.labels])}"
             key = None if error else key_of(item.name, is_images=item.input.is_image_folder)
             row = (item.place, pickling.dumps(item), item.source, to_blob(item.name), item.input.size_bytes)
             self.execute(

@@ -20,7 +20,7 @@ from vidprep.read.patterns import Pattern
 from vidprep.rendering.cards import Card, card_width
 from vidprep.rendering.page import HTML_EXTENSIONS, checked_path, write_page
 from vidprep.storage.locations import StrPath, common_folder, parent, relative
-from vidprep.text import count_text
+from vidprep.text import count_text, list_text
 
 _VIDEO_FRAMES, _SAMPLE_FRAMES = 4, 16
 
@@ -169,7 +169,7 @@ def show(
             on_progress(Step("Reading", len(cards), min(count, drawn.total)))
     cards = dict(sorted(cards.items()))
     names = [*paths, *(str(each.path) for each in manifests)]
-    title = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+    title = list_text(names, 3)
     with phase("Writing the sheet"):
         _write(path, title, _notes(list(cards.values()), drawn.total, seed, options), list(cards.values()))
     return [_result(item, card) for item, card in cards.items()]

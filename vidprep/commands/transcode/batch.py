@@ -108,9 +108,7 @@ class Transcoding:
         options = replace(self._options, encoding=replace(self._options.encoding, threads=threads))
         return TranscodeTask(job.input, self._destination.target(job), options)
 
-    def conclude(
-        self, job: Job, outcome: Outcome, *, was_settled: bool
-    ) -> Iterator[tuple[int, TranscodeResult]]:
+    def conclude(self, job: Job, outcome: Outcome) -> Iterator[tuple[int, TranscodeResult]]:
         made, warnings = outcome.value or outcome.error, outcome.warnings
         for item, own in self._destination.record(
             job, made, self._shared_fields, self._labels, self._segment

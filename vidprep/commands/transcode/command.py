@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
@@ -22,7 +21,7 @@ from vidprep.encode.nvenc import DEFAULT_SESSIONS
 from vidprep.encode.profile import Profile
 from vidprep.encode.program import nvenc_jobs, settle_encoder
 from vidprep.encode.video import Encoding
-from vidprep.errors import UsageError, VidprepWarning
+from vidprep.errors import UsageError, warn
 from vidprep.index.lookup import resolve_index_dir
 from vidprep.jobs.batch import run_batch
 from vidprep.jobs.executor import execution_of
@@ -345,4 +344,4 @@ def _warn_of_manifests(table: ItemTable, options: TranscodeOptions, *, is_rate_a
                 )
                 break
     for text in texts:
-        warnings.warn(text, VidprepWarning, stacklevel=3)
+        warn(text, stacklevel=3)

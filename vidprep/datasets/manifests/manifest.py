@@ -58,7 +58,9 @@ class Faults:
 
     def error(self, line: int | None, cause: str, remedy: str | None, video: str | None = None) -> UsageError:
         place = self.path if line is None else f"{self.path}, {self.unit} {line}"
-        return UsageError(without_credentials(cause) + f" (in {video})" * bool(video), remedy, path=place)
+        return UsageError(
+            without_credentials(cause) + (f" (in {video})" if video else ""), remedy, path=place
+        )
 
     def errors(self) -> Iterator[tuple[str | None, UsageError]]:
         """In the order of the rows, each with its video if that is known."""

@@ -300,7 +300,7 @@ class ManifestReader:
 
 def _no_rows(table: Table) -> UsageError:
     for _, error in table.faults.errors():
-        more = f" (all {len(table.faults.found):,} rows fail)" * (len(table.faults.found) > 1)
+        more = f" (all {len(table.faults.found):,} rows fail)" if len(table.faults.found) > 1 else ""
         return error.replace(error.cause + more)
     return UsageError("it lists no videos", "check that it is the right file", path=table.path)
 
