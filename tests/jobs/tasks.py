@@ -6,6 +6,8 @@ import signal
 import time
 import warnings
 
+import psutil
+
 from vidprep.errors import VidprepError, VidprepWarning
 
 
@@ -35,7 +37,8 @@ def kill_actor(tally, report):
     with open(tally, "a") as file:
         file.write("x")
     if os.path.getsize(tally) <= int(os.path.basename(tally)):
-        os.kill(os.getppid(), signal.SIGKILL)
+        fork_server = psutil.Process().parent()
+        fork_server.parent().kill()
         time.sleep(600)
     return "done"
 

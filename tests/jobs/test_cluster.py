@@ -209,7 +209,7 @@ def test_an_interrupt_leaves_no_process_and_no_temporary_file(cluster, videos, t
     with started("transcode", videos, "-o", tmp_path / "out", *options) as driver:
         wait_until(lambda: held() or driver.poll() is not None)
         encoder = psutil.Process(held()[0])
-        worker, actor = encoder.parents()[:2]
+        worker, _fork_server, actor = encoder.parents()[:3]
         driver.send_signal(signal.SIGINT)
         _, stderr = driver.communicate(timeout=300)
     assert (driver.returncode, stderr.strip()) == (130, b"")
