@@ -64,5 +64,5 @@ def test_batches_name_and_count_their_phases(hard_input, tmp_path, monkeypatch):
         api.pack(video, tmp_path / "shards", jobs=1)
     assert running == []
     counts = {each.title: each.count() for each in seen if each.count}
-    assert counts == {"Listing the inputs": 1, "Looking which are done": 1, "Gathering the samples": 1}
+    assert counts == {"Listing the inputs": 1, "Checking which are done": 1, "Gathering the samples": 1}
     assert seen[-1].title == "Writing the table"

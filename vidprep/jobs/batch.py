@@ -92,7 +92,7 @@ def run_batch(
     reads: list[str] = []
     with (
         contextlib.closing(_settle(plan, work, in_threads=plan.is_remote or is_url(output or ""))) as found,
-        counting("Looking which are done", found) as counted,
+        counting("Checking which are done", found) as counted,
     ):
         for job, value in counted:
             if value is None:
