@@ -33,6 +33,7 @@ class Episode(NamedTuple):
     start_seconds: float  # in the video
     camera: str = ""
     task: str | None = None
+    end_seconds: float | None = None  # where the tables state it
 
 
 class Mismatch(NamedTuple):
@@ -64,7 +65,11 @@ def episode_rows(folder: str) -> Iterator[dict[str, Any]]:
             row: dict[str, Any] = {"path": os.path.relpath(video, local)}
             if dataset.joins_episodes:
                 first = round(episode.start_seconds * dataset.info["fps"])
-                row |= {"start_frame": first, "end_frame": first + episode.length}
+                end = first + episode.length
+                # A recorder that falls behind drops frames, but not rows.
+                if episode.end_seconds is not None:
+                    end = min(end, round(episode.end_seconds * dataset.info["fps"]))
+                row |= {"start_frame": first, "end_frame": end}
             yield row | {"episode_index": episode.number, "camera": episode.camera, "task": episode.task}
 
 
@@ -88,7 +93,8 @@ def _episodes(dataset: Dataset) -> Iterator[tuple[str, Episode]]:
             table, task = _path(dataset, "data_path", row, "data"), next(iter(row.get("tasks") or ()), None)
             for camera in dataset.cameras:
                 start = float(row[f"videos/{camera}/from_timestamp"]) if dataset.joins_episodes else 0.0
-                episode = Episode(int(row["episode_index"]), int(row["length"]), table, start, camera, task)
+                number, end = int(row["episode_index"]), row.get(f"videos/{camera}/to_timestamp")
+                episode = Episode(number, int(row["length"]), table, start, camera, task, end)
                 yield _path(dataset, "video_path", row, f"videos/{camera}", camera), episode
     except _MALFORMED as error:
         raise UsageError(
