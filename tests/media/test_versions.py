@@ -6,7 +6,7 @@ import pytest
 import vidprep
 from tests.clips import make_clip, numbers_in
 from tests.read.exactness import linear_frames
-from vidprep.media import quality
+from vidprep.media import quality, versions
 from vidprep.media.decode import DecodedFrame, plane_rows
 from vidprep.media.pixels import rescale
 
@@ -16,6 +16,15 @@ def test_streams_that_no_header_announces(tmp_path, name, codec):
     path = make_clip(tmp_path / name, "-c:v", codec, "-q:v", 2, frames=5)
     for _ in range(5):  # freeing stray memory does not always crash
         assert numbers_in(vidprep.open(path)[:]) == [0, 1, 2, 3, 4]
+
+
+def test_pyav_15_is_refused_with_an_ffmpeg_whose_structures_are_unknown():
+    for libavcodec in ((60, 31, 102), (61, 3, 100), (63, 1, 100)):
+        with pytest.raises(vidprep.VidprepError, match=r"FFmpeg 7\.1 to 8"):
+            versions.require_known_build("15.1.0", libavcodec, "cpython")
+        versions.require_known_build("19.1.0", libavcodec, "cpython")
+    for libavcodec in ((61, 19, 101), (62, 11, 100)):
+        versions.require_known_build("15.1.0", libavcodec, "cpython")
 
 
 def test_the_matrix_is_used_even_if_it_is_the_frames_own():

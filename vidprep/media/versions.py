@@ -7,9 +7,9 @@ functions, given the pointers that PyAV's .pxd files declare. That series is clo
 import contextlib
 import ctypes
 import functools
-import itertools
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Container, Iterator
 from typing import IO, Any, NamedTuple, cast
@@ -41,6 +41,19 @@ HAS_VMAF = "libvmaf" in av.filter.filters_available
 #: The kinds of a packet's side data that vidprep uses, with their numbers in AVPacketSideDataType.
 _SIDE_DATA_TYPES = {"palette": 0, "new_extradata": 1, "param_change": 2, "skip_samples": 11}
 _DISCARD_ALL = 48  # AVDiscard
+_FRAME_INTS = 96  # no more than an AVFrame holds
+
+
+def require_known_build(pyav: str, libavcodec: tuple[int, ...], python: str) -> None:
+    """Other builds of PyAV 15 may lay out their structures differently, or lack the scaler's options."""
+    if pyav.startswith("15.") and not ((61, 19) <= libavcodec < (63,) and python == "cpython"):
+        raise VidprepError(
+            f"PyAV {pyav} is supported only on CPython, and with FFmpeg 7.1 to 8",
+            "install its wheel with `pip install --force-reinstall --only-binary av av==15.1.0`",
+        )
+
+
+require_known_build(av.__version__, av.library_versions["libavcodec"], sys.implementation.name)
 
 
 class IndexEntry(ctypes.Structure):
@@ -270,4 +283,4 @@ def _colour_tags_place() -> int:
     frame, mark = VideoFrame(), 0x7A65
     frame.color_range = mark
     fields = _frame_fields(frame)
-    return next(place for place in itertools.count() if fields[place] == mark)
+    return int(fields[:_FRAME_INTS].index(mark))
