@@ -1,7 +1,9 @@
 """With the real LeRobot, which `scripts/test-peers` installs."""
 
+import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -52,7 +54,7 @@ def load():
     return LeRobotDataset
 
 
-def record(load, root, **options):
+def record(load, root, lengths=(40, 40), **options):
     from lerobot.datasets import video_utils
 
     names = ["height", "width", "channels"]
@@ -69,8 +71,8 @@ def record(load, root, **options):
         }
     dataset = load.create("me/arm", 30, features=features, root=root, **options)
     is_old = "task" in dataset.add_frame.__code__.co_varnames
-    for first in (0, 40):
-        for number in range(first, first + 40):
+    for first, end in itertools.pairwise(itertools.accumulate(lengths, initial=0)):
+        for number in range(first, end):
             frame = {each: np.float32([number, 1 + number % 2]) for each in ("action", "observation.state")}
             frame |= {FRONT: draw([number])[0], WRIST: draw([500 + number])[0]}
             frame |= {DEPTH: np.full((120, 160, 1), 500 + 10 * number, np.uint16)} if has_depth else {}
@@ -138,6 +140,14 @@ def test_lerobot_records_in_the_profiles_layout(load, tmp_path, is_streamed):
     assert wrist_numbers(load("me/arm", root=tmp_path / "arm")) == list(range(80))
 
 
+def test_recording_goes_on_after_an_episode_that_was_cut_short(load, tmp_path):
+    record(load, tmp_path / "arm", (1, 5, 1, 5, 2, 3), rgb_encoder=hook.encoder_config())
+    assert [each.error for each in api.check(tmp_path / "arm") if each.error] == []
+    dataset = load("me/arm", root=tmp_path / "arm")
+    assert wrist_numbers(dataset) == list(range(17))
+    assert dataset.meta.video_files_size_in_mb > 0
+
+
 def test_the_launcher_gives_the_recorder_the_profile_and_then_the_users_flags(load, monkeypatch):
     import draccus
     from lerobot.scripts import lerobot_record
@@ -167,6 +177,35 @@ def test_prepared_and_original_datasets_merge_without_encoding(load, folder, tmp
     assert [each.error for each in api.check(tmp_path / "all") if each.error] == []
     for path in (tmp_path / "all/videos" / WRIST).rglob("*.mp4"):
         assert shown(video_utils.decode_video_frames.__wrapped__(path, [45 / 30], 1e-4)) == [545]
+
+
+def test_older_datasets_and_those_with_sound_merge_with_their_prepared_copies(load, folder, tmp_path):
+    from lerobot.datasets.dataset_tools import merge_datasets
+
+    path = shutil.copytree(folder / "raw", tmp_path / "raw") / "meta/info.json"
+    info = json.loads(path.read_text())
+    info["features"][WRIST]["video_info"] = {"video.fps": 30, "video.codec": "av1", "has_audio": False}
+    info["features"][FRONT]["info"] |= {"has_audio": True, "audio.codec": "aac"}
+    path.write_text(json.dumps(info))
+    api.transcode(tmp_path / "raw", tmp_path / "prepared", profile="train-robot")
+    hook.install()
+    parts = [load("me/arm", root=tmp_path / name) for name in ("prepared", "raw")]
+    merged = merge_datasets(parts, "me/all", tmp_path / "all")
+    assert [shown(merged[row][WRIST][None])[0] for row in (79, 80)] == [579, 500]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_subset_of_episodes_is_padded_at_its_ends_and_transformed(load, folder, workers):
+    hook.install()
+    options = {"delta_timestamps": {WRIST: [-0.1, 0, 0.1]}, "image_transforms": lambda each: each.flip(-1)}
+    dataset = load("me/arm", root=folder / "prepared", episodes=[1], **options)
+    dataset[0]  # a forked worker inherits open videos, and a pool without its threads
+    context = "fork" if workers else None
+    [batch] = torch.utils.data.DataLoader(
+        dataset, batch_sampler=[[1, 38]], num_workers=workers, multiprocessing_context=context
+    )
+    assert [shown(each.flip(-1)) for each in batch[WRIST]] == [[540, 541, 544], [575, 578, 579]]
+    assert shown(batch[FRONT].flip(-1)) == [41, 78]
 
 
 def test_deleting_an_episode_keeps_the_layout(load, folder, tmp_path):

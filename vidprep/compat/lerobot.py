@@ -5,6 +5,7 @@
 """
 
 import argparse
+import copy
 import functools
 import importlib.util
 import inspect
@@ -17,6 +18,7 @@ from typing import Any
 from vidprep.compat import lerobot_reading
 from vidprep.compat.substitution import rebind
 from vidprep.datasets.lerobot.encoding import recording_settings
+from vidprep.datasets.lerobot.layout import notes_of
 from vidprep.encode.library import ROBOT_PROFILE, load_profile
 from vidprep.encode.profile import Profile
 from vidprep.errors import UsageError, VidprepError
@@ -30,8 +32,9 @@ _COMMANDS = {
     "record": ("lerobot.scripts.lerobot_record",),
     "edit-dataset": ("lerobot.scripts.lerobot_edit_dataset",),
 }
-#: Readers take these from each file. A camera's `shape` must still agree.
-_PER_FILE_KEYS = ("video.codec", "video.pix_fmt", "video.height", "video.width")
+#: Prefixes of the keys that readers take from each file. A camera's `shape` must still agree.
+_PER_FILE_KEYS = ("video.codec", "video.pix_fmt", "video.height", "video.width", "has_audio", "audio.")
+_REORDER_DEPTH = 2  # x264's, with a pyramid of B-frames
 
 
 def install() -> None:
@@ -40,8 +43,9 @@ def install() -> None:
     It holds for this process and those forked from it. At the top of the main script, it holds for spawned
     ones too.
 
-    Depth videos and streamed datasets stay with LeRobot's readers. Merging needs LeRobot 0.7. The merged
-    meta/info.json names the first dataset's codec; readers take it from each file.
+    Depth videos and streamed datasets stay with LeRobot's readers. Merging needs LeRobot 0.7, and then never
+    concatenates videos. The merged meta/info.json names the first dataset's codec; readers take it from each
+    file. It loses the encoder settings that differ, so delete episodes before you merge.
     """
     module = _import("lerobot.datasets.video_utils")
     theirs = module.decode_video_frames
@@ -60,11 +64,11 @@ def install() -> None:
 
     decode.reads_through_vidprep = True  # type: ignore[attr-defined]
     rebind((theirs, decode))
-    # These replace private parts of LeRobot, so they apply only to the release that they are tested with.
-    if _import("lerobot").__version__.startswith("0.7."):
+    if _is_tested_release():
         reader = _import("lerobot.datasets.dataset_reader").DatasetReader
         reader._query_videos = lerobot_reading.camera_query(reader._query_videos, too_far)
         _allow_mixed_merges()
+        _allow_short_episodes()
 
 
 def encoder_config(
@@ -72,15 +76,46 @@ def encoder_config(
 ) -> Any:
     """The `rgb_encoder` with which `LeRobotDataset.create` and `resume` record in a profile's layout.
 
+    LeRobot fails to append to an episode of one frame in such a layout. After this call, LeRobot 0.7 starts a
+    new file there.
+
     Args:
         profile: A built-in name or a file, for 8-bit H.264 at the cameras' own size and rate.
         overrides: Keys of the profile to change, such as {"crf": 22}.
 
     Raises:
         ProfileError: LeRobot's encoder cannot follow the profile.
+        UsageError: LeRobot is missing, or older than 0.6.
     """
     settings = recording_settings(load_profile(profile, overrides))
+    if _is_tested_release():
+        _allow_short_episodes()
     return _import("lerobot.configs.video").RGBEncoderConfig(**settings)
+
+
+def _is_tested_release() -> bool:
+    """Private parts of LeRobot are replaced only in this one."""
+    return str(_import("lerobot").__version__).startswith("0.7.")
+
+
+@functools.cache
+def _allow_short_episodes() -> None:
+    """An episode too short for B-frames has no decoding delay, so the next one's DTS would go backwards."""
+    writer_class = _import("lerobot.datasets.dataset_writer").DatasetWriter
+    theirs = writer_class._save_episode_video
+
+    def save(writer: Any, video_key: str, *arguments: Any, **options: Any) -> Any:
+        info, previous = writer._meta.info, writer._meta.latest_episode or {}
+        start, end = (previous.get(f"videos/{video_key}/{each}_timestamp") for each in ("from", "to"))
+        limit = info.video_files_size_in_mb
+        if start and end and round((end[0] - start[0]) * info.fps) <= _REORDER_DEPTH:
+            info.video_files_size_in_mb = 0  # the file counts as full
+        try:
+            return theirs(writer, video_key, *arguments, **options)
+        finally:
+            info.video_files_size_in_mb = limit
+
+    writer_class._save_episode_video = save
 
 
 def _allow_mixed_merges() -> None:
@@ -90,12 +125,13 @@ def _allow_mixed_merges() -> None:
     is_depth_map = _import("lerobot.configs.video").is_depth_map
 
     def without_encoding(features: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: {**each, "info": {k: v for k, v in each["info"].items() if k not in _PER_FILE_KEYS}}
-            if each.get("info") and not is_depth_map(each)
-            else each
-            for key, each in features.items()
-        }
+        features = copy.deepcopy(features)
+        for notes in (
+            e for feature in features.values() if not is_depth_map(feature) for e in notes_of(feature)
+        ):
+            for key in [each for each in notes if each.startswith(_PER_FILE_KEYS)]:
+                del notes[key]
+        return features
 
     def copy_videos(*arguments: Any, **options: Any) -> Any:
         given = inspect.signature(add_videos).bind(*arguments, **options).arguments
@@ -131,6 +167,7 @@ def _with_encoder_flags(arguments: list[str]) -> list[str]:
 def _launch() -> None:
     command = sys.argv.pop(1) if sys.argv[1:] and sys.argv[1] in _COMMANDS else "train"
     if command == "record":
+        _import("lerobot.configs.video")  # releases without it would only call the flags unknown
         sys.argv[1:] = _with_encoder_flags(sys.argv[1:])
     names = _COMMANDS[command]
     _import(next((each for each in names if importlib.util.find_spec(each)), names[0])).main()
