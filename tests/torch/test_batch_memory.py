@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 
 from tests.torch.samples import contents
 from vidprep.torch import VideoDataset, collate, loader, shared_buffers
+from vidprep.torch.memory import stack
 
 
 def is_channels_last(video):
@@ -79,3 +80,21 @@ def test_a_worker_uses_its_buffers_again(prepared):
 def test_nothing_is_leased_where_locks_do_not_hold(monkeypatch):
     monkeypatch.setattr(shared_buffers.fcntl, "flock", lambda *_: None)
     assert not shared_buffers._can_lease.__wrapped__()
+
+
+def _stacked(value):
+    return stack([torch.full((2, 3, 4, 5), value, dtype=torch.uint8)] * 2)
+
+
+@pytest.mark.parametrize(
+    "part_of", [lambda e: e, lambda e: e[1], lambda e: e.detach(), lambda e: e.numpy()[1], torch.from_dlpack]
+)
+def test_memory_is_used_again_only_after_its_last_view_is_gone(part_of):
+    batch = _stacked(1)
+    address, kept = batch.data_ptr(), part_of(batch)
+    del batch
+    later = [_stacked(2) for _ in range(3)]
+    assert (kept == 1).all()
+    assert all((each == 2).all() for each in later)
+    del kept
+    assert _stacked(3).data_ptr() == address

@@ -1,18 +1,24 @@
 """A batch's memory: samples are written side by side, so that collating them copies nothing."""
 
+import contextlib
 import math
 import threading
+import weakref
+from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import get_worker_info
 
 from vidprep.torch.shared_buffers import lease_shared
 
 # NumPy asks for huge pages, so its large arrays take far fewer page faults than torch's.
 _NUMPY_DTYPES = {torch.uint8: np.uint8, torch.uint16: np.uint16, torch.float32: np.float32}
+# The kernel clears each page of new memory, so that of the last batches to be freed is used again.
+_spare_memory: deque[NDArray[np.uint8]] = deque(maxlen=2)
 
 
 class Layout(NamedTuple):
@@ -68,17 +74,27 @@ class BatchMemory:
         return Slot(batch.tensor[position], batch.target[position])
 
 
-def allocate(layout: Layout) -> Slot:
+def allocate(layout: Layout, *, recycles: bool = False) -> Slot:
     """In this process's own memory."""
-    shape, dtype, device, channels_last = layout
+    shape, dtype, device, _ = layout
     if device != "cpu" or dtype not in _NUMPY_DTYPES:
         tensor = torch.empty_strided(shape, layout.strides, dtype=dtype, device=device)
-    elif channels_last:
-        packed = np.empty((*shape[:-3], *shape[-2:], shape[-3]), _NUMPY_DTYPES[dtype])
-        tensor = torch.from_numpy(packed.swapaxes(-1, -2).swapaxes(-2, -3))
-    else:
-        tensor = torch.from_numpy(np.empty(shape, _NUMPY_DTYPES[dtype]))
+        return Slot(tensor, tensor)
+    size_bytes = math.prod(shape) * dtype.itemsize
+    memory = _spare_or_new(size_bytes) if recycles else np.empty(size_bytes, np.uint8)
+    strides = [each * dtype.itemsize for each in layout.strides]
+    array: NDArray[Any] = np.ndarray(shape, _NUMPY_DTYPES[dtype], memory, strides=strides)
+    if recycles:  # torch holds the array for as long as any tensor or view uses its memory
+        weakref.finalize(array, _spare_memory.append, memory).atexit = False
+    tensor = torch.from_numpy(array)
     return Slot(tensor, tensor)
+
+
+def _spare_or_new(size_bytes: int) -> NDArray[np.uint8]:
+    with contextlib.suppress(IndexError):  # another thread may take the last one at any moment
+        if len(spare := _spare_memory.pop()) == size_bytes:
+            return spare
+    return np.empty(size_bytes, np.uint8)
 
 
 def is_plain(value: object) -> bool:
@@ -105,7 +121,7 @@ def _allocate_batch(sample_count: int, sample: Layout) -> Slot:
     """In a DataLoader's worker it is shared, so that nothing is copied on the way to the main process."""
     layout = sample._replace(shape=(sample_count, *sample.shape))
     if layout.device != "cpu" or get_worker_info() is None:
-        return allocate(layout)
+        return allocate(layout, recycles=True)
     storages = lease_shared(math.prod(layout.shape) * layout.dtype.itemsize)
     empty = (torch.empty(0, dtype=layout.dtype, device="cpu") for _ in storages)
     return Slot(
