@@ -19,7 +19,8 @@ class Columns:
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
         keys = list(map(tuple, rows))
-        distinct = {each: each for each in keys}
+        are_alike = keys[1:] == keys[:-1]  # which is faster to find than their hashes
+        distinct = {each: each for each in (keys[:1] if are_alike else keys)}
         names = dict.fromkeys(itertools.chain.from_iterable(distinct))
         if len(distinct) > 1:
             cells: dict[str, Sequence[Any]] = {name: [row.get(name) for row in rows] for name in names}
@@ -94,7 +95,10 @@ def types_in(cells: Iterable[Any]) -> set[type]:
 
 def map_distinct(function: Callable[[Any], _Result], cells: Sequence[Any]) -> list[_Result]:
     """As `map`, with one call for each distinct value where equal cells are the same: 1 also equals 1.0."""
-    if not types_in(cells) <= {str, int, NoneType}:
+    types = types_in(cells)
+    if types == {NoneType}:  # a column that the table lacks
+        return [function(None)] * len(cells)
+    if not types <= {str, int, NoneType}:
         return list(map(function, cells))
     results = {each: function(each) for each in dict.fromkeys(cells)}
     return list(map(results.__getitem__, cells))

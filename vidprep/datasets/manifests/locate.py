@@ -55,6 +55,17 @@ class Locator:
             found = next(iter([each for each in alike if each.startswith(path)] + deeper), None)
         return found or self._joined(cleaned)
 
+    def by_paths(self, written: Sequence[str]) -> list[str]:
+        """`by_path` of each. Plain relative paths, as most manifests have, are recognised all at once."""
+        text, prefix = "\0" + "\0".join(written), self._prefix
+        is_plain = (
+            text.isascii()
+            and not is_url(self.folder)
+            and not any(mark in text or mark in prefix for mark in ("\\", "./", "//", "\0/", "\0~/"))
+            and all("." in each[-6:] and each == each.strip() for each in written)
+        )
+        return [prefix + each for each in written] if is_plain else list(map(self.by_path, written))
+
     def by_stems(self, stems: Iterable[str]) -> Sequence[str]:
         """The videos anywhere under the folder that have the first of these names that any has."""
         return next((self._by_stem[each] for each in stems if each in self._by_stem), ())

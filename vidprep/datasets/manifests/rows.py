@@ -163,10 +163,11 @@ class RowMaker:
                 found[at], errors[at] = None, error
             if found[at] and at not in inner and reader.lacks_start(fields):
                 self._note("cut from the first frame, for having an end and no start", rows.lines[at])
+        may_be_cut = not self._must_cut and any(found) and spans.may_be_named_after_times(videos)
         for at in itertools.compress(range(len(found)), found):
             if type(cells[at]) is not str and at not in inner and paths_in(cells[at], self._path_key)[1:]:
                 errors[at] = UsageError("it has times and several videos", "give each video its own row")
-            elif not self._must_cut and spans.is_named_after(videos[at], found[at]):
+            elif may_be_cut and spans.is_named_after(videos[at], found[at]):
                 found[at] = None
                 self._note(_CUT_ALREADY, rows.lines[at])
         return found
@@ -188,10 +189,10 @@ class RowMaker:
 
     def _paths(self, records: RecordPage, subsets: Sequence[str | None]) -> Sequence[list[str]]:
         """A record that is rejected has none."""
-        cells, by_path = self._cells(records.fields), self._locator.by_path
+        cells = self._cells(records.fields)
         is_plain = types_in(cells) == {str} and all(map(str.strip, cells)) and "\0" not in "".join(cells)
         if is_plain and not (self._searches or self._path_key):
-            return [[by_path(each)] for each in cells]
+            return [[each] for each in self._locator.by_paths(cells)]
         paths = [paths_in(cell, self._path_key) for cell in cells]
         for at, ((line, fields), cell, names) in enumerate(zip(records, cells, paths, strict=True)):
             try:

@@ -153,6 +153,11 @@ def clips_of(fields: Fields, clips: str, per_clip: Sequence[str]) -> Iterator[tu
     )
 
 
+def may_be_named_after_times(paths: Sequence[str]) -> bool:
+    """Whether `is_named_after` can be true of any. One search of them all is faster than one of each."""
+    return _TIMES_IN_NAME.search("\0".join(paths)) is not None
+
+
 def is_named_after(path: str, packed: PackedSpan) -> bool:
     """As `abc_000010_000020.mp4` is, which a downloader has cut from 10 s to 20 s already."""
     if not (_TIMES_IN_NAME.search(path) and (span := unpack_span(packed))):

@@ -48,7 +48,7 @@ def read_lines(content: Content) -> Table:
         for number, line in enumerate(content.lines(), start=1):
             try:
                 if line.strip():
-                    yield number, _decode(line)
+                    yield number, _decode_line(line)
             except (RecursionError, ValueError) as error:
                 content.faults.add(number, *_problem(error))
 
@@ -58,7 +58,7 @@ def read_lines(content: Content) -> Table:
 def read_document(content: Content) -> Table:
     text, envelope = "".join(content.lines()), Envelope({})
     try:
-        rows = _decode(text)
+        rows = _DECODER.decode(text)
     except (RecursionError, ValueError) as error:
         raise content.faults.error(getattr(error, "lineno", None), *_problem(error)) from error
     del text
@@ -85,7 +85,16 @@ def _object(pairs: list[tuple[str, Any]]) -> Fields:
     return fields
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object).decode
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _decode_line(line: str) -> Any:
+    """`decode` spends a quarter of its time on looking for spaces around the value."""
+    if line[0] == "{":
+        row, end = _DECODER.raw_decode(line)
+        if line[end:] in ("\n", "\r\n"):
+            return row
+    return _DECODER.decode(line)
 
 
 def _problem(error: Exception) -> tuple[str, str]:
