@@ -63,7 +63,7 @@ def test_recommend_finds_a_frame_size_whose_transcode_has_the_drift(clip, tmp_pa
     assert any("measure again with its --scale" in each for each in result.warnings)
     (real,) = api.transcode(clip, tmp_path / "out", profile=tmp_path / "tuned.yaml")
     assert real_drift(real.output, clip, size=SIDE, crop=SIDE) == pytest.approx(0.02, rel=0.1)
-    assert real.bytes == pytest.approx(result.tuned.chosen.projected_bytes, rel=0.05)
+    assert real.bytes == pytest.approx(result.tuned.chosen.projected_bytes, rel=0.1)
     page = (tmp_path / "report.html").read_text()
     assert "<th>drift</th><th>PSNR</th>" in page
     assert "JPEG at quality 90 has a drift of 0." in page

@@ -26,6 +26,8 @@ assert not any(
 )
 vidprep.compat.install()
 
+pytestmark = pytest.mark.filterwarnings("ignore:a video's frame rate varies, and .* takes it to be constant")
+
 # Twenty frames in the first second, and then five a second for four.
 _TRUE_SECONDS = np.array([*np.arange(20) / 20, *(1 + np.arange(20) / 5)])
 

@@ -95,8 +95,9 @@ class Destination(contextlib.ExitStack):
         by_cut: dict[tuple[str | None, str | None], dict[str, Row]] = defaultdict(dict)
         for row in filter(is_accepted, self._earlier_rows(job)):
             cut = row.get("cut", {})
+            is_clip = "frames" in cut if row["status"] == FILTERED else bool(cut)
             # This run's tree may start elsewhere, and so give other names.
-            if row["output"] == (self._kind.clip_name(job.name, row) if "frames" in cut else job.name):
+            if row["output"] == (self._kind.clip_name(job.name, row) if is_clip else job.name):
                 by_cut[cut.get("span"), cut.get("segment")][row["output"]] = row
         by_span = [list(by_cut[span_text(span), segment].values()) for span in spans_of(job)]
         if not all({len(rows)} == {row.get("cut", {}).get("clips", 1) for row in rows} for rows in by_span):
