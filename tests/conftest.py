@@ -14,24 +14,62 @@ from tests.clips import SHARED_MEDIA
 from tests.hard_inputs import BAD_INPUTS, HARD_INPUTS
 from tests.proxy import Proxy, proxying
 
+#: These run only with `--suite NAME`, with `--suite slow` for all of them, or when their files are named.
+SLOW_SUITES = {
+    "cluster": ("jobs/test_cluster.py",),
+    "measuring": (
+        *(f"advise/test_{each}.py" for each in ("tradeoff", "drift", "tuning", "fairness", "report")),
+        "commands/diagnose/test_loading.py",
+        "commands/compare/*",
+        "cli/test_recommend.py",
+    ),
+    "manual": ("docs/test_examples.py", "test_package.py", "torch/test_example.py"),
+    "hard-cases": (
+        "commands/transcode/test_hard_inputs.py",
+        "commands/transcode/test_profiles.py",
+        "cli/test_interruptions.py",
+        "outputs/test_life_of_a_dataset.py",
+        "read/test_processes.py",
+        "datasets/manifests/test_long.py",
+    ),
+    "integrations": (
+        "advise/test_stores.py",
+        "commands/*/test_stores.py",
+        "compat/test_install.py",
+        "device/*",
+        "drift/test_models.py",
+        "torch/test_frameworks.py",
+    ),
+}
+
 #: Workers take whole files. A slow one that started last would leave the other cores idle.
 SLOWEST_FIRST = (
-    "commands/transcode/test_hard_inputs.py",
+    *(each for suite in SLOW_SUITES.values() for each in suite),
     "read/test_sparse_equals_linear.py",
-    "advise/test_tradeoff.py",
-    "commands/transcode/test_profiles.py",
-    "*cluster*",
     "commands/transcode/test_clips.py",
     "read/test_hard_inputs.py",
-    "advise/*",
     "cli/*",
     "commands/*",
     "outputs/*",
     "torch/*",
-    "test_package.py",
     "storage/*",
     "*",
 )
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    choices = ["quick", *SLOW_SUITES, "slow"]
+    parser.addoption("--suite", action="append", choices=choices, help="quick by default; can be repeated")
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    is_named = config.getoption("file_or_dir") and not config.getoption("suite")
+    if is_named or not collection_path.match("test_*.py"):
+        return None
+    name = collection_path.relative_to(Path(__file__).parent).as_posix()
+    slow = [suite for suite, files in SLOW_SUITES.items() if any(fnmatch(name, each) for each in files)]
+    belongs_to = {*slow, "slow"} if slow else {"quick"}
+    return belongs_to.isdisjoint(config.getoption("suite") or ["quick"]) or None
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
