@@ -27,6 +27,8 @@ SLOW_SUITES = {
     "hard-cases": (
         "commands/transcode/test_hard_inputs.py",
         "commands/transcode/test_profiles.py",
+        "outputs/test_pruning.py",
+        "torch/test_long_manifests.py",
         "cli/test_interruptions.py",
         "outputs/test_life_of_a_dataset.py",
         "read/test_processes.py",
@@ -35,10 +37,15 @@ SLOW_SUITES = {
     "integrations": (
         "advise/test_stores.py",
         "commands/*/test_stores.py",
+        "cli/test_commands.py",
+        "commands/check/test_dataset.py",
+        "commands/lerobot/*",
         "compat/test_install.py",
         "device/*",
         "drift/test_models.py",
-        "torch/test_frameworks.py",
+        *(f"torch/test_{each}.py" for each in ("audio", "frameworks", "loading", "resuming", "stores")),
+        "storage/test_hub.py",
+        "storage/test_secrets.py",
     ),
 }
 

@@ -66,7 +66,8 @@ def test_without_measuring_inputs_still_inform_it(hard_input, tmp_path):
     assert any("is HDR, and will be tone-mapped" in each for each in hdr.warnings)
     assert any("empty.mp4: the file is empty" in each for each in hdr.warnings)
     wide = make_clip(tmp_path / "wide.mp4", frames=1, size=(4200, 160))
-    assert api.recommend(wide, gpu="A100", random_access=True).codec == "hevc"
+    assert api.recommend(wide, gpu="A100", random_access=True).codec == "h264"  # the CPU has no such limit
+    assert api.recommend(wide, gpu="A100", random_access=True, decode="gpu").codec == "hevc"
     shrunk = api.recommend(wide, gpu="A100", random_access=True, overrides={"short_side": 80})
     assert (shrunk.codec, shrunk.settings.short_side) == ("h264", 80)
 

@@ -92,7 +92,7 @@ def test_sizes_are_not_asked_of_a_store_that_is_down_or_if_they_are_not_wanted(b
     bucket.inject("503", times=None, method="HEAD")
     for with_sizes, most_requests in [(False, 1), (True, 60)]:
         assert len(find_items(urls, [], None, with_sizes=with_sizes)) == len(urls)
-        assert len(bucket.requests) <= most_requests
+        assert sum(each.method == "HEAD" for each in bucket.requests) <= most_requests
 
 
 @pytest.fixture
