@@ -14,9 +14,9 @@ from vidprep.machine import usable_cpus
 #: Each table's module and function, and what that takes. A module is imported only for its tables.
 TABLES = {
     "training-job": ("training", "on_one_thread", ["clips", "fast profiles", "work", "effort", "chart"]),
-    "training-floor": ("training", "above_the_floor", ["clips", "first profile", "work", "effort"]),
-    "training-threads": ("training", "on_two_threads", ["clips", "first profile", "work", "effort"]),
-    "training-loader": ("training", "through_a_loader", ["clips", "first profile", "work", "effort"]),
+    "training-floor": ("training", "above_the_floor", ["clips", "usual profile", "work", "effort"]),
+    "training-threads": ("training", "on_two_threads", ["clips", "usual profile", "work", "effort"]),
+    "training-loader": ("training", "through_a_loader", ["clips", "usual profile", "work", "effort"]),
     "kohakuclip": ("kohaku", "fixed_scale_crops", ["clips", "first profile", "work", "effort"]),
     "train-size": ("train_size", "against_full_size", ["videos", "kept", "work", "effort"]),
     "drift-sizes": ("quality", "sizes_at_equal_drift", ["clips", "profiles"]),
@@ -97,6 +97,7 @@ def main() -> None:
             "profiles": lambda: arguments.profile or PROFILES,
             "fast profiles": lambda: arguments.profile or PROFILES[:2],
             "first profile": lambda: (arguments.profile or PROFILES)[0],
+            "usual profile": lambda: (arguments.profile or ["train-short-gop"])[0],
             "effort": lambda: arguments.effort,
             "chart": lambda: arguments.chart,
             "kept": lambda: Path(arguments.keep or work).absolute(),
