@@ -60,7 +60,6 @@ USUAL = (
     "sound",
     "s3",
     "catalog",
-    "clips",
 )
 PROFILES = ("train-compact", "train-short-gop", "train-hevc", "train-av1", "train-all-intra")
 PEERS = ("av", "torchcodec", "torchvision", "decord", "opencv-python-headless", "video_reader-rs", "spdl_io")
