@@ -250,7 +250,8 @@ class VideoDataset(SeededDataset):
             warn(missing.cause, missing.remedy, path=missing.path, stacklevel=2)
         self._counters = Counters()
         self._readers = Readers(self._catalog, options, settings.cache(cache), preload, self._counters)
-        keep = functools.partial(_fits, clips_each, sampling.pattern) if sampling.pad == "skip" else None
+        fits = functools.partial(_fits, clips_each)
+        keep = functools.partial(fits, sampling.pattern) if sampling.pad == "skip" else None
         # clips="10s" has always counted at the average rate, and a seed's samples depend on the count.
         measure = functools.partial(
             self._readers.measure, at_average_rate=not (keep or frame_buckets is not None)
@@ -264,7 +265,7 @@ class VideoDataset(SeededDataset):
         if keep and not pad and (count := self._catalog.rows_without_items()):
             cause = f"{count_text(count, 'video')} left out, too short for {sampling.pattern}"
             warn(cause, "add a shorter frame bucket, or give pad='last' or pad='skip'", stacklevel=2)
-        fits, items = functools.partial(_fits, clips_each), self._catalog.extents(measure)
+        items = self._catalog.extents(measure)
         self._buckets = Buckets(self._recipe, bucket_options, items, fits, len(self._catalog))
 
     @property
