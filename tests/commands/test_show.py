@@ -17,7 +17,7 @@ from tests.clips import make_clip, numbers_in
 from tests.commands.lerobot.datasets import LENGTHS, make_dataset
 from vidprep import OutputError, UsageError, VidprepWarning, api
 from vidprep.cli.app import app
-from vidprep.commands.show.drawing import Reservoir
+from vidprep.commands.show.reservoir import Reservoir
 from vidprep.rendering.lettering import Lettering
 from vidprep.torch import VideoDataset
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from vidprep.advise.measure.crop import Bounds, parse_bounds
 from vidprep.advise.measure.method import Step
-from vidprep.commands.show.drawing import Reservoir
-from vidprep.commands.show.videos import draw_rows, video_cards
+from vidprep.commands.show.reservoir import Reservoir
+from vidprep.commands.show.videos import offer_rows, video_cards
 from vidprep.datasets.catalog.rows import subset_names
 from vidprep.datasets.inputs import Manifests, Paths, as_paths, open_manifests
 from vidprep.errors import UsageError
@@ -158,7 +158,7 @@ def show(
             drawn.offer(len(dataset), int)
             coming = sample_cards(dataset, drawn.chosen(), frames or _SAMPLE_FRAMES)
         else:
-            draw_rows(drawn, sources, root, subsets)
+            offer_rows(drawn, sources, root, subsets)
             coming = video_cards(drawn.chosen(), frames or _VIDEO_FRAMES, index_dir, jobs)
     if not drawn.total:
         raise UsageError("the dataset has no videos", "give folders, files or manifests")

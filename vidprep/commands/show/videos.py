@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vidprep.commands.show.drawing import Reservoir
+from vidprep.commands.show.reservoir import Reservoir
 from vidprep.datasets.catalog.pages import Page, Sources, find_pages
 from vidprep.datasets.catalog.rows import Row
 from vidprep.datasets.clips import frames_in
@@ -36,7 +36,7 @@ class _Task(NamedTuple):
     index_dir: str | None
 
 
-def draw_rows(
+def offer_rows(
     rows: Reservoir[Row], sources: Sources, root: StrPath | None, subsets: list[str] | None
 ) -> None:
     """Offers the rows in the order of `VideoDataset`'s items."""
